@@ -1,0 +1,1 @@
+"""Reading and writing: atomic writes, versioned JSON and the one table reader."""

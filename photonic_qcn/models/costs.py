@@ -1,0 +1,75 @@
+"""Training costs, as functions of a network's input operators.
+
+A cost takes (K, L, L) operators (the C effects, then the dwell time if it asks for it) and returns
+its value and Hermitian slopes of the same shape, with d cost = Σ tr(slope · d operator).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from photonic_qcn.solver.arrays import Integers, Numbers, Real, expectations
+
+
+@dataclass(frozen=True)
+class Cost:
+    evaluate: Callable[[Numbers], tuple[float, Numbers]]
+    needs_dwell: bool = False
+
+
+def softmax_cross_entropy(logits: Real, labels: Integers) -> tuple[float, Real]:
+    """Mean cross-entropy of logits (S, C) against class numbers (S,), and its gradient."""
+    shifted = np.ascontiguousarray(logits.T)  # reductions over few classes are slow row by row
+    shifted = shifted - shifted.max(axis=0)
+    shares = np.exp(shifted)
+    totals, truth = shares.sum(axis=0), (labels, np.arange(len(labels)))
+    value = (np.log(totals).sum() - shifted[truth].sum()) / len(labels)
+    shares /= totals
+    shares[truth] -= 1
+    return float(value), shares.T / len(labels)
+
+
+def cross_entropy(states: Numbers, labels: Integers, gain: float, alpha: float) -> Cost:
+    """Cross-entropy of softmax(gain · exit probabilities), with a ridge on the logits' matrices."""
+    ridge = alpha * gain**2 / len(states)
+
+    def evaluate(effects: Numbers) -> tuple[float, Numbers]:
+        if not np.iscomplexobj(states):
+            effects = effects.real
+        value, slopes = softmax_cross_entropy(gain * expectations(effects, states), labels)
+        contrast = effects - effects.sum(axis=0) / len(effects)
+        value += ridge * np.vdot(contrast, contrast).real / 2
+        return value, _weighted_projectors(states, gain * slopes) + ridge * contrast
+
+    return Cost(evaluate)
+
+
+def squared_error(states: Numbers, labels: Integers, n_classes: int) -> Cost:
+    """The paper's cost: mean of Σ_r (J_r − δ_r,class)², on steady currents at unit source rate."""
+    wanted = np.eye(n_classes)[labels]
+
+    def evaluate(operators: Numbers) -> tuple[float, Numbers]:
+        values = expectations(operators, states)
+        rate = 1 / (1 + values[:, -1:])
+        currents = values[:, :-1] * rate
+        errors = currents - wanted
+        slopes = np.c_[errors, -(errors * currents).sum(axis=1)] * (2 * rate / len(states))
+        return float(np.square(errors).sum() / len(states)), _weighted_projectors(states, slopes)
+
+    return Cost(evaluate, needs_dwell=True)
+
+
+def effect_distance(target: Numbers) -> Cost:
+    """Squared distance to given effects. A real target leaves the imaginary parts free."""
+
+    def evaluate(effects: Numbers) -> tuple[float, Numbers]:
+        difference = (effects if np.iscomplexobj(target) else effects.real) - target
+        return float(np.vdot(difference, difference).real), 2 * difference
+
+    return Cost(evaluate)
+
+
+def _weighted_projectors(states: Numbers, weights: Real) -> Numbers:
+    """Σ_s weights[s, k] |ψ_s⟩⟨ψ_s| as (K, L, L)."""
+    return (states.T * weights.T[:, None, :]) @ states.conj()

@@ -1,0 +1,147 @@
+"""From a table's rows to states: an affine map, then normalisation."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from photonic_qcn.files.documents import Array, Record
+from photonic_qcn.models.states import checked_rows, normalised
+from photonic_qcn.solver.arrays import Integers, Numbers, Real
+
+EncodingName = Literal["bias", "paper", "raw"]
+Components = int | Literal["auto"] | None
+
+# A chip needs a guide for each input, and its length grows with them.
+WIDEST_UNREDUCED = 15
+AUTO_COMPONENTS = 12
+
+
+class Encoding(Record):
+    """state = normalise((row − centre) @ matrix + offset).
+
+    Attributes:
+        name: The recipe that made it.
+        centre: (F,).
+        matrix: (F, L). It holds the scaling and any feature reduction.
+        offset: (L,).
+        n_components: How many directions the features were reduced to, if they were.
+        is_complex: Whether rows may be complex.
+        feature_names: The table's columns, if known.
+    """
+
+    name: str
+    centre: Array
+    matrix: Array
+    offset: Array
+    n_components: int | None = None
+    is_complex: bool = False
+    feature_names: tuple[str, ...] | None = None
+
+    @property
+    def n_features(self) -> int:
+        return len(self.centre)
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.offset)
+
+    def rows(self, table: Any) -> Numbers:
+        """The checked (S, F) features. A data frame's columns are matched by name."""
+        if self.feature_names and hasattr(table, "columns"):
+            if missing := [name for name in self.feature_names if name not in table.columns]:
+                raise ValueError(f"the table lacks the feature {missing[0]!r}; add that column")
+            table = table[list(self.feature_names)]
+        rows = checked_rows(table, self.n_features, "feature", self.feature_names)
+        if np.iscomplexobj(rows) and not self.is_complex:
+            if rows.imag.any():
+                raise ValueError(
+                    "the states are complex, but this was made for real ones; fit on complex "
+                    "states with encoding='raw', or design the chip from the bare Network"
+                )
+            return rows.real
+        return rows
+
+    def encode(self, table: ArrayLike) -> Numbers:
+        """(S, L) unit states."""
+        return normalised((self.rows(table) - self.centre) @ self.matrix + self.offset)
+
+
+def raw_encoding(size: int, *, is_complex: bool) -> Encoding:
+    """Rows are the states' amplitudes."""
+    zeros = np.zeros(size)
+    return Encoding(
+        name="raw", centre=zeros, matrix=np.eye(size), offset=zeros, is_complex=is_complex
+    )
+
+
+def fit_encoding(
+    name: EncodingName, rows: Numbers, labels: Integers, n_components: Components = "auto"
+) -> Encoding:
+    """Learn an encoding from training rows (S, F) and their class numbers (S,).
+
+    - "bias": standardise, divide by √features and append 1. The constant amplitude lets a state
+      carry the row's sign and length.
+    - "paper": map each feature to [−1, 1].
+    - "raw": rows are states already.
+    """
+    width = rows.shape[1]
+    if name == "raw":
+        if n_components not in ("auto", None):
+            raise ValueError("raw states cannot be reduced; leave n_components unset")
+        return raw_encoding(width, is_complex=np.iscomplexobj(rows))
+    if name == "bias":
+        centre, spread = rows.mean(axis=0), rows.std(axis=0)
+    elif name == "paper":
+        centre, spread = (rows.max(axis=0) + rows.min(axis=0)) / 2, np.ptp(rows, axis=0) / 2
+    else:
+        raise ValueError(f"encoding must be 'bias', 'paper' or 'raw', got {name!r}")
+    scale = inverse_spread(centre, spread)
+
+    count = _component_count(n_components, width)
+    if count is None:
+        matrix = np.diag(scale)
+    else:
+        matrix = scale[:, None] * _directions((rows - centre) * scale, labels, count)
+    offset = np.zeros(matrix.shape[1])
+    if name == "bias":
+        typical_length = np.sqrt(np.square((rows - centre) @ matrix).sum(axis=1).mean()) or 1.0
+        matrix, offset = np.c_[matrix / typical_length, np.zeros(width)], np.r_[offset, 1]
+    return Encoding(name=name, centre=centre, matrix=matrix, offset=offset, n_components=count)
+
+
+def inverse_spread(centre: Real, spread: Real) -> Real:
+    """1 / spread, and 0 for a feature that is constant up to rounding."""
+    varies = spread > 1e-12 * np.abs(centre)
+    return np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+
+
+def _component_count(n_components: Components, width: int) -> int | None:
+    if n_components == "auto":
+        return AUTO_COMPONENTS if width > WIDEST_UNREDUCED else None
+    if n_components is None:
+        return None
+    if not isinstance(n_components, int | np.integer) or not 1 <= n_components <= width:
+        raise ValueError(
+            f"n_components must be 'auto', None or from 1 to the {width} features, "
+            f"got {n_components!r}"
+        )
+    return int(n_components) if n_components < width else None
+
+
+def _directions(scaled: Real, labels: Integers, count: int) -> Real:
+    """(F, count) orthonormal directions: those that separate the classes, then the widest left.
+
+    Principal components alone would drop a telling feature that is uncorrelated with the others.
+    """
+    scaled = scaled - scaled.mean(axis=0)
+    means = np.array([scaled[labels == label].mean(axis=0) for label in np.unique(labels)])
+    within = scaled - means[labels]
+    covariance = within.T @ within / len(scaled)
+    # Fisher's discriminants, shrunk the more, the fewer rows there are per feature.
+    ridge = 0.1 + 4 * scaled.shape[1] / len(scaled)
+    fisher = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), means.T)
+    separating = np.linalg.svd(fisher, full_matrices=False)[0][:, : min(len(means) - 1, count)]
+    remainder = scaled - scaled @ separating @ separating.T
+    widest = np.linalg.eigh(remainder.T @ remainder)[1][:, ::-1]
+    return np.linalg.qr(np.c_[separating, widest[:, : count - separating.shape[1]]])[0]

@@ -1,0 +1,48 @@
+"""Checks on the rows that users pass in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from photonic_qcn.solver.arrays import Numbers
+
+
+def checked_rows(
+    rows: ArrayLike, width: int, what: str, names: Sequence[str] | None = None
+) -> Numbers:
+    """`rows` as a finite (S, width) array; a single row may be flat. `what` names a column."""
+    array = np.asarray(rows)
+    try:
+        array = np.atleast_2d(
+            array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"every {what} must be a number ({error})") from None
+    if array.ndim != 2 or array.shape[1] != width:
+        raise ValueError(
+            f"expected one row per sample with {width} {what}s each, got shape {array.shape}"
+        )
+    if not np.isfinite(array).all():
+        row, column = np.argwhere(~np.isfinite(array))[0]
+        fault = "NaN" if np.isnan(array[row, column]) else "infinite"
+        raise ValueError(
+            f"row {row}, column {repr(names[column]) if names else column} is {fault} "
+            "(counting from 0); fill it in or drop the row"
+        )
+    return array
+
+
+def normalised(states: Numbers) -> Numbers:
+    """Each row scaled to unit length."""
+    with np.errstate(over="ignore", under="ignore"):
+        norms = np.sqrt(np.einsum("sl,sl->s", states, states.conj()).real)
+    if len(norms) and not 1e-150 < norms.min() <= norms.max() < 1e150:
+        largest = np.abs(states).max(axis=1)
+        if not largest.all():
+            raise ValueError(
+                f"row {largest.argmin()} is a zero vector, which is not a state; "
+                "drop it, or use an encoding with a bias amplitude"
+            )
+        return normalised(states / largest[:, None])
+    return states / norms[:, None]

@@ -1,0 +1,148 @@
+"""Optimising a network's Hamiltonian: gradient descent from several starts, or from a swarm."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import OptimizeResult, minimize
+
+from photonic_qcn.models.costs import Cost, effect_distance
+from photonic_qcn.models.network import Network
+from photonic_qcn.models.topology import Topology, make_topology
+from photonic_qcn.solver.arrays import Real, dagger, single_threaded
+from photonic_qcn.solver.lyapunov import Relaxation
+
+_SWARM_SIZE, _SWARM_STEPS = 30, 40
+_INERTIA, _ATTRACTION = 0.7298, 1.4962  # Clerc and Kennedy's constriction
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Where one descent ended, and its cost after each iteration."""
+
+    parameters: Real
+    curve: Real
+
+
+class Objective:
+    """A cost as a function of the free elements of H, at unit source and drain rates."""
+
+    def __init__(self, topology: Topology, cost: Cost, dephasing: float = 0.0) -> None:
+        self.topology, self._cost = topology, cost
+        blank = np.zeros((topology.size, topology.size))
+        self._blank = Network(blank, topology.n_inputs, topology.n_exits, dephasing=dephasing)
+        self._rates = self._blank.site_decay, self._blank.site_dephasing
+        self._observed = self._blank.observed()[: topology.n_exits + cost.needs_dwell]
+
+    def value(self, parameters: Real) -> float:
+        relaxation = Relaxation(self.topology.hamiltonian(parameters), *self._rates)
+        return self._cost.evaluate(relaxation.observables(self._observed, self.topology.n_inputs))[
+            0
+        ]
+
+    def value_and_gradient(self, parameters: Real) -> tuple[float, Real]:
+        relaxation = Relaxation(self.topology.hamiltonian(parameters), *self._rates)
+        whole, inputs = relaxation.observables(self._observed), self.topology.n_inputs
+        value, slopes = self._cost.evaluate(whole[:, :inputs, :inputs])
+        return value, self.topology.parameter_gradient(relaxation.gradient(whole, slopes))
+
+    def network(self, parameters: Real) -> Network:
+        return self._blank.replace(hamiltonian=self.topology.hamiltonian(parameters))
+
+
+def random_starts(topology: Topology, count: int, rng: np.random.Generator) -> Real:
+    """(count, P) parameters whose spectrum is about as wide as the drains."""
+    neighbours = 2 * len(topology.rows) / topology.size
+    return rng.standard_normal((count, len(topology.rows))) / np.sqrt(neighbours)
+
+
+def descend(objective: Objective, start: Real, max_iter: int, tol: float) -> Descent:
+    """L-BFGS, until ten iterations gain less than the share `tol` of the cost."""
+    curve: list[float] = []
+
+    def watch(intermediate_result: OptimizeResult) -> None:
+        curve.append(intermediate_result.fun)
+        if len(curve) > 10 and curve[-11] - curve[-1] < tol * curve[-1]:
+            raise StopIteration
+
+    options = {"maxiter": max_iter, "maxcor": 20, "ftol": 0, "gtol": 1e-10}
+    result = minimize(
+        objective.value_and_gradient,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        callback=watch,
+        options=options,
+    )
+    return Descent(result.x, np.array(curve or [result.fun]))
+
+
+def best_descent(
+    objective: Objective, starts: Iterable[Real], max_iter: int, tol: float
+) -> Descent:
+    """Descend a little from every start, then finish the most promising one."""
+    heat = min(max_iter, max(10, max_iter // 30))
+    trials = [descend(objective, start, heat, tol) for start in starts]
+    best = min(trials, key=lambda trial: trial.curve[-1])
+    if len(best.curve) >= max_iter:
+        return best
+    rest = descend(objective, best.parameters, max_iter - len(best.curve), tol)
+    return Descent(rest.parameters, np.r_[best.curve, rest.curve])
+
+
+def swarm_search(objective: Objective, rng: np.random.Generator) -> Descent:
+    """Particle-swarm search with hoppings in [−1, 1]: the paper's first stage."""
+    shape = (_SWARM_SIZE, len(objective.topology.rows))
+    positions, velocities = rng.uniform(-1, 1, shape), rng.uniform(-0.5, 0.5, shape)
+    bests, best_values, curve = positions.copy(), np.full(_SWARM_SIZE, np.inf), []
+    for _ in range(_SWARM_STEPS):
+        values = np.array([objective.value(position) for position in positions])
+        better = values < best_values
+        bests[better], best_values[better] = positions[better], values[better]
+        curve.append(best_values.min())
+        own, shared = _ATTRACTION * rng.random((2, *shape))
+        velocities *= _INERTIA
+        velocities += own * (bests - positions) + shared * (bests[best_values.argmin()] - positions)
+        positions = (positions + velocities).clip(-1, 1)
+    return Descent(bests[best_values.argmin()], np.array(curve))
+
+
+def fit_effects(
+    effects: ArrayLike,
+    n_hidden: int | None = None,
+    *,
+    tolerance: float | None = 1e-3,
+    random_state: int | np.random.Generator | None = 0,
+) -> Network:
+    """A layered network with the given effects (C, L, L), which must sum to the identity.
+
+    A real array fixes only the effects' real parts, which is all that real states see. If an
+    element stays further than `tolerance` from its target, that is an error; None accepts any fit.
+    """
+    target = np.asarray(effects)
+    target = target.astype(complex if np.iscomplexobj(target) else float)
+    if target.ndim != 3 or target.shape[1] != target.shape[2]:
+        raise ValueError(f"effects must have shape (classes, inputs, inputs), got {target.shape}")
+    n_exits, n_inputs, _ = target.shape
+    if not np.allclose(target, dagger(target)) or np.linalg.eigvalsh(target).min() < -1e-8:
+        raise ValueError("each effect must be Hermitian, with no negative eigenvalue")
+    if not np.allclose(target.sum(axis=0), np.eye(n_inputs), atol=1e-6):
+        raise ValueError("effects must sum to the identity; add (1 − their sum) / classes to each")
+
+    n_hidden = 2 * n_inputs + n_exits if n_hidden is None else n_hidden
+    topology = make_topology("layered", n_inputs, n_hidden, n_exits)
+    objective, rng = (
+        Objective(topology, effect_distance(target)),
+        np.random.default_rng(random_state),
+    )
+    with single_threaded():
+        best = best_descent(objective, random_starts(topology, 8, rng), 3000, 1e-4)
+    network = objective.network(best.parameters)
+    reached = network.effects() if np.iscomplexobj(target) else network.effects().real
+    if tolerance is not None and (residual := np.abs(reached - target).max()) > tolerance:
+        raise ValueError(
+            f"{n_hidden} hidden sites reach these effects only to {residual:.2g}; "
+            "raise n_hidden or the tolerance"
+        )
+    return network

@@ -1,0 +1,56 @@
+"""Array types and the small operations that every layer shares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+Real = NDArray[np.float64]
+Complex = NDArray[np.complex128]
+Integers = NDArray[np.int64]
+Numbers = NDArray[np.inexact]  # real or complex
+
+
+def dagger(matrices: Numbers) -> Numbers:
+    """Conjugate transpose of each matrix in a stack."""
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def expectations(operators: Numbers, states: Numbers) -> Real:
+    """ψ†Eψ for Hermitian operators (C, L, L) and states (S, L), as (S, C)."""
+    count, size, _ = operators.shape
+    if not np.iscomplexobj(states):
+        operators = operators.real
+    stacked = operators.reshape(-1, size).T
+    values = np.empty((len(states), count))
+    block = max(1, 2**16 // (count * size))  # rows that stay in cache
+    for start in range(0, len(states), block):
+        rows = states[start : start + block]
+        images = (rows @ stacked).reshape(len(rows), count, size)
+        values[start : start + block] = np.einsum("scl,sl->sc", images, rows.conj()).real
+    return values
+
+
+def random_states(count: int, size: int, rng: np.random.Generator, *, real: bool) -> Numbers:
+    """Unit vectors (count, size), uniform on the real or the complex sphere."""
+    states: Numbers = rng.standard_normal((count, size))
+    if not real:
+        states = states + 1j * rng.standard_normal((count, size))
+    return states / np.linalg.norm(states, axis=1, keepdims=True)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep BLAS on one thread: on small matrices its threads cost more than they save."""
+    with _thread_pools().limit(limits=1):
+        yield

@@ -1,0 +1,132 @@
+"""Time integrals of a decaying tight-binding network, by Lyapunov equations.
+
+With A = −iH − ½ diag(decay + dephasing), one excitation evolves as
+
+    dρ/dt = Aρ + ρA† + Σ_j dephasing_j ρ_jj |j⟩⟨j|.
+
+`Relaxation` integrates this over all time, on the subspace that decays.
+"""
+
+import numpy as np
+from scipy.linalg import lapack, schur
+
+from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger
+
+# Rounding errors grow as the square of the eigenvalues' condition number.
+_WORST_CONDITION = 300.0
+# A mode that decays more slowly than this, relative to the fastest rate, counts as dark.
+_DARK_RATE = 1e-14
+
+
+class _Coherent:
+    """Solves AY + YA† = −R and its adjoint in A's eigenbasis, or else in its Schur basis."""
+
+    def __init__(self, hamiltonian: Numbers, rates: Real) -> None:
+        generator = -1j * hamiltonian - np.diag(rates / 2)
+        values, _, basis, failed = lapack.zgeev(generator, compute_vl=False)
+        inverse, singular = lapack.zgesv(basis, np.eye(len(basis)))[2:]
+        self.triangle = None
+        if failed or singular or not np.abs(inverse).max() < _WORST_CONDITION:
+            self.triangle, basis = schur(generator, output="complex")
+            values, inverse = np.diag(self.triangle), dagger(basis)
+
+        # Exact for eigenvectors and Schur vectors, and accurate even where the rate is tiny.
+        mode_rates = rates @ np.abs(basis) ** 2 / 2
+        self.dark = mode_rates <= _DARK_RATE * np.abs(values).max()
+        values = 1j * values.imag - np.where(self.dark, 1, mode_rates)
+        self.basis, self.inverse = basis, inverse
+        self.weights = np.outer(~self.dark, ~self.dark).astype(complex)
+        if self.triangle is None:
+            self.weights /= -values[:, None] - values.conj()
+        else:
+            np.fill_diagonal(self.triangle, values)
+
+    def _solve(self, right: Complex, *, adjoint: bool) -> Complex:
+        right = right * (self.weights.T if adjoint else self.weights)
+        if self.triangle is None:
+            return right
+        sides = ("C", "N") if adjoint else ("N", "C")
+        solved = (lapack.ztrsyl(self.triangle, self.triangle, -one, *sides) for one in right)
+        return np.array([solution / scale for solution, scale, _ in solved])
+
+    def forward(self, sources: Numbers) -> Complex:
+        """Y (K, n, n) for sources (K, m, m) on the first m sites."""
+        into = self.inverse[:, : sources.shape[-1]]
+        solved = self._solve(into @ sources @ dagger(into), adjoint=False)
+        return self.basis @ solved @ dagger(self.basis)
+
+    def adjoint(self, diagonals: Numbers, size: int) -> Complex:
+        """The first size × size block of X, for diagonal Q given as (K, n)."""
+        right = (dagger(self.basis) * diagonals[:, None, :]) @ self.basis
+        back = self.inverse[:, :size]
+        return dagger(back) @ self._solve(right, adjoint=True) @ back
+
+    def dwell_times(self, sites: Numbers) -> Real:
+        """[j, k]: time spent on sites[k], before any jump, by an excitation put on sites[j]."""
+        back, times = self.inverse[:, sites], np.empty((len(sites), len(sites)))
+        for k, row in enumerate(self.basis[sites]):
+            solved = self._solve(np.outer(row.conj(), row)[None], adjoint=True)[0]
+            times[:, k] = np.einsum("aj,aj->j", back.conj(), solved @ back).real
+        return times
+
+
+class Relaxation:
+    """A network's evolution, factorised once and then integrated for any state or observable.
+
+    Args:
+        hamiltonian: (n, n) Hermitian.
+        decay: (n,) rate at which each site loses the excitation.
+        dephasing: (n,) rate at which each site is measured.
+    """
+
+    def __init__(self, hamiltonian: Numbers, decay: Real, dephasing: Real) -> None:
+        self.size = len(hamiltonian)
+        while True:
+            self._coherent = _Coherent(hamiltonian, decay + dephasing)
+            self._sites = np.flatnonzero(dephasing)
+            self._rates = dephasing[self._sites]
+            if not self._sites.size:
+                return
+            # Each dephasing jump restarts the excitation on a site: a Markov chain over the sites.
+            escape = (
+                np.eye(self._sites.size) - self._coherent.dwell_times(self._sites) * self._rates
+            )
+            left, strengths, right = np.linalg.svd(escape)
+            sealed = np.abs(right[strengths < 1e-13]).sum(axis=0) > 1e-6
+            if not sealed.any():
+                self._visits = (right.T / strengths) @ left.T
+                return
+            # Sites that never reach a drain only trap; without their dephasing they are dark modes.
+            dephasing = dephasing.copy()
+            dephasing[self._sites[sealed]] = 0
+
+    def observables(self, diagonals: Real, size: int | None = None) -> Complex:
+        """X (K, size, size) such that ψ†Xψ = ∫ tr(Qρ) dt, for diagonal Q given as (K, n)."""
+        if self._sites.size:
+            first = self._coherent.adjoint(diagonals, self.size)[:, self._sites, self._sites].real
+            diagonals = diagonals.copy()
+            diagonals[:, self._sites] += first @ self._visits.T * self._rates
+        return self._coherent.adjoint(diagonals, size or self.size)
+
+    def occupations(self, sources: Numbers) -> Complex:
+        """∫ ρ dt (K, n, n), for initial ρ given as (K, m, m) on the first m sites."""
+        total = self._coherent.forward(sources)
+        if self._sites.size:
+            restarts = np.zeros_like(total)
+            jumps = total[:, self._sites, self._sites].real * self._rates
+            restarts[:, self._sites, self._sites] = jumps @ self._visits
+            total += self._coherent.forward(restarts)
+        return total
+
+    def trapped(self, size: int) -> Complex:
+        """The first size × size block of the projector on states that never decay."""
+        dark = self._coherent.dark
+        return self._coherent.basis[:size, dark] @ self._coherent.inverse[dark, :size]
+
+    def gradient(self, observables: Complex, slopes: Numbers) -> Complex:
+        """G (n, n) with d cost = tr(G dH), given whole X (K, n, n) and d cost = Σ tr(slope · dX).
+
+        `slopes` (K, m, m) are Hermitian, on the first m sites.
+        """
+        product = (observables @ self.occupations(slopes)).sum(axis=0)
+        return 1j * (product - dagger(product))
