@@ -1,0 +1,157 @@
+"""Full-vector modes of rectangular guides side by side in one cladding.
+
+Nédélec elements carry the transverse field and Lagrange elements the axial one, on a tensor mesh
+that follows the walls. Only the upper half is meshed: the natural (magnetic) boundary at
+mid-height keeps the TE-like modes and drops the TM-like ones.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sparse
+from scipy.linalg import eigh
+from scipy.sparse.linalg import LinearOperator, eigs, splu
+from skfem import Basis, BilinearForm, ElementTriN3, ElementTriP3, MeshTri
+from skfem.helpers import curl, dot, grad
+
+from photonic_qcn.solver.arrays import Real
+
+_CORNER_CELL = 0.01  # in thicknesses: the field is singular at the core's corners
+_GROWTH = 4.0
+_LARGEST_CELL = 0.9  # in decay lengths of the field
+_MARGIN = 9.0  # cladding kept round the cores, in decay lengths
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A core layer in one cladding, at one wavelength."""
+
+    thickness_um: float
+    n_core: float
+    n_clad: float
+    wavelength_um: float
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The fundamental supermodes of N guides.
+
+    Attributes:
+        n_eff: (N,) effective indices, falling.
+        localised_per_um: (N, N) matrix K in the basis of one orthogonal mode per guide, guides by
+            rising y. Its eigenvalues are the supermodes' propagation constants.
+    """
+
+    n_eff: Real
+    localised_per_um: Real
+
+
+def solve_modes(
+    stack: Stack,
+    widths_um: Sequence[float],
+    gaps_um: Sequence[float] = (),
+    *,
+    curvature_per_um: float = 0.0,
+) -> Modes:
+    """Solve the N highest TE-like modes of N guides, optionally bent about their common centre."""
+    count = len(widths_um)
+    sizes = np.insert(np.asarray(widths_um, float), np.arange(1, count), gaps_um)
+    walls = np.r_[0, np.cumsum(sizes)] - sizes.sum() / 2
+    k0 = 2 * np.pi / stack.wavelength_um
+    mesh = _mesh(walls, stack)
+    edge = Basis(mesh, ElementTriN3(), intorder=6)
+    node = edge.with_element(ElementTriP3())
+
+    y, z = np.asarray(edge.global_coordinates())
+    guide = np.searchsorted(walls, y)
+    in_core = (guide % 2 == 1) & (z < stack.thickness_um / 2)
+    k2 = (k0 * np.where(in_core, stack.n_core, stack.n_clad)) ** 2
+    # A bend is a straight guide in a graded medium. The clip keeps the far cladding from guiding.
+    stretch = 1 + np.clip(curvature_per_um * y, -0.02, 0.02)
+
+    def assemble(integrand: Callable[..., Real], trial: Basis, test: Basis) -> sparse.csr_matrix:
+        return BilinearForm(lambda u, v, _: integrand(u, v)).assemble(trial, test)
+
+    def flux(weight: Real) -> sparse.csr_matrix:
+        """The weighted integral of E × H between a transverse field and a whole field."""
+        transverse = assemble(lambda u, v: weight * dot(u, v), edge, edge)
+        return sparse.hstack(
+            [transverse, assemble(lambda u, v: weight * dot(grad(u), v), node, edge)], "csr"
+        )
+
+    stiffness = assemble(lambda u, v: stretch * (k2 * dot(u, v) - curl(u) * curl(v)), edge, edge)
+    axial = assemble(lambda u, v: (dot(grad(u), grad(v)) - k2 * u * v) / stretch, node, node)
+    power = flux(1 / stretch)
+    a = sparse.block_diag([stiffness, 0 * axial], "csc")
+    b = sparse.vstack([power, sparse.hstack([power[:, edge.N :].T, axial])], "csc")
+
+    beta, fields = _highest_modes(a, b, (k0 * _slab_index(stack)) ** 2, count)
+    n_eff = beta[::-1] / k0
+    if n_eff[-1] <= stack.n_clad:
+        raise ValueError(f"guides of {widths_um} µm guide no light in {stack}; make them larger")
+    if count == 1:
+        return Modes(n_eff, beta[None])
+
+    # The localised modes are those that diagonalise the lateral position.
+    position = fields[: edge.N].T @ (flux(y) @ fields) * np.sqrt(beta / beta[:, None])
+    rotation = eigh(position + position.T)[1]
+    localised = rotation.T @ np.diag(beta) @ rotation
+    signs = np.r_[1, np.cumprod(np.sign(np.diag(localised, 1)))]
+    return Modes(n_eff, localised * np.outer(signs, signs))
+
+
+def _highest_modes(
+    a: sparse.csc_matrix, b: sparse.csc_matrix, shift: float, count: int
+) -> tuple[Real, Real]:
+    """Rising β and b-orthonormal fields of a·v = β² b·v, nearest to β² = shift."""
+    # ARPACK's own shift-invert mode assumes that b is positive, which it is not.
+    factor = splu(
+        (a - shift * b).tocsc(),
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0.0,
+        options={"SymmetricMode": True},
+    )
+    step = LinearOperator(b.shape, lambda v: factor.solve(b @ v), dtype=float)
+    start = np.random.default_rng(0).standard_normal(b.shape[0])
+    vectors = eigs(step, count, v0=start, tol=1e-11)[1]
+    span = np.linalg.svd(np.c_[vectors.real, vectors.imag], full_matrices=False)[0][:, :count]
+    beta_squared, mixture = eigh(span.T @ (a @ span), span.T @ (b @ span))
+    return np.sqrt(beta_squared), span @ mixture
+
+
+def _slab_index(stack: Stack) -> float:
+    """Index of the unetched layer's TE mode: an upper bound for every guide."""
+    half = np.pi * stack.thickness_um / stack.wavelength_um
+    trials = np.linspace(stack.n_clad, stack.n_core, 2001)[1:-1]
+    inside, outside = np.sqrt(stack.n_core**2 - trials**2), np.sqrt(trials**2 - stack.n_clad**2)
+    return float(np.interp(0, np.arctan2(outside, inside) - half * inside, trials))
+
+
+def decay_length_um(stack: Stack) -> float:
+    """Roughly how far a guide's field reaches into the cladding."""
+    typical = (_slab_index(stack) ** 2 - stack.n_clad**2) * 0.65
+    return float(stack.wavelength_um / (2 * np.pi * np.sqrt(typical)))
+
+
+def _mesh(walls: Real, stack: Stack) -> MeshTri:
+    """Cells grow away from every wall by one rule, so the error is the same in every geometry."""
+    decay, first = decay_length_um(stack), _CORNER_CELL * stack.thickness_um
+    ramp = np.minimum(first * _GROWTH ** np.arange(40), _LARGEST_CELL * decay)
+    # Far from a wall the field is weak, and the cells may grow again.
+    ramp *= np.maximum(1, np.cumsum(ramp) / (2 * decay))
+    steps = np.cumsum(ramp)
+
+    def away(span: float) -> Real:
+        inner = steps[steps + np.r_[ramp[1:], np.inf] * 0.3 < span]
+        return np.r_[0, inner, span]
+
+    outside = away(_MARGIN * decay)
+    lines = [walls[0] - outside, walls[-1] + outside]
+    for low, high in pairwise(walls):
+        half = away((high - low) / 2)
+        lines += [low + half, high - half[:-1]]
+    top = stack.thickness_um / 2
+    heights = np.r_[top - away(top), top + outside]
+    return MeshTri.init_tensor(np.unique(np.concatenate(lines)), np.unique(heights))
