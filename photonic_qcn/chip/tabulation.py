@@ -52,7 +52,7 @@ def build_tables(process: Process, *, n_jobs: int = -1, rough: bool = False) -> 
 
     pairs, weights = _samples(3, nominal, int(110 * share), int(330 * share))
     matrices = solve(pairs, 2)
-    # Each pair also gives its mirror image; the two stay adjacent so that they are held out together.
+    # Each pair also gives its mirror image; kept adjacent, the two are held out together.
     pairs = np.stack([pairs, pairs[:, [1, 0, 2, 3, 4, 5]]], axis=1).reshape(-1, 6)
     kappa, own = np.repeat(matrices[:, 0, 1], 2), np.einsum("kii->ki", matrices).ravel()
     weights = np.repeat(weights, 2)

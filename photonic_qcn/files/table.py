@@ -209,9 +209,7 @@ def _without_notes(frame: pd.DataFrame) -> pd.DataFrame:
         return frame
     first = _as_text(frame[0])
     alone = frame.iloc[:, 1:].isna().all(axis=1)
-    remark = alone & ~first[alone].map(is_number).reindex(first.index, fill_value=False).astype(
-        bool
-    )
+    remark = alone & first.isin([cell for cell in first[alone] if not is_number(cell)])
     footer = remark[::-1].cummin()[::-1]
     # "#3" may be a sample's name, and "#N/A" is a missing cell.
     comment = first.str.match(r"#(\s|$)") | (remark & first.str.startswith("#"))

@@ -45,7 +45,7 @@ class Dataset:
         return replace(self, rows=self.rows[indices], labels=labels)
 
     def split(self, test_share: float, rng: np.random.Generator) -> tuple["Dataset", "Dataset"]:
-        """Training and held-out rows, with each class in proportion and never absent from training."""
+        """Training and held-out rows, with every class in both and in proportion."""
         if not 0 < test_share < 1:
             raise ValueError(f"the held-out share must lie between 0 and 1, got {test_share}")
         codes, classes = pd.factorize(self.required_labels(), sort=True)

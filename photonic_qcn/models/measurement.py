@@ -50,7 +50,7 @@ class Measurable(Protocol):
 
 
 def measurement_of(model: Measurable | Network | Measurement) -> Measurement:
-    """The measurement that a model makes. A bare network takes complex states; exits are classes."""
+    """What a model measures. A bare network takes complex states, and its exits are classes."""
     if isinstance(model, Measurement):
         return model
     if isinstance(model, Network):
