@@ -1,9 +1,10 @@
 """From a table's rows to states: an affine map, then normalisation."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import model_validator
 
 from photonic_qcn.files.documents import Array, Record
 from photonic_qcn.models.states import checked_rows, normalised
@@ -15,10 +16,13 @@ Components = int | Literal["auto"] | None
 # A chip needs a guide for each input, and its length grows with them.
 WIDEST_UNREDUCED = 15
 AUTO_COMPONENTS = 12
+MAX_DEGREE = 8
 
 
 class Encoding(Record):
     """state = normalise((row − centre) @ matrix + offset).
+
+    With `powers`, the T monomials of (row − centre) take its place, and the matrix is (T, L).
 
     Attributes:
         name: The recipe that made it.
@@ -28,6 +32,7 @@ class Encoding(Record):
         n_components: How many directions the features were reduced to, if they were.
         is_complex: Whether rows may be complex.
         feature_names: The table's columns, if known.
+        powers: (T, F) whole exponents, for polynomial features.
     """
 
     name: str
@@ -37,6 +42,23 @@ class Encoding(Record):
     n_components: int | None = None
     is_complex: bool = False
     feature_names: tuple[str, ...] | None = None
+    powers: Array | None = None
+
+    @model_validator(mode="after")
+    def _shapes_agree(self) -> Self:
+        if self.centre.ndim != 1 or self.offset.ndim != 1:
+            raise ValueError("centre and offset must be lists of numbers")
+        powers = self.powers
+        if powers is not None and not (
+            powers.shape[1:] == self.centre.shape
+            and powers.dtype.kind == "i"
+            and 0 <= powers.min() <= powers.max() <= MAX_DEGREE
+        ):
+            raise ValueError(f"powers needs one whole exponent from 0 to {MAX_DEGREE} per feature")
+        shape = (self.n_features if powers is None else len(powers), self.n_inputs)
+        if self.matrix.shape != shape:
+            raise ValueError(f"matrix must have shape {shape}, got {self.matrix.shape}")
+        return self
 
     @property
     def n_features(self) -> int:
@@ -64,7 +86,27 @@ class Encoding(Record):
 
     def encode(self, table: ArrayLike) -> Numbers:
         """(S, L) unit states."""
-        return normalised((self.rows(table) - self.centre) @ self.matrix + self.offset)
+        return normalised(self.unnormalised(table))
+
+    def unnormalised(self, table: ArrayLike) -> Numbers:
+        """(S, L) values before they are scaled to unit length."""
+        centred = self.rows(table) - self.centre
+        if self.powers is None:
+            return centred @ self.matrix + self.offset
+        blocks = np.array_split(centred, 1 + len(centred) * len(self.powers) // 2**20)
+        return np.vstack([monomials(b, self.powers) @ self.matrix for b in blocks]) + self.offset
+
+
+def monomials(rows: Numbers, powers: Integers) -> Numbers:
+    """(S, T) products of the features (S, F), each raised to its exponent in `powers` (T, F)."""
+    columns, terms = np.ascontiguousarray(rows.T), np.ones((len(powers), len(rows)), rows.dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for term, feature in np.argwhere(powers):
+            for _ in range(powers[term, feature]):
+                terms[term] *= columns[feature]
+    if not np.isfinite(terms).all():
+        raise ValueError("a feature is too large for polynomial features; rescale it")
+    return terms.T
 
 
 def raw_encoding(size: int, *, is_complex: bool) -> Encoding:

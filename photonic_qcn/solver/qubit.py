@@ -1,0 +1,110 @@
+"""A qubit that meets an N-level environment through U = exp(+i σ ⊗ diag(λ)).
+
+The qubit starts in |+⟩ and the environment in Σ a_k|k⟩. The generator is diagonal in k, so the
+evolution splits into N two-level blocks, and block k sees only its coupling λ_k.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from photonic_qcn.solver.arrays import Complex, Real
+from photonic_qcn.solver.entanglement import negativity, pure_negativity
+from photonic_qcn.solver.propagation import propagators
+
+_PAULI = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_BLOCK_ELEMENTS = 2**18  # bounds the memory that the joint states take
+
+
+@dataclass(frozen=True)
+class Interaction:
+    """σ = identity + vector · (X, Y, Z), acting for unit time.
+
+    Attributes:
+        dephasing: Rate Γ of the jumps √Γ|0⟩⟨0| and √Γ|1⟩⟨1|. Left alone, the qubit's coherence
+            would fall by e^{−Γ}.
+    """
+
+    vector: tuple[float, float, float]
+    identity: float = 0.0
+    dephasing: float = 0.0
+
+    @property
+    def matrix(self) -> Complex:
+        return self.identity * np.eye(2) + np.tensordot(self.vector, _PAULI, 1)
+
+    @property
+    def turn_rate(self) -> float:
+        """Angle through which a unit coupling turns the Bloch vector."""
+        return 2 * float(np.linalg.norm(self.vector))
+
+    @property
+    def sinusoid(self) -> tuple[float, float, float]:
+        """(m, A, φ): without dephasing, `excitation` is m + A sin(turn_rate · λ + φ)."""
+        x, y, z = 2 * np.array(self.vector) / self.turn_rate
+        return (1 - x * z) / 2, float(np.hypot(y, x * z)) / 2, float(np.arctan2(x * z, -y))
+
+    def excitation(self, couplings: Real) -> Real:
+        """Probability of |1⟩ in the block of each coupling, of any shape."""
+        if self.dephasing:
+            return (1 - self._dephased_bloch(couplings)[..., 2]) / 2
+        mean, amplitude, phase = self.sinusoid
+        return mean + amplitude * np.sin(self.turn_rate * couplings + phase)
+
+    def reduced_states(self, couplings: Real, amplitudes: Real) -> Complex:
+        """(..., 2, 2) states of the qubit, for couplings and amplitudes (..., N) that broadcast."""
+        if self.dephasing:
+            bloch = np.einsum("...k,...kp->...p", amplitudes**2, self._dephased_bloch(couplings))
+            return (np.eye(2) + np.tensordot(bloch, _PAULI, 1)) / 2
+        joint = self._joint_amplitudes(couplings, amplitudes)
+        return np.vecdot(joint[..., None, :, :], joint[..., :, None, :])
+
+    def negativities(self, couplings: Real, amplitudes: Real) -> Real:
+        """(S, K) negativity of qubit and environment, for arrays that broadcast to (S, K, N)."""
+        if not self.dephasing:
+            return pure_negativity(self._joint_amplitudes(couplings, amplitudes))
+        count, qubits, levels = np.broadcast_shapes(couplings.shape, amplitudes.shape)
+        amplitudes = np.broadcast_to(amplitudes, (count, qubits, levels))
+        shared = self._coherences(couplings) if len(couplings) == 1 else None
+        values, step = np.empty((count, qubits)), max(1, _BLOCK_ELEMENTS // (qubits * levels**2))
+        for start in range(0, count, step):
+            rows = slice(start, start + step)
+            blocks = self._coherences(couplings[rows]) if shared is None else shared
+            values[rows] = negativity(_weighted(blocks, amplitudes[rows]), 2)
+        return values
+
+    def joint_states(self, couplings: Real, amplitudes: Real) -> Complex:
+        """(..., 2N, 2N) density matrices of qubit ⊗ environment."""
+        return _weighted(self._coherences(couplings), amplitudes)
+
+    def _joint_amplitudes(self, couplings: Real, amplitudes: Real) -> Complex:
+        """(..., 2, N) pure states."""
+        blocks = propagators(self.matrix, -couplings).sum(axis=-1) / np.sqrt(2)
+        return blocks.swapaxes(-1, -2) * amplitudes[..., None, :]
+
+    def _dephased_bloch(self, couplings: Real) -> Real:
+        from photonic_qcn.solver.bloch import dephased_blochs  # numba takes a while to import
+
+        flat = np.array(couplings, float).ravel()
+        return dephased_blochs(flat, self.vector, self.dephasing).reshape(*np.shape(couplings), 3)
+
+    def _coherences(self, couplings: Real) -> Complex:
+        """(..., N, N, 2, 2) blocks ⟨k|ρ|l⟩ per unit amplitude, under the Lindblad equation."""
+        from scipy.linalg import expm
+
+        levels = couplings.shape[-1]
+        upper, lower = np.triu_indices(levels)
+        left, right = np.kron(self.matrix, np.eye(2)), np.kron(np.eye(2), self.matrix.T)
+        generators = 1j * (
+            couplings[..., upper, None, None] * left - couplings[..., lower, None, None] * right
+        ) - self.dephasing * np.diag([0, 1, 1, 0])
+        evolved = (expm(generators).sum(axis=-1) / 2).reshape(*couplings.shape[:-1], -1, 2, 2)
+        blocks = np.empty((*couplings.shape, levels, 2, 2), complex)
+        blocks[..., lower, upper, :, :] = evolved.conj().swapaxes(-1, -2)
+        blocks[..., upper, lower, :, :] = evolved
+        return blocks
+
+
+def _weighted(blocks: Complex, amplitudes: Real) -> Complex:
+    joint = np.einsum("...k,...l,...klab->...akbl", amplitudes, amplitudes, blocks)
+    return joint.reshape(*joint.shape[:-4], *(2 * joint.shape[-1],) * 2)
