@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from photonic_qcn.chip.platform import load_platform as load_platform
     from photonic_qcn.layout.verification import verify as verify
     from photonic_qcn.models.datasets import load_dataset as load_dataset
+    from photonic_qcn.models.iqc import IQCClassifier as IQCClassifier
     from photonic_qcn.models.network import Network as Network
     from photonic_qcn.models.qcn import QCNClassifier as QCNClassifier
     from photonic_qcn.models.training import fit_effects as fit_effects
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {
     "Chip": "chip.device",
+    "IQCClassifier": "models.iqc",
     "Network": "models.network",
     "QCNClassifier": "models.qcn",
     "build_platform": "chip.platform",

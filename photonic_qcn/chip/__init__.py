@@ -1,0 +1,5 @@
+"""Waveguide arrays: platforms, the coupling model, geometry, and the designer.
+
+Light runs along z, which is the layout's +x. Guides are numbered by rising y. Fields go as
+e^{+iKz} with K = diag(β) + κ, so the solver core sees H = −K. Transfer matrices are T[out, in].
+"""

@@ -53,9 +53,9 @@ def solve_modes(
     widths_um: Sequence[float],
     gaps_um: Sequence[float] = (),
     *,
-    curvature_per_um: float = 0.0,
+    curvatures_per_um: Sequence[float] | None = None,
 ) -> Modes:
-    """Solve the N highest TE-like modes of N guides, optionally bent about their common centre."""
+    """Solve the N highest TE-like modes of N guides, each straight or curving toward +y."""
     count = len(widths_um)
     sizes = np.insert(np.asarray(widths_um, float), np.arange(1, count), gaps_um)
     walls = np.r_[0, np.cumsum(sizes)] - sizes.sum() / 2
@@ -69,7 +69,7 @@ def solve_modes(
     in_core = (guide % 2 == 1) & (z < stack.thickness_um / 2)
     k2 = (k0 * np.where(in_core, stack.n_core, stack.n_clad)) ** 2
     # A bend is a straight guide in a graded medium. The clip keeps the far cladding from guiding.
-    stretch = 1 + np.clip(curvature_per_um * y, -0.02, 0.02)
+    stretch = 1 - _shortening(y, walls, curvatures_per_um or [0.0] * count).clip(-0.02, 0.02)
 
     def assemble(integrand: Callable[..., Real], trial: Basis, test: Basis) -> sparse.csr_matrix:
         return BilinearForm(lambda u, v, _: integrand(u, v)).assemble(trial, test)
@@ -100,6 +100,13 @@ def solve_modes(
     localised = rotation.T @ np.diag(beta) @ rotation
     signs = np.r_[1, np.cumprod(np.sign(np.diag(localised, 1)))]
     return Modes(n_eff, localised * np.outer(signs, signs))
+
+
+def _shortening(y: Real, walls: Real, curvatures_per_um: Sequence[float]) -> Real:
+    """The curvature integrated from guide 0; each guide's own holds to the middle of its gaps."""
+    edges = np.r_[y.min(), (walls[1:-1:2] + walls[2::2]) / 2, y.max()]
+    integral = np.r_[0, np.cumsum(np.diff(edges) * curvatures_per_um)]
+    return np.interp(y, edges, integral) - np.interp(walls[:2].mean(), edges, integral)
 
 
 def _highest_modes(

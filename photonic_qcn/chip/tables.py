@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.process import Process
 from photonic_qcn.files.documents import Array, Record
-from photonic_qcn.solver.arrays import Real
+from photonic_qcn.solver.arrays import Numbers, Real
 
 # How far the tables reach past the design bounds, to cover mis-built chips.
 _LATERAL_MARGIN_UM = 0.045
@@ -43,7 +43,8 @@ class Span:
 
     def require(self, values: ArrayLike) -> None:
         """Refuse values outside the range: the tables are never extrapolated."""
-        for value in (np.min(values), np.max(values)):
+        array = np.asarray(values, float)
+        for value in (array.min(), array.max()):
             if not self.low - 1e-9 <= value <= self.high + 1e-9:
                 raise ValueError(
                     f"a {self.name} of {value:.4g} {self.unit} is outside the platform's tables "
@@ -83,7 +84,7 @@ class Coverage:
         return self.wavelength, self.thickness, self.warming
 
 
-def monomials(points: Real, exponents: Real) -> Real:
+def monomials(points: Real, exponents: Numbers) -> Real:
     """Values (..., T) of monomials with exponents (T, D) at points (..., D)."""
     powers = points[..., None] ** np.arange(exponents.max() + 1)
     return powers[..., np.arange(exponents.shape[1]), exponents].prod(axis=-1)
@@ -122,6 +123,9 @@ class Tables(Record):
         log_coupling: ln κ(width, width, gap).
         shift: What a neighbour adds to β, divided by κ², of (own width, its width, gap).
         log_next: ln α(three widths, two gaps), where next-nearest coupling is −α κ12 κ23.
+        bend_coupling: Rise of ln κ per curvature of the upper guide less the lower's, of (gap).
+        third_um2: a, where the coupling across two guides is a κ12 κ23 κ34.
+        crowding_um2: Rise of ln κ23 per κ12² + κ34².
         errors: Each fit's largest error on solves left out of it.
     """
 
@@ -131,4 +135,7 @@ class Tables(Record):
     log_coupling: Polynomial
     shift: Polynomial
     log_next: Polynomial
+    bend_coupling: Polynomial
+    third_um2: float
+    crowding_um2: float
     errors: dict[str, float]

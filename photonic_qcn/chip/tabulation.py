@@ -1,6 +1,7 @@
 """Make a process's coupling tables with the mode solver."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -13,8 +14,6 @@ from photonic_qcn.chip.tables import Coverage, Polynomial, Tables, monomials
 from photonic_qcn.files.progress import tracked
 from photonic_qcn.solver.arrays import Real, single_threaded
 
-WIDTH_DEGREE = 4  # total degree of the pair tables in the two widths
-
 # A monomial is kept when its exponents, weighted by these costs, sum to at most 1.
 _SINGLE_COSTS = (1 / 7, 1 / 5, 1 / 6, 1 / 2.4)
 _COUPLING_COSTS = (1 / 4.4, 1 / 4.4, 1 / 5.6, 1 / 3.3, 1 / 3.6, 0.51)
@@ -23,59 +22,16 @@ _END_COUPLING_LIMIT = 0.005  # of the strongest coupling
 
 
 def build_tables(process: Process, *, n_jobs: int = -1, rough: bool = False) -> Tables:
-    """Solve single guides, pairs and triples over the process's coverage, and fit them.
+    """Solve one, two and four guides over the process's coverage, and fit the coupling model.
 
     `rough` uses a tenth of the solves and lower degrees: enough to try a stack, not to draw on it.
     """
-    cover = Coverage.of(process)
-    nominal = np.array(
-        [cover.wavelength.scaled(process.wavelength_um), 0.0, 0.0]
-    )  # thickness and warming are centred
-    share, cost = (0.1, 1.65) if rough else (1.0, 1.0)
-
-    def solve(points: Real, guides: int, curvature_per_um: float = 0.0) -> Real:
-        jobs = (delayed(_solve)(process, point, guides, curvature_per_um) for point in points)
-        results = Parallel(n_jobs, return_as="generator")(jobs)
-        return np.array(list(tracked(results, f"Solving {guides}-guide modes", len(points))))
-
-    def exponents(costs: Sequence[float]) -> Real:
-        return _exponents(np.multiply(costs, cost))
-
-    singles, weights = _samples(1, nominal, int(24 * share**0.5), int(330 * share**0.85))
-    betas = solve(singles, 1)[:, 0, 0]
-    beta, beta_error = _fit(singles, betas, exponents(_SINGLE_COSTS), weights)
-
-    bent = np.c_[np.linspace(-1, 1, 3), np.tile(nominal, (3, 1))]
-    curvature = 1 / process.array.min_radius_um
-    rise = (solve(bent, 1, curvature) - solve(bent, 1))[:, 0, 0] / curvature**2
-    bend = _least_squares(bent, rise, _exponents((0.5, 2, 2, 2)), np.ones(3))
-
-    pairs, weights = _samples(3, nominal, int(110 * share), int(330 * share))
-    matrices = solve(pairs, 2)
-    # Each pair also gives its mirror image; kept adjacent, the two are held out together.
-    pairs = np.stack([pairs, pairs[:, [1, 0, 2, 3, 4, 5]]], axis=1).reshape(-1, 6)
-    kappa, own = np.repeat(matrices[:, 0, 1], 2), np.einsum("kii->ki", matrices).ravel()
-    weights = np.repeat(weights, 2)
-    importance = np.sqrt(kappa / kappa.max()) + 0.01
-    log_coupling, coupling_error = _fit(
-        pairs, np.log(kappa), exponents(_COUPLING_COSTS), weights * importance, unit=kappa
-    )
-    shifts = (own - beta(pairs[:, [0, 3, 4, 5]])) / kappa**2
-    shift, shift_error = _fit(
-        pairs, shifts, exponents(_SHIFT_COSTS), weights * kappa**2, unit=kappa**2
-    )
-    _require_uncoupled_ends(process, cover, log_coupling, nominal)
-
-    triples, weights = _samples(5, nominal, 8 if rough else 24, 8 if rough else 16)
-    triples[:, 3:5] = triples[:, 3:5] * 0.25 - 0.75  # only close guides reach past a neighbour
-    matrices = solve(triples, 3)
-    triples = np.stack([triples, triples[:, [2, 1, 0, 4, 3, 5, 6, 7]]], axis=1).reshape(-1, 8)
-    far = np.repeat(np.abs(matrices[:, 0, 2]), 2)
-    alpha = far / np.repeat(matrices[:, 0, 1] * matrices[:, 1, 2], 2)
-    log_next, next_error = _fit(
-        triples, np.log(alpha), _exponents([1] * 7 + [2]), np.repeat(weights, 2) * far, unit=far
-    )
-    errors = {"beta": beta_error, "coupling": coupling_error, "shift": shift_error}
+    survey = _Survey(process, n_jobs, rough)
+    beta, beta_error = _fit_singles(survey)
+    log_coupling, shift, pair_errors = _fit_pairs(survey, beta)
+    _require_uncoupled_ends(survey, log_coupling)
+    bend, bend_coupling = _fit_bends(survey)
+    log_next, third, crowding, next_error = _fit_fours(survey, log_coupling)
     return Tables(
         optics=process.optics(),
         beta=beta,
@@ -83,8 +39,110 @@ def build_tables(process: Process, *, n_jobs: int = -1, rough: bool = False) -> 
         log_coupling=log_coupling,
         shift=shift,
         log_next=log_next,
-        errors=errors | {"next_coupling": next_error},
+        bend_coupling=bend_coupling,
+        third_um2=third,
+        crowding_um2=crowding,
+        errors={"beta": beta_error, **pair_errors, "next_coupling": next_error},
     )
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """Mode solves at scaled points: widths, gaps, then the three conditions."""
+
+    process: Process
+    n_jobs: int
+    rough: bool
+
+    def at_nominal(self, geometry: Real) -> Real:
+        wavelength = Coverage.of(self.process).wavelength.scaled(self.process.wavelength_um)
+        return np.c_[geometry, np.tile([wavelength, 0, 0], (len(geometry), 1))]
+
+    def samples(self, dimensions: int, on: int, off: int) -> tuple[Real, Real]:
+        """Points, `on` at the nominal conditions and `off` away from them, and their weights."""
+        if self.rough:
+            on, off = max(6, on // 10), max(6, off // 9)
+        uniform = qmc.Halton(dimensions + 3, rng=0).random(on + off)
+        if dimensions == 3:
+            uniform[:, 2] **= 1.3  # narrow gaps carry the light
+        points = -np.cos(np.pi * uniform)  # crowding the edges keeps polynomials tame there
+        points[:on] = self.at_nominal(points[:on, :-3])
+        return points, np.r_[np.full(on, 4.0), np.ones(off)]
+
+    def exponents(self, costs: Sequence[float]) -> Real:
+        return _exponents(np.multiply(costs, 1.65 if self.rough else 1))
+
+    def solve(self, points: Real, curvatures_per_um: Sequence[float] | None = None) -> Real:
+        guides = points.shape[1] // 2 - 1
+        jobs = (delayed(_solve)(self.process, point, guides, curvatures_per_um) for point in points)
+        results = Parallel(self.n_jobs, return_as="generator")(jobs)
+        return np.array(list(tracked(results, f"Solving {guides}-guide modes", len(points))))
+
+
+def _fit_singles(survey: _Survey) -> tuple[Polynomial, float]:
+    points, weights = survey.samples(1, 24, 330)
+    return _fit(points, survey.solve(points)[:, 0, 0], survey.exponents(_SINGLE_COSTS), weights)
+
+
+def _fit_pairs(
+    survey: _Survey, beta: Polynomial
+) -> tuple[Polynomial, Polynomial, dict[str, float]]:
+    points, weights = survey.samples(3, 110, 330)
+    matrices = survey.solve(points)
+    points, weights = _with_mirrors(points, [1, 0, 2]), np.repeat(weights, 2)
+    kappa, own = np.repeat(matrices[:, 0, 1], 2), np.einsum("kii->ki", matrices).ravel()
+    importance = np.sqrt(kappa / kappa.max()) + 0.01
+    log_coupling, coupling_error = _fit(
+        points, np.log(kappa), survey.exponents(_COUPLING_COSTS), weights * importance, kappa
+    )
+    shifts = (own - beta(points[:, [0, 3, 4, 5]])) / kappa**2
+    shift, shift_error = _fit(
+        points, shifts, survey.exponents(_SHIFT_COSTS), weights * kappa**2, kappa**2
+    )
+    return log_coupling, shift, {"coupling": coupling_error, "shift": shift_error}
+
+
+def _fit_bends(survey: _Survey) -> tuple[Polynomial, Polynomial]:
+    """A bend pushes the mode outward: that raises β, and moves it to or from its neighbour."""
+    c, quadratic = 1 / survey.process.array.min_radius_um, _exponents((0.5, 2, 2, 2))
+    singles = survey.at_nominal(np.linspace(-1, 1, 3))
+    rise = (survey.solve(singles, [c]) - survey.solve(singles))[:, 0, 0] / c**2
+    pairs = survey.at_nominal(np.c_[np.zeros((3, 2)), [-1, -0.6, 0]])
+    toward, away = (survey.solve(pairs, [-d, d])[:, 0, 1] for d in (c / 4, -c / 4))
+    return (
+        _least_squares(singles, rise, quadratic, np.ones(3)),
+        _least_squares(pairs[:, 2:], np.log(toward / away) / c, quadratic, np.ones(3)),
+    )
+
+
+def _fit_fours(survey: _Survey, log_coupling: Polynomial) -> tuple[Polynomial, float, float, float]:
+    """What pairs cannot show: ln α, the coupling across two guides, crowding, and ln α's error."""
+    points, weights = survey.samples(7, 20, 12)
+    points[:, 4:7] = points[:, 4:7] * 0.2 - 0.8  # only close guides reach past a neighbour
+    matrices = survey.solve(points)
+    near, far = (np.diagonal(matrices, reach, 1, 2) for reach in (1, 2))
+
+    def part(first: int, guides: int) -> Real:
+        return points[:, np.r_[first : first + guides, 4 + first : 3 + first + guides, 7:10]]
+
+    triples = _with_mirrors(np.r_[part(0, 3), part(1, 3)], [2, 1, 0, 4, 3])
+    reach, steps = (np.repeat(a.T.ravel(), 2) for a in (np.abs(far), near[:, 1:] * near[:, :-1]))
+    importance = np.repeat(np.tile(weights, 2), 2) * reach
+    linear = _exponents([1] * 7 + [2])
+    log_next, error = _fit(triples, np.log(reach / steps), linear, importance, reach)
+
+    def ratio(values: Real, basis: Real) -> float:
+        return float((weights**2 * basis) @ values / ((weights**2 * basis) @ basis))
+
+    alone = np.exp(np.c_[tuple(log_coupling(part(first, 2)) for first in range(3))])
+    crowded = alone[:, 1] * (alone[:, 0] ** 2 + alone[:, 2] ** 2)
+    third = ratio(matrices[:, 0, 3], near.prod(axis=1))
+    return log_next, third, ratio(near[:, 1] - alone[:, 1], crowded), error
+
+
+def _with_mirrors(points: Real, order: list[int]) -> Real:
+    """Each point followed by its mirror image; being adjacent, the two are held out together."""
+    return np.stack([points, points[:, [*order, -3, -2, -1]]], axis=1).reshape(-1, points.shape[1])
 
 
 def stack_at(
@@ -98,7 +156,9 @@ def stack_at(
     return Stack(thickness_um, core, cladding, wavelength_um)
 
 
-def _solve(process: Process, point: Real, guides: int, curvature_per_um: float) -> Real:
+def _solve(
+    process: Process, point: Real, guides: int, curvatures_per_um: Sequence[float] | None
+) -> Real:
     cover = Coverage.of(process)
     conditions = (
         float(span.unscaled(u)) for span, u in zip(cover.conditions, point[-3:], strict=True)
@@ -109,18 +169,8 @@ def _solve(process: Process, point: Real, guides: int, curvature_per_um: float) 
             stack_at(process, *conditions),
             list(widths),
             list(gaps),
-            curvature_per_um=curvature_per_um,
+            curvatures_per_um=curvatures_per_um,
         ).localised_per_um
-
-
-def _samples(dimensions: int, nominal: Real, on: int, off: int) -> tuple[Real, Real]:
-    """Scaled points, `on` at the nominal conditions and `off` away from them, and fit weights."""
-    uniform = qmc.Halton(dimensions + 3, rng=0).random(on + off)
-    if dimensions == 3:
-        uniform[:, 2] **= 1.3  # narrow gaps carry the light
-    points = -np.cos(np.pi * uniform)  # crowding the edges keeps polynomials tame there
-    points[:on, -3:] = nominal
-    return points, np.r_[np.full(on, 4.0), np.ones(off)]
 
 
 def _exponents(costs: Sequence[float] | Real) -> Real:
@@ -147,11 +197,10 @@ def _fit(
     return _least_squares(points, values, exponents, weights), float(np.abs(errors * unit).max())
 
 
-def _require_uncoupled_ends(
-    process: Process, cover: Coverage, log_coupling: Polynomial, nominal: Real
-) -> None:
-    gaps = cover.gap.scaled([process.array.min_gap_um, process.array.end_gap_um])
-    closest, at_ends = np.exp(log_coupling(np.c_[np.zeros((2, 2)), gaps, np.tile(nominal, (2, 1))]))
+def _require_uncoupled_ends(survey: _Survey, log_coupling: Polynomial) -> None:
+    process = survey.process
+    gaps = Coverage.of(process).gap.scaled([process.array.min_gap_um, process.array.end_gap_um])
+    closest, at_ends = np.exp(log_coupling(survey.at_nominal(np.c_[np.zeros((2, 2)), gaps])))
     if at_ends > _END_COUPLING_LIMIT * closest:
         raise ValueError(
             f"guides {process.array.end_gap_um} µm apart still have {at_ends / closest:.1%} of "

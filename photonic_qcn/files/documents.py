@@ -44,7 +44,7 @@ class Record(BaseModel):
 
     def __eq__(self, other: object) -> bool:
         # pydantic compares fields with ==, which arrays do not answer with one truth value.
-        return type(other) is type(self) and self.model_dump() == other.model_dump()  # type: ignore[attr-defined]
+        return type(other) is type(self) and self.model_dump() == other.model_dump()
 
     def replace(self: "R", **changes: Any) -> "R":
         """A checked copy with some fields changed."""

@@ -35,6 +35,10 @@ class Dataset:
         """The features with their names."""
         return pd.DataFrame(self.rows, columns=list(self.feature_names), copy=False)
 
+    def describe(self) -> str:
+        aside = f"; not used: {', '.join(map(repr, self.ignored))}" if self.ignored else ""
+        return f"{self.name}, {len(self.rows)} training rows, classes in {self.label_name!r}{aside}"
+
     def required_labels(self) -> NDArray[Any]:
         if self.labels is None:
             raise ValueError(f"{self.name} has no label column; name it with --label")
@@ -61,6 +65,12 @@ class Dataset:
                 True
             )
         return self.take(~held_out), self.take(held_out)
+
+
+def describe_inputs(encoding: Encoding) -> str:
+    """How a table's columns become a model's inputs."""
+    reduced = f", reduced to {encoding.n_components} components" if encoding.n_components else ""
+    return f"{encoding.n_features} features{reduced}, on {encoding.n_inputs} inputs"
 
 
 def load_dataset(

@@ -41,6 +41,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         return softmax(self._logits(X), axis=1)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """In a notebook a fitted model shows its training, and its network if it has one."""
+        if not hasattr(self, "loss_curve_"):
+            return super()._repr_mimebundle_(**options)
+        from photonic_qcn.report.pictures import model_png
+
+        picture = model_png(self.loss_curve_, getattr(self, "network_", None))
+        return {"text/plain": repr(self), "image/png": picture}
+
     def _logits(self, X: ArrayLike) -> Real:
         raise NotImplementedError
 

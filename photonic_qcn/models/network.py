@@ -101,6 +101,11 @@ class Network:
     def __repr__(self) -> str:
         return f"Network({self.n_inputs}-{self.n_hidden}-{self.n_exits})"
 
+    def _repr_png_(self) -> bytes:
+        from photonic_qcn.report.pictures import model_png
+
+        return model_png(None, self)
+
     def replace(self, **changes: Any) -> "Network":
         """A copy with some arguments changed."""
         return Network(**self._arguments() | changes)
@@ -231,7 +236,7 @@ def _checked_rates(name: str, rates: ArrayLike, count: int) -> Real:
     if given.shape not in ((), (count,)):
         raise ValueError(f"{name} must be one number or {count} numbers, got shape {given.shape}")
     if not all(0 <= rate < np.inf for rate in given.ravel().tolist()):
-        raise ValueError(f"{name} must be finite and not negative, got {rates}")
+        raise ValueError(f"{name} must be finite and not negative, got {given}")
     array = np.full(count, given)
     array.setflags(write=False)
     return array

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
 Integers = NDArray[np.int64]
-Numbers = NDArray[np.inexact]  # real or complex
+Numbers = NDArray[Any]  # real or complex
 
 
 def dagger(matrices: Numbers) -> Numbers:

@@ -1,0 +1,240 @@
+"""A chip: a drawn array, its ports, and the model that it stands for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import model_validator
+
+from photonic_qcn.chip.as_built import AsBuilt
+from photonic_qcn.chip.coupling import AS_DRAWN, Builds, CouplingModel
+from photonic_qcn.chip.geometry import Geometry, Slices, Walls
+from photonic_qcn.chip.matching import class_effects
+from photonic_qcn.chip.platform import Platform
+from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.documents import Array, Record, write_document
+from photonic_qcn.models.measurement import Measurement
+from photonic_qcn.models.states import normalised
+from photonic_qcn.solver.arrays import Complex, Numbers, Real, expectations
+
+
+class Match(Record):
+    """How the chip stands for its model: its effects are about scale · E_r + offset.
+
+    Attributes:
+        matched: "effects" holds for every state, and "powers" for rows like those it was designed
+            with. "sites" is the direct mapping, one guide per site.
+        residual: Root-mean-square error of the class powers on states left out of the fit.
+        agreement: Share of those states that get the model's label.
+        tuned_for_yield: Whether exactness was then traded for tolerance of fabrication error.
+    """
+
+    matched: Literal["effects", "powers", "sites"]
+    scale: float
+    offset: Array
+    residual: float
+    agreement: float
+    tuned_for_yield: bool = False
+
+    def describe(self) -> str:
+        what = {
+            "effects": "the model's effects, for every state",
+            "powers": "the model's class powers, on rows like the training rows",
+            "sites": "the network itself, one guide per site",
+        }
+        return (
+            f"{what[self.matched]}; the model's label on {self.agreement:.1%} of simulated states "
+            "left out of the fit"
+        )
+
+
+@dataclass(frozen=True)
+class Profile:
+    """An array along z, at the middles of Z slices.
+
+    Attributes:
+        beta_per_um: (Z, N) propagation constants along z, in rad/µm.
+        coupling_per_um: (Z, N − 1) complex K[i, i + 1]; its phase comes from the guides' tilt.
+        next_coupling_per_um: (Z, N − 2) complex K[i, i + 2].
+    """
+
+    z_um: Real
+    widths_um: Real
+    gaps_um: Real
+    beta_per_um: Real
+    coupling_per_um: Complex
+    next_coupling_per_um: Complex
+
+    def write_csv(self, path: PathLike) -> None:
+        """One row per slice, with units in the column names."""
+        from photonic_qcn.files.table import write_table
+
+        groups = {
+            "beta_{0}_rad_per_um": self.beta_per_um,
+            "kappa_{0}_{1}_rad_per_um": np.abs(self.coupling_per_um),
+            "kappa_{0}_{1}_phase_rad": np.angle(self.coupling_per_um),
+            "kappa_{0}_{2}_rad_per_um": np.abs(self.next_coupling_per_um),
+            "kappa_{0}_{2}_phase_rad": np.angle(self.next_coupling_per_um),
+            "width_{0}_um": self.widths_um,
+            "gap_{0}_{1}_um": self.gaps_um,
+        }
+        columns = {
+            name.format(i, i + 1, i + 2): column
+            for name, values in groups.items()
+            for i, column in enumerate(values.T)
+        }
+        write_table(path, {"z_um": self.z_um} | columns)
+
+
+class Chip(Record):
+    """N coupled guides that classify the light launched into L of them.
+
+    Attributes:
+        target: The model that it was designed from.
+        input_guides: (L,) the guide of each input.
+        input_matrix: (L, L) applied to each encoded state before launch. It is the identity
+            unless hopping signs or a calibration are folded in.
+        readout: (C, N) weights on the output powers; the class with the largest sum wins.
+        as_built: Set by calibration. The chip then predicts the fabricated device from lab port
+            to lab port, and still draws the designed geometry.
+    """
+
+    match: Match
+    input_guides: Array
+    input_matrix: Array
+    readout: Array
+    as_built: AsBuilt | None = None
+    target: Measurement
+    geometry: Geometry
+    platform: Platform
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        guides, inputs = self.n_guides, self.target.encoding.n_inputs
+        shapes = {
+            "input_guides": (inputs,),
+            "input_matrix": (inputs, inputs),
+            "readout": (len(self.target.classes), guides),
+        }
+        for name, shape in shapes.items():
+            if getattr(self, name).shape != shape:
+                raise ValueError(f"{name} must have shape {shape}, got {getattr(self, name).shape}")
+        used = set(self.input_guides.tolist()) & set(range(guides))
+        if self.input_guides.dtype.kind != "i" or len(used) != inputs:
+            raise ValueError(f"input_guides must be different guides from 0 to {guides - 1}")
+        return self
+
+    def __repr__(self) -> str:
+        return f"Chip({self.describe()})"
+
+    __str__ = __repr__
+
+    def describe(self) -> str:
+        return f"{self.n_guides} guides, {self.length_um:.0f} µm, on {self.platform.process.name}"
+
+    @property
+    def n_guides(self) -> int:
+        return self.geometry.n_guides
+
+    @property
+    def length_um(self) -> float:
+        return self.geometry.length_um
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        """(C,) labels, in the order of the readout's rows."""
+        return np.asarray(self.target.classes)
+
+    @cached_property
+    def walls(self) -> Walls:
+        """The walls as they are drawn."""
+        return self.geometry.walls(self.platform.process.array.vertex_pitch_um)
+
+    @cached_property
+    def slices(self) -> Slices:
+        """The drawn walls, slice by slice: what every prediction is computed from."""
+        return self.walls.slices()
+
+    @property
+    def builds(self) -> Builds:
+        """The offsets from the drawing that calibration found, or none."""
+        return self.as_built.builds() if self.as_built else AS_DRAWN
+
+    @property
+    def port_gains(self) -> tuple[Complex, Real]:
+        """(N,) amplitude factors before and after the array: ones, until it is calibrated."""
+        before, after = np.ones(self.n_guides, complex), np.ones(self.n_guides)
+        if self.as_built:
+            before[self.input_guides] = self.as_built.input_gains
+            after = np.sqrt(self.as_built.output_gains)
+        return before, after
+
+    def coupling_model(
+        self, wavelength_um: float | None = None, warming_k: float = 0
+    ) -> CouplingModel:
+        """The coupling model of this chip, at the design conditions or away from them."""
+        builds = replace(self.builds, wavelength_um=wavelength_um, warming_k=warming_k)
+        return CouplingModel(self.platform, builds)
+
+    def input_amplitudes(self, X: ArrayLike) -> Numbers:
+        """(S, L) amplitudes to put on the inputs, with unit total power."""
+        return normalised(self.target.encoding.encode(X) @ self.input_matrix.T)
+
+    def launch(self, X: ArrayLike) -> Complex:
+        """(S, N) complex amplitude in each guide at the array's start, guides by rising y."""
+        amplitudes = self.input_amplitudes(X)
+        fields = np.zeros((len(amplitudes), self.n_guides), complex)
+        fields[:, self.input_guides] = amplitudes
+        return fields
+
+    def transfer_matrix(self, wavelength_um: float | None = None, warming_k: float = 0) -> Complex:
+        """(N, N) T[out, in] without propagation loss; fields go as e^{+iβz}."""
+        if wavelength_um is None and not warming_k:
+            return self._nominal_transfer.copy()
+        return self._transfer(self.coupling_model(wavelength_um, warming_k))
+
+    def effects(self, transfer: Complex | None = None) -> Complex:
+        """(C, L, L) effects on the input amplitudes, of this array or of another transfer."""
+        transfer = self._nominal_transfer if transfer is None else transfer
+        return class_effects(transfer[:, self.input_guides], self.readout)
+
+    def class_powers(self, X: ArrayLike, transfer: Complex | None = None) -> Real:
+        """(S, C) read-out power of each class, for unit power launched."""
+        return expectations(self.effects(transfer), self.input_amplitudes(X))
+
+    def predict(self, X: ArrayLike, transfer: Complex | None = None) -> NDArray[Any]:
+        """(S,) label of the class with the most light."""
+        return self.classes[self.class_powers(X, transfer).argmax(axis=1)]
+
+    def profile(self) -> Profile:
+        """Propagation constants and couplings along z, in physical units."""
+        slices, model = self.slices, self.coupling_model()
+        beta, couplings = (band[0] for band in model.bands(slices))
+        near, far = couplings[:, 0, :-1], couplings[:, 1, :-2]
+        beta = beta + model.reference_per_um
+        return Profile(slices.z_um, slices.widths_um, slices.gaps_um, beta, near, far)
+
+    def save(self, path: PathLike) -> None:
+        """Write the chip as versioned JSON. It carries its platform, so it opens anywhere."""
+        write_document(path, "chip", self)
+
+    def write_gds(self, path: PathLike, **options: Any) -> None:
+        """Write the layout, if it passes its checks. The cell `array` holds the guides alone."""
+        from photonic_qcn.layout.export import export_chip
+
+        export_chip(self, path, **options)
+
+    def _repr_png_(self) -> bytes:
+        from photonic_qcn.report.pictures import chip_png
+
+        return chip_png(self)
+
+    @cached_property
+    def _nominal_transfer(self) -> Complex:
+        return self._transfer(self.coupling_model())
+
+    def _transfer(self, model: CouplingModel) -> Complex:
+        before, after = self.port_gains
+        return after[:, None] * model.transfer_matrices(self.slices)[0] * before

@@ -1,0 +1,168 @@
+"""What a chip must match, and how well it does.
+
+Replacing each effect E_r by sE_r + F, with s > 0 and one F for all classes, changes no label. So
+only the contrasts E_r − mean(E) are matched, up to a free scale s.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from photonic_qcn.models.measurement import Measurement
+from photonic_qcn.solver.arrays import (
+    Complex,
+    Numbers,
+    Real,
+    dagger,
+    expectations,
+    random_states,
+)
+
+MatchKind = Literal["effects", "powers"]
+
+_STATE_COUNT = 20_000
+# Class powers are never known better than this, which makes a strong contrast worth having.
+_POWER_NOISE = 0.0005
+# A new row is expected near a known one: within these shares of its class's and table's spread.
+_CLASS_JITTER, _TABLE_JITTER = 0.5, 0.15
+
+
+def class_effects(columns: Complex, readout: Real) -> Complex:
+    """(..., C, L, L) effects of transfer columns (..., N, L) under a readout (C, N)."""
+    return (dagger(columns)[..., None, :, :] * readout[:, None, :]) @ columns[..., None, :, :]
+
+
+def contrast(effects: Numbers) -> Numbers:
+    return effects - effects.mean(axis=-3, keepdims=True)
+
+
+def nearby_states(
+    target: Measurement, rows: Numbers, count: int, rng: np.random.Generator
+) -> Numbers:
+    """Encoded states of made-up rows that resemble the given ones."""
+    if len(rows) > count:
+        rows = rows[rng.choice(len(rows), count, replace=False)]
+    groups = target.scores(rows).argmax(axis=1)
+    picks = rng.integers(len(rows), size=count)
+
+    def noise(size: int, width: int) -> Numbers:
+        return random_states(size, width, rng, real=not np.iscomplexobj(rows)) * np.sqrt(width)
+
+    made_up = rows[picks] + _TABLE_JITTER * rows.std(axis=0) * noise(count, rows.shape[1])
+    for group in np.unique(groups):
+        members, chosen = rows[groups == group], groups[picks] == group
+        spread = np.linalg.qr((members - members.mean(axis=0)) / np.sqrt(len(members)), mode="r")
+        made_up[chosen] += _CLASS_JITTER * noise(int(chosen.sum()), len(spread)) @ spread
+    return target.encoding.encode(made_up)
+
+
+@dataclass(frozen=True)
+class Score:
+    """How a chip's effects compare with the model's, on states left out of the fit.
+
+    Attributes:
+        scale: The s in E → sE + F.
+        residual: Root-mean-square error of the class powers.
+        agreement: Share of the states that get the model's label.
+    """
+
+    scale: float
+    residual: float
+    agreement: float
+
+
+class Goal:
+    """The distance from a chip's effects to a model's, as a quadratic form.
+
+    Without rows, every element of the effects counts alike. With rows, the distance is the error
+    of the class powers on states near them, weighted toward states that are close to a tie.
+    """
+
+    def __init__(self, target: Measurement, rows: Numbers | None, rng: np.random.Generator) -> None:
+        self.kind: MatchKind = "effects" if rows is None else "powers"
+        self.is_complex = target.encoding.is_complex
+        self.n_classes, self.n_inputs, _ = target.effects.shape
+        self.contrast = self._seen(contrast(target.effects))
+        if np.abs(self.contrast).max() < 1e-9:
+            raise ValueError("the model gives every class the same power, so no chip can classify")
+
+        if rows is None:
+            states = random_states(2 * _STATE_COUNT, self.n_inputs, rng, real=not self.is_complex)
+        else:
+            states = nearby_states(target, rows, 2 * _STATE_COUNT, rng)
+        self.fitting_states, self._test_states = states[:_STATE_COUNT], states[_STATE_COUNT:]
+        self._test_scores = expectations(self.contrast, self._test_states)
+        self._triangle = np.triu_indices(self.n_inputs)
+        self._metric = None if rows is None else self._tie_metric(self.fitting_states)
+
+        self._pulled = self._pull(self.contrast)
+        self._norm = np.vdot(self.contrast, self._pulled).real
+        self._noise = _POWER_NOISE**2 * (self.n_inputs**2 if rows is None else 1)
+
+    def distance(self, columns: Complex, readout: Real) -> tuple[float, Complex]:
+        """Squared relative distance at the best scale, and its gradient in the columns (N, L)."""
+        chip = self._seen(contrast(class_effects(columns, readout)))
+        pulled = self._pull(chip)
+        overlap = np.vdot(chip, self._pulled).real
+        # A chip with the classes reversed must count as far away, so the overlap keeps its sign.
+        length = np.sqrt((np.vdot(chip, pulled).real + self._noise) * self._norm)
+        slopes = (overlap * self._norm / length**2 * pulled - self._pulled) * (2 / length)
+        gradient = 2 * np.einsum("cn,cnl->nl", readout, columns @ slopes)
+        return float(2 - 2 * overlap / length), gradient
+
+    def score(self, columns: Complex, readout: Real) -> Score:
+        chip = self._seen(contrast(class_effects(columns, readout)))
+        powers, wanted = expectations(chip, self._test_states), self._test_scores
+        scale = float(np.vdot(powers, wanted) / np.vdot(wanted, wanted))
+        residual = float(np.sqrt(np.mean(np.square(powers - scale * wanted))))
+        # Where the model itself is tied, either label is the model's.
+        chosen = np.take_along_axis(wanted, powers.argmax(axis=1)[:, None], axis=1)[:, 0]
+        return Score(scale, residual, float(np.mean(chosen >= wanted.max(axis=1) - 1e-12)))
+
+    def _seen(self, effects: Numbers) -> Numbers:
+        return effects if self.is_complex else effects.real
+
+    def _pull(self, contrasts: Numbers) -> Numbers:
+        """The metric applied to Hermitian matrices (C, L, L)."""
+        if self._metric is None:
+            return contrasts
+        # Re + Im holds a complex Hermitian matrix in L² numbers; a real one needs only a triangle.
+        if self.is_complex:
+            flat = self._metric @ (contrasts.real + contrasts.imag).ravel()
+            square = flat.reshape(contrasts.shape)
+            return (square * (1 + 1j) + square.swapaxes(1, 2) * (1 - 1j)) / 2
+        flat = self._metric @ contrasts[:, self._triangle[0], self._triangle[1]].ravel()
+        upper = np.zeros(contrasts.shape)
+        upper[:, self._triangle[0], self._triangle[1]] = flat.reshape(self.n_classes, -1)
+        return (upper + upper.swapaxes(1, 2)) / 2
+
+    def _tie_metric(self, states: Numbers) -> Real:
+        """Mean of (error of the winner's lead over a rival)² / (lead² + a small lead²)."""
+        scores = expectations(self.contrast, states)
+        winners = scores.argmax(axis=1)
+        leads = scores.max(axis=1, keepdims=True) - scores
+        small = 0.1 * np.median(np.sort(leads, axis=1)[:, 1]) + 1e-3 * leads.mean()
+        weights = 1 / (leads**2 + small**2)
+        weights[np.arange(len(states)), winners] = 0
+        weights /= weights.sum()
+
+        size = self.n_inputs**2 if self.is_complex else len(self._triangle[0])
+        metric = np.zeros((self.n_classes, size, self.n_classes, size))
+        for winner in np.unique(winners):
+            features = self._features(states[winners == winner])
+            for rival in set(range(self.n_classes)) - {winner}:
+                scaled = features * np.sqrt(weights[winners == winner, rival, None])
+                block = scaled.T @ scaled
+                for a, b in ((winner, rival), (rival, winner)):
+                    metric[a, :, a] += block
+                    metric[a, :, b] -= block
+        return metric.reshape(self.n_classes * size, -1)
+
+    def _features(self, states: Numbers) -> Real:
+        """Rows whose product with a flattened effect is ψ†Eψ."""
+        if self.is_complex:
+            projectors = states[:, :, None] * states[:, None, :].conj()
+            return (projectors.real + projectors.imag).reshape(len(states), -1)
+        rows, columns = self._triangle
+        return states[:, rows] * states[:, columns] * (2 - (rows == columns))

@@ -1,0 +1,28 @@
+"""Thin commands over the package."""
+
+import sys
+from importlib import import_module
+
+from photonic_qcn.cli.app import app
+
+# In the order that --help lists their commands.
+for _topic in (
+    "running",
+    "training",
+    "designing",
+    "exporting",
+    "simulating",
+    "calibrating",
+    "platforms",
+    "reproducing",
+):
+    import_module(f"{__name__}.{_topic}")
+
+
+def main() -> None:
+    """Run `pqcn`. Bad input ends in one line on standard error and exit status 1."""
+    try:
+        app(prog_name="pqcn")
+    except (ValueError, OSError, MemoryError) as error:
+        reason = " ".join(str(error).split()) or "out of memory; use fewer rows or a smaller model"
+        sys.exit(f"error: {reason}")

@@ -1,0 +1,66 @@
+"""`pqcn design`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from photonic_qcn.cli import options
+from photonic_qcn.cli.app import (
+    JsonOption,
+    LabelOption,
+    SeedOption,
+    aligned,
+    app,
+    emit,
+    require_distinct,
+)
+
+
+@app.command()
+def design(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model or network.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The chip to write.")] = Path(
+        "chip.json"
+    ),
+    data: Annotated[
+        str | None, typer.Option(help="The training table. With it the chip is much smaller.")
+    ] = None,
+    label: LabelOption = None,
+    platform: options.Platform = "sin300",
+    max_guides: options.MaxGuides = None,
+    max_length_um: options.MaxLength = 10_000,
+    profile: Annotated[
+        Path | None, typer.Option(help="Also write couplings and propagation constants as CSV.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Also plot them (.png, .pdf or .svg).")] = None,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Design the waveguide array for a trained model."""
+    from photonic_qcn.chip import designer
+    from photonic_qcn.cli.samples import samples_for
+    from photonic_qcn.workflow import MODEL_KINDS, load
+
+    for output in (out, profile, plot):
+        require_distinct(output, model, data, platform)
+    trained = load(model, *MODEL_KINDS)
+    chip = designer.design(
+        trained,
+        platform,
+        X=samples_for(trained, data, label).rows if data else None,
+        max_guides=max_guides,
+        max_length_um=max_length_um,
+        random_state=seed,
+    )
+    chip.save(out)
+    if profile:
+        chip.profile().write_csv(profile)
+    if plot:
+        from photonic_qcn.report.canvas import save_figure
+        from photonic_qcn.report.chip_plots import plot_profile
+
+        save_figure(plot_profile(chip), plot)
+    summary = {"guides": chip.n_guides, "length_um": chip.length_um, "chip": out}
+    facts = [("Array", chip.describe()), ("Matches", chip.match.describe()), ("Chip", str(out))]
+    emit(summary | chip.match.model_dump(exclude={"offset"}), aligned(facts), as_json)

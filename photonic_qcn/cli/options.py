@@ -1,0 +1,58 @@
+"""The model and design options that several commands share."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+
+Model = Annotated[
+    Literal["qcn", "iqc", "iqc-ail"], typer.Option(help="The classifier. An iqc has no chip.")
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(help="A column that is not a feature; repeatable.")
+]
+Hidden = Annotated[int | None, typer.Option(help="Hidden sites. [default: inputs + classes]")]
+Components = Annotated[
+    int | None,
+    typer.Option(help="Reduce the features to this many; 0 keeps all. [default: 12 if over 15]"),
+]
+Encoding = Annotated[
+    Literal["bias", "paper", "raw"] | None,
+    typer.Option(help="How a qcn turns rows into states; raw rows are states. [default: bias]"),
+]
+Training = Annotated[
+    Literal["gradient", "swarm", "delta"],
+    typer.Option(help="swarm (qcn) and delta (iqc, iqc-ail) are the papers' ways."),
+]
+Topology = Annotated[
+    Literal["layered", "chain"] | None,
+    typer.Option(help="A qcn's couplings; a chain suits --method direct. [default: layered]"),
+]
+Dephasing = Annotated[float, typer.Option(help="Train under this dephasing rate.")]
+Degree = Annotated[int | None, typer.Option(help="Polynomial features of an iqc or iqc-ail.")]
+TestShare = Annotated[float, typer.Option(help="Share of the rows to hold out.")]
+
+Platform = Annotated[str, typer.Option(help="sin300, soi220, or a platform's TOML file.")]
+MaxGuides = Annotated[int | None, typer.Option(help="Cap on the number of guides. [default: 64]")]
+MaxLength = Annotated[float, typer.Option(help="Cap on the array's length.")]
+
+
+def make_model(kind: str, seed: int, components: int | None, **settings: Any) -> Any:
+    """An unfitted estimator. Settings that are None keep their defaults."""
+    if kind == "qcn":
+        from photonic_qcn.models.qcn import QCNClassifier
+
+        model: Any = QCNClassifier(random_state=seed)
+    else:
+        from photonic_qcn.models.iqc import IQCClassifier
+
+        model = IQCClassifier(
+            "amplitude" if kind == "iqc-ail" else "hamiltonian", random_state=seed
+        )
+    given = {name: value for name, value in settings.items() if value is not None}
+    if foreign := sorted(given.keys() - model.get_params().keys()):
+        raise ValueError(
+            f"--{foreign[0].removeprefix('n_')} does not apply to --model {kind}; drop it"
+        )
+    if components is not None:
+        given["n_components"] = components or None
+    return model.set_params(**given)

@@ -1,0 +1,62 @@
+"""`pqcn platform`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from photonic_qcn.cli.app import JsonOption, aligned, app, emit
+
+commands = typer.Typer(help="List, copy and build platforms.", no_args_is_help=True)
+app.add_typer(commands, name="platform")
+
+
+@commands.command("list")
+def list_platforms(as_json: JsonOption = False) -> None:
+    """Name the built-in platforms."""
+    from photonic_qcn.chip.platform import built_in_platforms, load_platform
+
+    found = {name: load_platform(name).process.description for name in built_in_platforms()}
+    emit(found, aligned(list(found.items())), as_json)
+
+
+@commands.command()
+def new(
+    file: Annotated[Path, typer.Argument(help="The TOML file to create.")],
+    like: Annotated[str, typer.Option(help="The built-in platform to start from.")] = "sin300",
+    as_json: JsonOption = False,
+) -> None:
+    """Start a platform file of your own from a built-in one."""
+    from photonic_qcn.chip.platform import built_in_platforms
+    from photonic_qcn.files.atomic import write_text
+
+    templates = built_in_platforms()
+    if like not in templates:
+        raise ValueError(f"there is no platform {like}; give {' or '.join(templates)}")
+    if file.exists():
+        raise ValueError(f"{file} exists already; choose another name")
+    text = templates[like].read_text(encoding="utf-8")
+    write_text(file, text.replace(f'name = "{like}"', f'name = "my-{like}"', 1))
+    emit({"platform": file}, f"Edit {file}, then run: pqcn platform build {file}", as_json)
+
+
+@commands.command()
+def build(
+    file: Annotated[Path, typer.Argument(help="The platform's TOML file.")],
+    jobs: Annotated[int, typer.Option(help="Worker processes; -1 uses every core.")] = -1,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a stack's coupling tables with the mode solver.
+
+    It takes a few minutes, and writes the tables beside the file.
+    """
+    from photonic_qcn.chip.platform import build_platform, tables_path
+
+    errors = build_platform(file, n_jobs=jobs).tables.errors
+    facts = [(f"Largest {name} error", f"{error:.1e} rad/µm") for name, error in errors.items()]
+    written = tables_path(file)
+    emit(
+        {"tables": written, "errors_per_um": errors},
+        aligned([*facts, ("Tables", str(written))]),
+        as_json,
+    )

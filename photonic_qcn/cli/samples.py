@@ -1,0 +1,28 @@
+"""Reading a table for whichever kind of saved model or chip a command was given."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photonic_qcn.models.datasets import Dataset, load_samples
+from photonic_qcn.models.measurement import measurement_of
+
+
+def classes_of(subject: Any) -> NDArray[Any]:
+    if hasattr(subject, "classes_"):
+        return subject.classes_
+    return np.asarray(measurement_of(getattr(subject, "target", subject)).classes)
+
+
+def samples_for(subject: Any, source: str, label: str | None) -> Dataset:
+    """The table's features in the order that `subject` takes them, and its labels if it has any."""
+    if hasattr(subject, "encoding_"):
+        encoding = subject.encoding_
+    else:
+        encoding = measurement_of(getattr(subject, "target", subject)).encoding
+    return load_samples(source, encoding, classes_of(subject).tolist(), label)
+
+
+def accuracy_of(predicted: NDArray[Any], samples: Dataset) -> float | None:
+    return None if samples.labels is None else float(np.mean(predicted == samples.labels))

@@ -1,0 +1,132 @@
+"""`pqcn train` and `pqcn predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from photonic_qcn.cli import options
+from photonic_qcn.cli.app import (
+    DataArgument,
+    JsonOption,
+    LabelOption,
+    ModelOrChipArgument,
+    SeedOption,
+    aligned,
+    app,
+    emit,
+    require_distinct,
+)
+
+
+@app.command()
+def train(
+    data: DataArgument,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The model to write.")] = Path(
+        "model.json"
+    ),
+    label: LabelOption = None,
+    ignore: options.Ignore = None,
+    model: options.Model = "qcn",
+    hidden: options.Hidden = None,
+    components: options.Components = None,
+    encoding: options.Encoding = None,
+    training: options.Training = "gradient",
+    topology: options.Topology = None,
+    dephasing: options.Dephasing = 0.0,
+    degree: options.Degree = None,
+    test_share: options.TestShare = 0.25,
+    seed: SeedOption = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a classifier on a table.
+
+    Prints its accuracy on held-out rows. --test-share 0 trains on every row, and reports none.
+    """
+    import numpy as np
+
+    from photonic_qcn.cli.samples import accuracy_of
+    from photonic_qcn.models.datasets import describe_inputs, load_dataset
+
+    require_distinct(out, data)
+    rows = load_dataset(data, label, ignore or (), allow_complex=encoding == "raw")
+    estimator = options.make_model(
+        model,
+        seed,
+        components,
+        n_hidden=hidden,
+        encoding=encoding,
+        training=training,
+        topology=topology,
+        dephasing=dephasing,
+        degree=degree,
+    )
+    held_out = None
+    if test_share:
+        rows, held_out = rows.split(test_share, np.random.default_rng(seed))
+    estimator.fit(rows.frame(), rows.required_labels()).save(out)
+
+    accuracy = held_out and accuracy_of(estimator.predict(held_out.rows), held_out)
+    facts = [("Table", rows.describe()), ("Inputs", describe_inputs(estimator.encoding_))]
+    if held_out:
+        facts.append(("Held-out accuracy", f"{accuracy:.1%} of {len(held_out.rows)} rows"))
+    summary = {
+        "held_out_accuracy": accuracy,
+        "training_rows": len(rows.rows),
+        "features": rows.feature_names,
+        "classes": estimator.classes_,
+        "inputs": estimator.encoding_.n_inputs,
+        "model": out,
+    }
+    emit(summary, aligned([*facts, ("Model", str(out))]), as_json)
+
+
+@app.command()
+def predict(
+    file: ModelOrChipArgument,
+    data: DataArgument,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The CSV to write. [default: print it]")
+    ] = None,
+    label: LabelOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Label a table's rows with a saved model or chip.
+
+    Gives each row's label and class scores: a model's probabilities, or a chip's class powers.
+    If the table has labels, the accuracy is printed too.
+    """
+    from photonic_qcn.cli.samples import accuracy_of, classes_of, samples_for
+    from photonic_qcn.files.table import table_text, write_table
+    from photonic_qcn.workflow import load
+
+    require_distinct(out, file, data)
+    subject = load(file)
+    samples = samples_for(subject, data, label)
+    name, scores = _scores(subject, samples.rows)
+    classes = classes_of(subject)
+    predicted = classes[scores.argmax(axis=1)]
+    columns = {"predicted": predicted} | {
+        f"{name}_{label}": column for label, column in zip(classes, scores.T, strict=True)
+    }
+    accuracy = accuracy_of(predicted, samples)
+    note = f"{len(predicted)} rows" + ("" if accuracy is None else f", accuracy {accuracy:.1%}")
+    if out:
+        write_table(out, columns)
+        emit(
+            {"rows": len(predicted), "accuracy": accuracy, "table": out}, f"{note}: {out}", as_json
+        )
+    elif as_json:
+        emit({"rows": len(predicted), "accuracy": accuracy, **columns}, "", as_json)
+    else:
+        print(table_text(columns), end="")
+        print(note, file=sys.stderr)
+
+
+def _scores(subject: Any, rows: Any) -> tuple[str, Any]:
+    if hasattr(subject, "predict_proba"):
+        return "probability", subject.predict_proba(rows)
+    if hasattr(subject, "class_powers"):
+        return "power", subject.class_powers(rows)
+    return "probability", subject.probabilities(rows)

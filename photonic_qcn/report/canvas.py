@@ -1,0 +1,57 @@
+"""The look of every plot, kept apart from the user's own matplotlib settings."""
+
+import io
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from photonic_qcn.files.atomic import PathLike, staged_file
+
+P = ParamSpec("P")
+
+WIDTH_IN = 9.0
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "figure.constrained_layout.use": True,
+    "legend.frameon": False,
+    "savefig.dpi": 120,
+    "text.parse_math": False,  # a class may be called "$5"
+}
+
+
+def styled(plot: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Build a figure in the project's style."""
+
+    @wraps(plot)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Figure:
+        with mpl.rc_context(_STYLE):
+            return plot(*args, **kwargs)
+
+    return wrapper
+
+
+def image_bytes(figure: Figure, kind: str = "png") -> bytes:
+    """The figure as an image file's content."""
+    buffer = io.BytesIO()
+    with mpl.rc_context(_STYLE):
+        figure.savefig(buffer, format=kind)
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    """Write a figure atomically, in the format that the name's ending says."""
+    with staged_file(path) as scratch:
+        scratch.write_bytes(image_bytes(figure, Path(path).suffix.lstrip(".").lower() or "png"))
+
+
+def short(label: object, most: int = 18) -> str:
+    """A user's label, cut to fit on an axis."""
+    text = str(label)
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,92 @@
+"""Plots of an array: its layout, its couplings along z, and the light in it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.figure import Figure
+
+from photonic_qcn.chip.device import Chip
+from photonic_qcn.report.canvas import WIDTH_IN, short, styled
+from photonic_qcn.solver.arrays import Complex
+from photonic_qcn.solver.propagation import propagators, trajectory
+
+_MOST_LABELS = 32
+
+
+@styled
+def plot_array(chip: Chip) -> Figure:
+    """The drawn guides with their inputs and classes; y is stretched."""
+    figure = Figure(figsize=(WIDTH_IN, _height_in(chip) + 0.8))
+    axes, walls = figure.subplots(), chip.walls
+    z = np.r_[walls.z_um, walls.z_um[::-1]]
+    outlines = [np.c_[z, y] for y in np.r_[walls.lower_um, walls.upper_um[::-1]].T]
+    axes.add_collection(PolyCollection(outlines, facecolor="#35557a", linewidth=0))
+    axes.autoscale_view()
+    axes.set(xlim=(0, chip.length_um), xlabel="x (µm)", title=chip.describe())
+    _label_ports(axes, chip)
+    return figure
+
+
+@styled
+def plot_profile(chip: Chip) -> Figure:
+    """Couplings and propagation constants along z."""
+    profile, figure = chip.profile(), Figure(figsize=(WIDTH_IN, 4.6))
+    upper, lower = figure.subplots(2, sharex=True)
+    colours = ScalarMappable(Normalize(0, chip.n_guides - 1), colormaps["viridis"])
+    for axes, values in ((upper, np.abs(profile.coupling_per_um)), (lower, profile.beta_per_um)):
+        axes.set_prop_cycle(color=colours.to_rgba(np.arange(chip.n_guides)))
+        axes.plot(profile.z_um, values, linewidth=1)
+    upper.set(ylabel="|κ| to the next guide (rad/µm)", xlim=(0, chip.length_um))
+    lower.set(ylabel="β (rad/µm)", xlabel="z (µm)")
+    figure.colorbar(colours, ax=[upper, lower], label="guide", aspect=35, pad=0.02)
+    return figure
+
+
+@styled
+def plot_light(chip: Chip, launches: Mapping[str, Complex]) -> Figure:
+    """Power in each guide along z, one panel for each named launch (N,)."""
+    stride = max(1, int(chip.length_um / 300))
+    slices = chip.geometry.slices(stride)
+    steps = propagators(-chip.coupling_model().bands(slices).dense()[0], slices.step_um)
+    fields = np.array(list(launches.values())) * chip.port_gains[0]
+    powers = np.abs(trajectory(steps, fields)[1:]) ** 2
+    half = slices.widths_um / 2
+    edges = np.stack([slices.centres_um - half, slices.centres_um + half], axis=2)
+    edges = edges.reshape(len(half), -1)
+
+    figure = Figure(figsize=(WIDTH_IN, 0.5 + _height_in(chip) * len(launches)))
+    panels = figure.subplots(len(launches), sharex=True, squeeze=False)[:, 0]
+    norm = PowerNorm(0.6, 0, powers.max())
+    for axes, title, power in zip(panels, launches, powers.swapaxes(0, 1), strict=True):
+        cells = np.full((len(half) - 1, edges.shape[1] - 1), np.nan)
+        cells[:, ::2] = power[1:]
+        z = np.broadcast_to(slices.z_um[:, None], edges.shape)
+        mesh = axes.pcolormesh(z, edges, cells, norm=norm, cmap="inferno", antialiased=False)
+        axes.set(facecolor="#262b36", title=title, ylim=(1.15 * edges.min(), 1.15 * edges.max()))
+        _label_ports(axes, chip)
+    panels[-1].set_xlabel("z (µm)")
+    figure.colorbar(
+        mesh, ax=panels, label="share of the power", aspect=20 * len(launches), pad=0.02
+    )
+    return figure
+
+
+def _height_in(chip: Chip) -> float:
+    return 0.6 + 0.13 * min(max(chip.n_guides, 8), _MOST_LABELS)
+
+
+def _label_ports(axes: Axes, chip: Chip) -> None:
+    centres, owners = chip.slices.centres_um, chip.readout.argmax(axis=0)
+    inputs = [f"in {index}" for index in range(len(chip.input_guides))]
+    every = 1 + (chip.n_guides - 1) // _MOST_LABELS
+    axes.set_yticks(centres[0, chip.input_guides][::every], inputs[::every], fontsize=7)
+    names = [
+        short(chip.classes[owner]) if weights.any() else ""
+        for owner, weights in zip(owners, chip.readout.T, strict=True)
+    ]
+    axes.secondary_yaxis("right").set_yticks(centres[-1, ::every], names[::every], fontsize=7)

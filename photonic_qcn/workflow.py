@@ -1,0 +1,160 @@
+"""The whole job in one call, and opening what it saved."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from photonic_qcn.files.atomic import PathLike, staged_folder
+from photonic_qcn.files.documents import parse, read_document
+
+if TYPE_CHECKING:
+    from photonic_qcn.chip.device import Chip
+    from photonic_qcn.chip.platform import Platform
+    from photonic_qcn.layout.verification import Verification
+    from photonic_qcn.models.datasets import Dataset
+    from photonic_qcn.models.iqc import IQCClassifier
+    from photonic_qcn.models.qcn import QCNClassifier
+
+MODEL_KINDS = ("qcn-model", "iqc-model", "network")
+
+
+def load(path: PathLike, *kinds: str) -> Any:
+    """Open a saved chip, classifier or network. `kinds` narrows what is accepted."""
+    kind, body = read_document(path, *(kinds or ("chip", *MODEL_KINDS)))
+    # Each kind imports only what it needs: a chip opens without scikit-learn.
+    if kind == "chip":
+        from photonic_qcn.chip.device import Chip
+
+        return parse(Chip, body, path)
+    if kind == "network":
+        from photonic_qcn.models.network import Network, NetworkRecord
+
+        return Network.from_record(parse(NetworkRecord, body, path))
+    if kind == "iqc-model":
+        from photonic_qcn.models.iqc import IQCClassifier, IQCRecord
+
+        return IQCClassifier.from_record(parse(IQCRecord, body, path))
+    from photonic_qcn.models.qcn import QCNClassifier, QCNRecord
+
+    return QCNClassifier.from_record(parse(QCNRecord, body, path))
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """What `run` made. Every share is of the held-out rows.
+
+    Attributes:
+        chip_accuracy: Of the polygons read back from the GDS.
+        agreement: How often those polygons give the model's label.
+        majority_accuracy: Of always naming the commonest training class.
+    """
+
+    model: "QCNClassifier | IQCClassifier"
+    chip: "Chip"
+    training: "Dataset"
+    held_out: "Dataset"
+    verification: "Verification"
+    model_accuracy: float
+    chip_accuracy: float
+    agreement: float
+    majority_accuracy: float
+    folder: Path
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The headline results, in words."""
+        from photonic_qcn.models.datasets import describe_inputs
+
+        accuracy = (
+            f"network {self.model_accuracy:.1%}, drawn chip {self.chip_accuracy:.1%} (simulated); "
+            f"commonest class alone {self.majority_accuracy:.1%}"
+        )
+        return [
+            ("Table", self.training.describe()),
+            ("Inputs", describe_inputs(self.model.encoding_)),
+            ("Array", self.chip.describe()),
+            ("GDS read back", f"no violations; {self.verification.describe()}"),
+            ("Held-out accuracy", accuracy),
+            (
+                "Same label",
+                f"on {self.agreement:.1%} of the {len(self.held_out.rows)} held-out rows",
+            ),
+        ]
+
+
+def run(
+    data: "Dataset | PathLike",
+    out: PathLike,
+    *,
+    label: str | None = None,
+    model: "QCNClassifier | IQCClassifier | None" = None,
+    platform: "Platform | PathLike" = "sin300",
+    test_share: float = 0.25,
+    seed: int = 0,
+    **design_options: Any,
+) -> RunResult:
+    """Train, design, draw and verify; write model.json, chip.json, chip.gds and report.html.
+
+    The files appear together, and only if every stage succeeds.
+
+    Args:
+        data: A table's file, the name of a built-in table, or a `Dataset`.
+        out: The folder to write to.
+        label: The column that holds the classes.
+        model: An unfitted estimator; by default a `QCNClassifier`.
+        platform: As for `design`.
+        test_share: Share of the rows held out from training and design.
+        seed: Seed of the split, the default model and the design.
+        **design_options: Passed to `design`.
+    """
+    from sklearn.base import clone
+
+    from photonic_qcn.chip.designer import design
+    from photonic_qcn.chip.platform import load_platform
+    from photonic_qcn.layout.export import export_chip
+    from photonic_qcn.models.datasets import Dataset, load_dataset
+    from photonic_qcn.models.qcn import QCNClassifier
+
+    platform = load_platform(platform)
+    dataset = data if isinstance(data, Dataset) else load_dataset(data, label)
+    training, held_out = dataset.split(test_share, np.random.default_rng(seed))
+    fitted = QCNClassifier(random_state=seed) if model is None else clone(model)
+    fitted.fit(training.frame(), training.required_labels())
+    chip = design(fitted, platform, X=training.rows, random_state=seed, **design_options)
+
+    with staged_folder(out) as folder:
+        fitted.save(folder / "model.json")
+        chip.save(folder / "chip.json")
+        verification = export_chip(chip, folder / "chip.gds")
+        truth, by_model = held_out.required_labels(), fitted.predict(held_out.rows)
+        by_chip = chip.predict(held_out.rows, verification.transfer_matrix)
+        classes, counts = np.unique(training.required_labels(), return_counts=True)
+        result = RunResult(
+            fitted,
+            chip,
+            training,
+            held_out,
+            verification,
+            model_accuracy=float(np.mean(by_model == truth)),
+            chip_accuracy=float(np.mean(by_chip == truth)),
+            agreement=float(np.mean(by_chip == by_model)),
+            majority_accuracy=float(np.mean(truth == classes[counts.argmax()])),
+            folder=Path(out),
+        )
+        _write_report(folder / "report.html", result, {"Network": by_model, "Drawn chip": by_chip})
+    return result
+
+
+def _write_report(path: Path, result: RunResult, predictions: dict[str, Any]) -> None:
+    from photonic_qcn.layout.verification import SHARED_MODEL_NOTE
+    from photonic_qcn.report import design_sections
+    from photonic_qcn.report.page import Grid, Section, write_page
+
+    sections = [
+        Section("Summary", [Grid(result.facts()), SHARED_MODEL_NOTE]),
+        design_sections.model_section(result.model),
+        design_sections.accuracy_section(result.chip, result.held_out, predictions),
+        design_sections.chip_section(result.chip, result.held_out),
+    ]
+    write_page(path, f"A photonic classifier for {result.training.name}", sections)
