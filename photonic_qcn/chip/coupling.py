@@ -20,7 +20,7 @@ from photonic_qcn.chip.geometry import Slices, pair_mean
 from photonic_qcn.chip.platform import Platform
 from photonic_qcn.solver.arrays import Complex, Integers, Real
 from photonic_qcn.solver.banded import Bands, evolve_banded
-from photonic_qcn.solver.propagation import chain, propagators
+from photonic_qcn.solver.series import evolve_columns
 
 _GAP_NODES = 128
 _GAP_GRID = np.linspace(-1, 1, _GAP_NODES)[:, None] ** np.arange(12)
@@ -126,21 +126,17 @@ class CouplingModel:
         self._run(slices, band_gradient, gradient)
         return gradient
 
-    def transfer_matrices(self, slices: Slices) -> Complex:
-        """(B, N, N) exact product over the slices."""
-        guides = slices.widths_um.shape[1]
-        block = max(1, 2**20 // guides**2)  # slices whose dense matrices are held at once
-        bands, matrices = self.bands(slices), []
-        for build in range(self.count):
-            parts = (
-                bands.part(build, slice(start, start + block)).dense()
-                for start in range(0, len(slices.widths_um), block)
-            )
-            matrices.append(
-                chain(np.array([chain(propagators(-k, slices.step_um)) for k in parts]))
-            )
+    def transfer_matrices(self, slices: Slices, input_guides: Integers | None = None) -> Complex:
+        """(B, N, N) exact product over the slices, or only the (B, N, L) columns of some inputs."""
+        columns, bands = np.eye(slices.widths_um.shape[1]), self.bands(slices)
+        if input_guides is not None:
+            columns = columns[:, input_guides]
+        evolved = [
+            evolve_columns(bands.part(build, slice(None)), -slices.step_um, columns)
+            for build in range(self.count)
+        ]
         length = slices.step_um * len(slices.widths_um)
-        return np.array(matrices) * np.exp(1j * self.reference_per_um * length)
+        return np.array(evolved) * np.exp(1j * self.reference_per_um * length)
 
     def quick_transfer(self, slices: Slices, input_guides: Integers) -> Complex:
         """(B, N, L) columns of T by the split-step solver, up to one phase per build."""

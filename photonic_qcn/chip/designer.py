@@ -1,19 +1,24 @@
 """From a model to a chip."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip, Match
+from photonic_qcn.chip.direct import direct_chip
 from photonic_qcn.chip.geometry import MAX_LENGTH_UM
 from photonic_qcn.chip.matching import Goal, class_effects
 from photonic_qcn.chip.platform import Platform, load_platform
 from photonic_qcn.chip.search import smallest_array
+from photonic_qcn.chip.sites import network_of
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.models.measurement import Measurable, Measurement, measurement_of
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import single_threaded
 
-DEFAULT_MAX_GUIDES, MAX_GUIDES = 64, 96
+DEFAULT_MAX_GUIDES = {"effects": 64, "direct": 256}
+MAX_GUIDES = {"effects": 96, "direct": 400}
 
 
 def design(
@@ -21,8 +26,9 @@ def design(
     platform: Platform | PathLike = "sin300",
     *,
     X: ArrayLike | None = None,
+    method: Literal["effects", "direct"] = "effects",
     max_guides: int | None = None,
-    max_length_um: float = 10_000,
+    max_length_um: float = MAX_LENGTH_UM,
     random_state: int | np.random.Generator | None = 0,
 ) -> Chip:
     """Design the smallest waveguide array that gives the model's labels.
@@ -32,16 +38,20 @@ def design(
         platform: A built-in platform's name, a platform's TOML file, or a `Platform`.
         X: The training rows. With them the chip matches the model's class powers on rows like
             these, and is much smaller; without them it matches the effects, for every state.
-        max_guides: Cap on the number of guides; 64 unless given.
+        method: "effects" shapes a compact array to the model's effects. "direct" draws one guide
+            per site, which only a two-class chain allows.
+        max_guides: Cap on the number of guides: 64 unless given, or 256 for "direct".
         max_length_um: Cap on the array's length.
         random_state: Seed.
 
     Raises:
         ValueError: If no array within the caps matches the model; it gives the residual reached.
     """
-    max_guides = DEFAULT_MAX_GUIDES if max_guides is None else max_guides
-    if not 2 <= max_guides <= MAX_GUIDES:
-        raise ValueError(f"max_guides must be from 2 to {MAX_GUIDES}, got {max_guides}")
+    if method not in MAX_GUIDES:
+        raise ValueError(f"method must be 'effects' or 'direct', got {method!r}")
+    max_guides = DEFAULT_MAX_GUIDES[method] if max_guides is None else max_guides
+    if not 2 <= max_guides <= MAX_GUIDES[method]:
+        raise ValueError(f"max_guides must be from 2 to {MAX_GUIDES[method]}, got {max_guides}")
     if not 10 <= max_length_um <= MAX_LENGTH_UM:
         raise ValueError(f"max_length_um must be from 10 to {MAX_LENGTH_UM:g}, got {max_length_um}")
     target, platform = measurement_of(model), load_platform(platform)
@@ -51,6 +61,8 @@ def design(
     rng = np.random.default_rng(random_state)
 
     with single_threaded():
+        if method == "direct":
+            return direct_chip(network_of(model), target, platform, max_guides, max_length_um, rng)
         goal = Goal(target, rows, rng)
         found = smallest_array(goal, platform, max_guides, max_length_um, rng)
     offsets = class_effects(found.columns, found.ports.readout) - found.score.scale * target.effects

@@ -13,6 +13,7 @@ from photonic_qcn.chip.coupling import AS_DRAWN, Builds, CouplingModel
 from photonic_qcn.chip.geometry import Geometry, Slices, Walls
 from photonic_qcn.chip.matching import class_effects
 from photonic_qcn.chip.platform import Platform
+from photonic_qcn.chip.site_map import SiteMap
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
 from photonic_qcn.models.measurement import Measurement
@@ -99,6 +100,7 @@ class Chip(Record):
         readout: (C, N) weights on the output powers; the class with the largest sum wins.
         as_built: Set by calibration. The chip then predicts the fabricated device from lab port
             to lab port, and still draws the designed geometry.
+        sites: Set by the direct mapping: the network, and the guide of each of its sites.
     """
 
     match: Match
@@ -106,6 +108,7 @@ class Chip(Record):
     input_matrix: Array
     readout: Array
     as_built: AsBuilt | None = None
+    sites: SiteMap | None = None
     target: Measurement
     geometry: Geometry
     platform: Platform
@@ -197,8 +200,8 @@ class Chip(Record):
 
     def effects(self, transfer: Complex | None = None) -> Complex:
         """(C, L, L) effects on the input amplitudes, of this array or of another transfer."""
-        transfer = self._nominal_transfer if transfer is None else transfer
-        return class_effects(transfer[:, self.input_guides], self.readout)
+        columns = self.input_columns if transfer is None else transfer[:, self.input_guides]
+        return class_effects(columns, self.readout)
 
     def class_powers(self, X: ArrayLike, transfer: Complex | None = None) -> Real:
         """(S, C) read-out power of each class, for unit power launched."""
@@ -230,6 +233,15 @@ class Chip(Record):
         from photonic_qcn.report.pictures import chip_png
 
         return chip_png(self)
+
+    @cached_property
+    def input_columns(self) -> Complex:
+        """(N, L) the transfer matrix's columns for the input guides."""
+        before, after = self.port_gains
+        columns = self.coupling_model().transfer_matrices(self.slices, self.input_guides)[0]
+        columns *= after[:, None] * before[self.input_guides]
+        columns.setflags(write=False)
+        return columns
 
     @cached_property
     def _nominal_transfer(self) -> Complex:

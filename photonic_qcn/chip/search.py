@@ -88,7 +88,7 @@ def drawn(goal: Goal, shape: Shape, vector: Real, ports: Ports) -> Candidate:
     if faults := breaches(slices, bounds):
         columns = shape.columns(vector, model)[0]  # the tables may not cover these walls
     else:
-        columns = model.transfer_matrices(slices)[0][:, ports.input_guides]
+        columns = model.transfer_matrices(slices, ports.input_guides)[0]
     return Candidate(
         shape, vector, ports, geometry, columns, goal.score(columns, ports.readout), faults
     )

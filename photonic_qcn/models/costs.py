@@ -60,6 +60,19 @@ def squared_error(states: Numbers, labels: Integers, n_classes: int) -> Cost:
     return Cost(evaluate, needs_dwell=True)
 
 
+def with_dwell_price(cost: Cost, price: float) -> Cost:
+    """Add `price` times the squared dwell time, which bounds the length of a direct chip."""
+
+    def evaluate(operators: Numbers) -> tuple[float, Numbers]:
+        dwell, slopes = operators[-1], np.zeros(operators.shape, complex)
+        used = len(operators) - (not cost.needs_dwell)
+        value, slopes[:used] = cost.evaluate(operators[:used])
+        slopes[-1] += 2 * price * dwell
+        return value + price * np.vdot(dwell, dwell).real, slopes
+
+    return Cost(evaluate, needs_dwell=True)
+
+
 def effect_distance(target: Numbers) -> Cost:
     """Squared distance to given effects. A real target leaves the imaginary parts free."""
 

@@ -16,6 +16,7 @@ from photonic_qcn.models.network import Network, NetworkRecord
 from photonic_qcn.models.topology import Topology, TopologyName, make_topology
 from photonic_qcn.solver.arrays import Integers, Numbers, Real, single_threaded
 
+_DWELL_PRICE = 1e-3
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
 
 
@@ -160,7 +161,7 @@ class QCNClassifier(Classifier):
 
     def _topology(self, n_inputs: int) -> Topology:
         n_exits = len(self.classes_)
-        auto = 2 if self.topology == "chain" else n_inputs + n_exits
+        auto = 0 if self.topology == "chain" else n_inputs + n_exits
         n_hidden = auto if self.n_hidden == "auto" else self.n_hidden
         return make_topology(self.topology, n_inputs, n_hidden, n_exits)
 
@@ -172,6 +173,8 @@ class QCNClassifier(Classifier):
                 cost = costs.squared_error(states[rows], labels[rows], topology.n_exits)
             else:
                 cost = costs.cross_entropy(states[rows], labels[rows], self.gain, self.alpha)
+            if self.topology == "chain":
+                cost = costs.with_dwell_price(cost, _DWELL_PRICE)
             return training.Objective(topology, cost, self.dephasing)
 
         large = len(states) > 2 * _SEARCH_ROWS
@@ -184,7 +187,8 @@ class QCNClassifier(Classifier):
                 training.descend(objective, stages[0].parameters, self.max_iter, self.tol)
             )
         else:
-            starts = training.random_starts(topology, self.n_starts, rng)
+            count = self.n_starts * (6 if self.topology == "chain" else 1)  # many local minima
+            starts = training.random_starts(topology, count, rng)
             stages = [training.best_descent(objective, starts, self.max_iter, self.tol)]
         if large:
             whole = objective_on(slice(None))

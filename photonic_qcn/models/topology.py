@@ -10,6 +10,9 @@ from photonic_qcn.solver.arrays import Integers, Numbers, Real
 
 TopologyName = Literal["layered", "chain"]
 
+# In drain rates. A direct chip's length grows with its chain's largest element.
+_LARGEST_IN_CHAIN = 0.8
+
 
 @dataclass(frozen=True)
 class Topology:
@@ -20,6 +23,7 @@ class Topology:
     n_exits: int
     rows: Integers
     columns: Integers
+    largest: float | None = None  # bound on each element's size
 
     @property
     def size(self) -> int:
@@ -59,4 +63,6 @@ def make_topology(name: TopologyName, n_inputs: int, n_hidden: int, n_exits: int
         free[line[:-1], line[1:]] = True
     else:
         raise ValueError(f"topology must be 'layered' or 'chain', got {name!r}")
-    return Topology(n_inputs, n_hidden, n_exits, *np.nonzero(np.triu(free | free.T)))
+    rows, columns = np.nonzero(np.triu(free | free.T))
+    largest = _LARGEST_IN_CHAIN if name == "chain" else None
+    return Topology(n_inputs, n_hidden, n_exits, rows, columns, largest)

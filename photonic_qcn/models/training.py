@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from photonic_qcn.models.costs import Cost, effect_distance
 from photonic_qcn.models.network import Network
@@ -66,12 +66,15 @@ def descend(objective: Objective, start: Real, max_iter: int, tol: float) -> Des
         if len(curve) > 10 and curve[-11] - curve[-1] < tol * curve[-1]:
             raise StopIteration
 
+    largest = objective.topology.largest
+    bounds = Bounds(-largest, largest) if largest else None
     options = {"maxiter": max_iter, "maxcor": 20, "ftol": 0, "gtol": 1e-10}
     result = minimize(
         objective.value_and_gradient,
         start,
         jac=True,
         method="L-BFGS-B",
+        bounds=bounds,
         callback=watch,
         options=options,
     )

@@ -1,0 +1,84 @@
+"""Evolution under banded slices, exact to rounding: a Taylor series on each slice."""
+
+import numpy as np
+from numba import njit
+
+from photonic_qcn.solver.arrays import Complex, Numbers, Real
+from photonic_qcn.solver.banded import Bands
+
+_ROUNDING = 1e-14
+
+
+def evolve_columns(bands: Bands, step: float, columns: Numbers) -> Complex:
+    """Apply e^{−iH·step} slice by slice to column vectors (N, M). `bands` has no B axis."""
+    parts = np.array([columns.real, columns.imag], float, order="C")
+    _evolve(*map(np.ascontiguousarray, bands), float(step), 0.0, False, parts)
+    return parts[0] + 1j * parts[1]
+
+
+def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Numbers) -> Complex:
+    """Evolve Hermitian (K, N, N) by dρ/dt = −i[H, ρ] − dephasing · (ρ off its diagonal).
+
+    That is the Lindblad equation with a jump √dephasing |i⟩⟨i| on every site. Observables evolve
+    by the same equation, with the slices reversed and the step negated.
+    """
+    count, size, _ = densities.shape
+    side_by_side = densities.swapaxes(0, 1).reshape(size, -1)
+    parts = np.array([side_by_side.real, side_by_side.imag], float, order="C")
+    _evolve(*map(np.ascontiguousarray, bands), float(step), dephasing * abs(step), True, parts)
+    return (parts[0] + 1j * parts[1]).reshape(size, count, size).swapaxes(0, 1)
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _evolve(
+    diagonal: Real, couplings: Complex, step: float, fading: float, two_sided: bool, state: Real
+) -> None:
+    """`state` is (2, N, M): real and imaginary parts apart, so that the inner loops vectorise."""
+    sites, width, reach = state.shape[1], state.shape[2], couplings.shape[1]
+    term, image = np.empty_like(state), np.empty_like(state)
+    flat_state, flat_term = state.reshape(-1), term.reshape(-1)
+    for z in range(len(diagonal)):
+        size = np.abs(diagonal[z]).max()
+        for r in range(reach):
+            size += 2 * np.abs(couplings[z, r]).max()
+        size = size * abs(step) * (2 if two_sided else 1) + fading
+        pieces = int(size) + 1
+        for _ in range(pieces):
+            for m in range(len(flat_state)):
+                flat_term[m] = flat_state[m]
+            order, bound = 0, 1.0
+            while bound * size / pieces / (order + 1) > _ROUNDING:
+                order += 1
+                bound *= size / pieces / order
+                factor = -1j * step / (pieces * order)
+                for i in range(sites):
+                    out_re, out_im = image[0, i], image[1, i]
+                    out_re[:], out_im[:] = 0.0, 0.0
+                    for j in range(max(0, i - reach), min(sites, i + reach + 1)):
+                        if j == i:
+                            element = factor * diagonal[z, i]
+                        elif j > i:
+                            element = factor * couplings[z, j - i - 1, i]
+                        else:
+                            element = factor * couplings[z, i - j - 1, j].conjugate()
+                        in_re, in_im = term[0, j], term[1, j]
+                        for m in range(width if element != 0 else 0):
+                            out_re[m] += element.real * in_re[m] - element.imag * in_im[m]
+                            out_im[m] += element.real * in_im[m] + element.imag * in_re[m]
+                if two_sided:
+                    for i in range(sites):
+                        for first in range(0, width, sites):
+                            for j in range(sites):
+                                fade = 0.0 if i == j else fading / (pieces * order)
+                                m, mirror = first + j, first + i
+                                term[0, i, m] = (
+                                    image[0, i, m] + image[0, j, mirror] - fade * term[0, i, m]
+                                )
+                                term[1, i, m] = (
+                                    image[1, i, m] - image[1, j, mirror] - fade * term[1, i, m]
+                                )
+                else:
+                    term, image = image, term
+                    flat_term = term.reshape(-1)
+                for m in range(len(flat_state)):
+                    flat_state[m] += flat_term[m]
