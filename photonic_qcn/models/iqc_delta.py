@@ -87,7 +87,7 @@ def run_delta_rule(
     The start is drawn by NumPy's legacy generator, so that seed 1 is the authors' start.
     """
     inputs = np.array(inputs, float, order="C")
-    start = np.random.RandomState(seed).uniform(-1, 1, inputs.shape[1])
+    start = np.random.RandomState(seed).uniform(-1, 1, (inputs.shape[1],))
     mean, amplitude, phase = interaction.sinusoid
     wave = (mean, amplitude, interaction.turn_rate / np.pi, phase / np.pi)
     shares = np.square(normalised(inputs)) if in_amplitudes else np.empty((0, 0))

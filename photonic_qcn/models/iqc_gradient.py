@@ -15,7 +15,7 @@ _LEAST_SWING = 1e-9  # of p₁; less is lost in rounding
 _STRAIGHT_START, _CURVED_START = (0.1, 0.3), (1.0, 0.5)
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
 _HEAT = 15  # iterations that each start gets before the best is chosen
-_ANGLE_RANGE = (0.01, 3.0)
+_ANGLE_RANGE = (0.05, 3.0)  # smaller angles gain no accuracy, and leave the classes' powers alike
 _BLOCK_CELLS = 2**16  # angles that stay in cache
 
 _Cost = Callable[[Real], tuple[float, Real]]

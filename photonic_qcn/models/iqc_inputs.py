@@ -105,11 +105,11 @@ def plain(name: PlainName, rows: Real, degree: int) -> Encoding:
     )
     if name != "column":
         return encoding
-    norms = column_norms(encoding.unnormalised(rows))
+    norms = _column_norms(encoding.unnormalised(rows).real)
     return encoding.replace(matrix=encoding.matrix / norms, offset=encoding.offset / norms)
 
 
-def column_norms(inputs: Real) -> Real:
+def _column_norms(inputs: Real) -> Real:
     """(N,) Euclidean norms, and 1 for a column of zeros."""
     norms = np.linalg.norm(inputs, axis=0)
     return np.where(norms > 0, norms, 1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from photonic_qcn.solver.arrays import Complex, Real
+from photonic_qcn.solver.arrays import Complex, Numbers, Real
 from photonic_qcn.solver.entanglement import negativity, pure_negativity
 from photonic_qcn.solver.propagation import propagators
 
@@ -30,8 +30,8 @@ class Interaction:
     dephasing: float = 0.0
 
     @property
-    def matrix(self) -> Complex:
-        return self.identity * np.eye(2) + np.tensordot(self.vector, _PAULI, 1)
+    def matrix(self) -> Numbers:
+        return np.tensordot(self.vector, _PAULI, 1) + self.identity * np.eye(2)
 
     @property
     def turn_rate(self) -> float:

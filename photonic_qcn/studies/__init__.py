@@ -1,0 +1,1 @@
+"""The experiments of the two papers, each as a table and a figure."""

@@ -1,0 +1,166 @@
+"""The QCN paper's example II: is a state localised or extended? And how does dephasing tell?"""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from photonic_qcn.models.qcn import QCNClassifier
+from photonic_qcn.solver.arrays import Integers, Real
+from photonic_qcn.studies import figures
+from photonic_qcn.studies import qcn_methods as methods
+from photonic_qcn.studies.qcn_methods import Task
+from photonic_qcn.studies.study import DEFAULT, PAPER, PUBLISHED, Outcome, Plan, Study
+
+_SITES, _HIDDEN = 5, 8
+_LOCALISED_BELOW, _EXTENDED_ABOVE = 2, 3
+_VALIDATION_STATES, _AUGMENTED_ROWS = 1000, 600
+_METRICS = ("precision", "recall")
+_PUBLISHED = {
+    ("one sign", "none", 10, "precision"): 0.9409,
+    ("one sign", "none", 10, "recall"): 0.9330,
+}
+
+_NOTES = f"""\
+Means over seeds and classes, on 1,000 states of five sites, half with an inverse participation
+ratio below 2 and half above 3. The paper does not say whether amplitudes have one sign; its figures
+are set beside that case, since no quadratic form can tell randomly signed states apart.
+`permuted` augments the training states to {_AUGMENTED_ROWS} rows by shuffling their sites, for
+every column alike. {methods.BASELINE_NOTES}"""
+_CURRENT_NOTES = """\
+Ten training states of one sign, the first seed: the inverse participation ratio that best divides
+the states sent to each exit, among 1,000 of every ratio. `default` trains on permuted copies.
+The published value is the one in the paper's text."""
+_DEPHASING_NOTES = """\
+30 training states of one sign. The rate is on the hidden sites, in units of the trained network's
+mean hopping. `retrained` is the default trained under that rate. The paper gives a plot and no
+values: precision rises, and recall falls well down near a rate of 100. Classical columns do not
+depend on the rate."""
+
+
+def localisation(plan: Plan) -> list[Outcome]:
+    sizes = {
+        False: (10, 30) if plan.quick else (10, 20, 30, 60),
+        True: (10,) if plan.quick else (10, 60),
+    }
+    cases = [
+        (signed, permuted, size, seed)
+        for signed, permuted in product((False, True), repeat=2)
+        for size, seed in product(sizes[signed], methods.seeds_of(plan))
+    ]
+    keys = ("amplitudes", "augmentation", "training_states")
+    table, details = methods.summarised(plan.each(_trial, cases, "localisation"), keys, _METRICS)
+    table = methods.with_published(table, (*keys, "metric"), {PUBLISHED: _PUBLISHED})
+    figure, axes = figures.panels(2, 4, (2.7, 2.4), sharey=True)
+    parts = table.groupby(["metric", "amplitudes", "augmentation"])
+    for axis, ((metric, amplitudes, augmentation), part) in zip(axes.flat, parts, strict=True):
+        figures.draw_sweep(axis, part, "training_states")
+        axis.set(
+            title=amplitudes + (", permuted" if augmentation == "permuted" else ""), ylabel=metric
+        )
+    title = "Localisation (figure 4b)"
+    return [
+        Study("localisation", title, table, figures.with_legend(figure), _NOTES, details),
+        _currents(),
+    ]
+
+
+def dephasing(plan: Plan) -> list[Outcome]:
+    rates = (0, 1, 100) if plan.quick else (0, 0.1, 1, 10, 100, 1000)
+    cases = [(p, rates, seed) for p, seed in product((False, True), methods.seeds_of(plan))]
+    trials = [trial for sweep in plan.each(_dephased_trials, cases, "dephasing") for trial in sweep]
+    keys = ("augmentation", "dephasing_rate")
+    table, details = methods.summarised(trials, keys, _METRICS)
+    table = methods.with_published(table, keys, {PUBLISHED: {}})
+    figure, axes = figures.panels(2, 2, (4.2, 2.5), sharey=True)
+    parts = table.groupby(["augmentation", "metric"])
+    for axis, ((augmentation, metric), part) in zip(axes.flat, parts, strict=True):
+        figures.draw_sweep(axis, part, "dephasing_rate")
+        axis.set_xscale("symlog", linthresh=0.1)
+        axis.set(
+            title=f"augmentation: {augmentation}", ylabel=metric, xlim=(-0.02, 1.5 * rates[-1])
+        )
+    figure = figures.with_legend(figure, 2)
+    return [Study("dephasing", "Dephasing (figure 5)", table, figure, _DEPHASING_NOTES, details)]
+
+
+def participation_ratio(states: Real) -> Real:
+    """The paper's IPR of unit states: 1 on one site, L when spread over all."""
+    return 1 / (states**4).sum(axis=1)
+
+
+def localisation_task(size: int, seed: int, *, signed: bool, permuted: bool) -> Task:
+    """Class 0 is localised and class 1 extended."""
+    rng = np.random.default_rng([size, seed])
+    states, labels = _labelled_states(size, rng, signed)
+    tests = _labelled_states(_VALIDATION_STATES, rng, signed)
+    copies = max(1, _AUGMENTED_ROWS // size) if permuted else 1
+    shuffled = rng.permuted(np.tile(states, (copies - 1, 1)), axis=1)
+    return Task(np.r_[states, shuffled], np.tile(labels, copies), *tests, copies)
+
+
+def _labelled_states(count: int, rng: np.random.Generator, signed: bool) -> tuple[Real, Integers]:
+    labels, states = np.arange(count) % 2, np.empty((count, _SITES))
+    missing = np.arange(count)
+    while len(missing):
+        states[missing] = methods.real_states(len(missing), _SITES, rng, signed=signed)
+        ratios = participation_ratio(states[missing])
+        missing = missing[
+            np.where(labels[missing], ratios <= _EXTENDED_ABOVE, ratios >= _LOCALISED_BELOW)
+        ]
+    return states, labels
+
+
+def _networks(seed: int) -> dict[str, QCNClassifier]:
+    default = QCNClassifier(encoding="raw", random_state=seed)
+    return {PAPER: methods.paper_qcn(_HIDDEN, seed), DEFAULT: default}
+
+
+def _trial(signed: bool, permuted: bool, size: int, seed: int) -> dict[str, Any]:
+    task = localisation_task(size, seed, signed=signed, permuted=permuted)
+    return (
+        {"amplitudes": "signed" if signed else "one sign", "training_states": size, "seed": seed}
+        | {"augmentation": "permuted" if permuted else "none"}
+        | methods.score_models(_networks(seed), task)
+        | methods.score_baselines(task, _HIDDEN, seed)
+    )
+
+
+def _dephased_trials(permuted: bool, rates: tuple[float, ...], seed: int) -> list[dict[str, Any]]:
+    task, trials = localisation_task(30, seed, signed=False, permuted=permuted), []
+    networks = {name: m.fit(task.rows, task.labels).network_ for name, m in _networks(seed).items()}
+    baselines = methods.score_baselines(task, _HIDDEN, seed)
+    for rate in rates:
+        trial: dict[str, Any] = {"dephasing_rate": rate, "seed": seed}
+        trial["augmentation"] = "permuted" if permuted else "none"
+        for name, network in networks.items():
+            dephased = network.replace(dephasing=rate * network.mean_hopping)
+            trial[name] = task.scores(dephased.probabilities(task.test_rows).argmax(axis=1))
+        retrained = _networks(seed)[DEFAULT].set_params(
+            dephasing=rate * networks[DEFAULT].mean_hopping
+        )
+        trials.append(trial | methods.score_models({"retrained": retrained}, task) | baselines)
+    return trials
+
+
+def _currents() -> Study:
+    figure, axes = figures.panels(1, 2)
+    states = methods.real_states(_VALIDATION_STATES, _SITES, np.random.default_rng(0), signed=False)
+    states = states[participation_ratio(states).argsort()]
+    ratios, line = participation_ratio(states), {"quantity": "dividing ratio", PUBLISHED: 3.0}
+    for axis, (name, model) in zip(axes.flat, _networks(0).items(), strict=True):
+        task = localisation_task(10, 0, signed=False, permuted=name == DEFAULT)
+        currents = model.fit(task.rows, task.labels).network_.currents(states)
+        line[name] = ratios[np.cumsum(np.sign(currents[:, 0] - currents[:, 1])).argmax()]
+        for values, label, colour in zip(
+            currents.T, ("localised", "extended"), figures.CLASS_COLOURS, strict=False
+        ):
+            axis.plot(ratios, values, ".", ms=2, color=colour, label=f"exit for {label} states")
+        axis.set(
+            title=figures.SERIES[name][0], xlabel="inverse participation ratio", ylabel="current"
+        )
+    title = "Currents against localisation (figure 4a)"
+    return Study(
+        "currents", title, pd.DataFrame([line]), figures.with_legend(figure), _CURRENT_NOTES
+    )
