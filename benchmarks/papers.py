@@ -171,7 +171,7 @@ def iqc(options):
         ):
             gaps = (part.paper_method - part.published).abs()
             report(
-                f"delta rule by {normalisation}: worst of {gaps.count()} gaps to published {metric}",
+                f"delta rule by {normalisation}: worst of {gaps.count()} {metric} gaps",
                 gaps.max(),
                 most=0.005,
             )

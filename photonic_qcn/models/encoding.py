@@ -104,7 +104,7 @@ def monomials(rows: Numbers, powers: Integers) -> Numbers:
         for term, feature in np.argwhere(powers):
             for _ in range(powers[term, feature]):
                 terms[term] *= columns[feature]
-    if not np.isfinite(terms).all():
+    if not (np.abs(terms) < 1e150).all():  # they are squared later
         raise ValueError("a feature is too large for polynomial features; rescale it")
     return terms.T
 

@@ -86,6 +86,8 @@ def test_dephasing_equals_qutip(in_amplitudes, rate, rng):
     flow = qutip.liouvillian(qutip.Qobj(-generator, dims=[[2, 3]] * 2), jumps).expm()
     joint = flow(qutip.Qobj(np.outer(start, start), dims=[[2, 3]] * 2))
     result = simulation(interaction_of((0.3, -1, 0.6, 0), rate), *case)
+    (couplings, amplitudes), interaction = next(result._blocks()), result.interaction
+    assert np.abs(interaction.joint_states(couplings, amplitudes) - joint.full()).max() < 1e-12
     assert np.abs(result.reduced_states[0, 0] - joint.ptrace(0).full()).max() < 1e-12
     assert result.excitations.item() == pytest.approx(joint.ptrace(0)[1, 1].real, abs=1e-12)
     assert result.negativity.item() == pytest.approx(qutip.negativity(joint, 0), abs=1e-7)
