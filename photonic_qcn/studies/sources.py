@@ -18,7 +18,6 @@ from photonic_qcn.studies.toys import TOYS, make_toy
 ALDEHYDES = "aldehyde_deuteration"
 _OPENML = {"pima": (37, 768), "caesarian": (42901, 80)}  # its number there, and its rows
 _WIDTHS = {"pima": 8, "caesarian": 5} | dict.fromkeys(TOYS, 2)
-_NOT_FEATURES = ("name", "tag", "split")
 _LEAST_PER_CLASS = 10  # one for each fold
 _MOST_ROWS = 5000
 _TIMEOUT_S = 10
@@ -59,7 +58,9 @@ def bundled(name: str) -> Source:
 
 def _from_file(name: str, path: Path) -> Source:
     table = read_table(path)
-    dataset = load_dataset(path, ignore=[column for column in _NOT_FEATURES if table.find(column)])
+    label = table.find("label") or table.columns[-1]
+    text = [name for name in table.columns if name != label and not table.is_numeric(name)]
+    dataset = load_dataset(path, label, ignore=text)
     labels = np.unique(dataset.required_labels(), return_inverse=True)[1]
     (count, width), n_classes = dataset.rows.shape, 3 if name == ALDEHYDES else 2
     if width != _WIDTHS.get(name, width):
