@@ -11,28 +11,50 @@ if TYPE_CHECKING:
     from photonic_qcn.chip.device import Chip as Chip
     from photonic_qcn.chip.platform import build_platform as build_platform
     from photonic_qcn.chip.platform import load_platform as load_platform
+    from photonic_qcn.chip.sites import site_table as site_table
     from photonic_qcn.layout.verification import verify as verify
     from photonic_qcn.models.datasets import load_dataset as load_dataset
     from photonic_qcn.models.iqc import IQCClassifier as IQCClassifier
     from photonic_qcn.models.network import Network as Network
     from photonic_qcn.models.qcn import QCNClassifier as QCNClassifier
     from photonic_qcn.models.training import fit_effects as fit_effects
+    from photonic_qcn.simulation.budget import photon_budget as photon_budget
+    from photonic_qcn.simulation.engines import blackbird_text as blackbird_text
+    from photonic_qcn.simulation.engines import simulate as simulate
+    from photonic_qcn.simulation.engines import strawberry_program as strawberry_program
+    from photonic_qcn.simulation.margins import tolerance as tolerance
+    from photonic_qcn.simulation.photons import Detector as Detector
+    from photonic_qcn.simulation.photons import click_distribution as click_distribution
+    from photonic_qcn.simulation.photons import coincidences as coincidences
+    from photonic_qcn.simulation.photons import hong_ou_mandel as hong_ou_mandel
+    from photonic_qcn.simulation.photons import photon_distribution as photon_distribution
     from photonic_qcn.workflow import load as load
     from photonic_qcn.workflow import run as run
 
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {
     "Chip": "chip.device",
+    "Detector": "simulation.photons",
     "IQCClassifier": "models.iqc",
     "Network": "models.network",
     "QCNClassifier": "models.qcn",
+    "blackbird_text": "simulation.engines",
     "build_platform": "chip.platform",
+    "click_distribution": "simulation.photons",
+    "coincidences": "simulation.photons",
     "design": "chip.designer",
     "fit_effects": "models.training",
+    "hong_ou_mandel": "simulation.photons",
     "load": "workflow",
     "load_dataset": "models.datasets",
     "load_platform": "chip.platform",
+    "photon_budget": "simulation.budget",
+    "photon_distribution": "simulation.photons",
     "run": "workflow",
+    "simulate": "simulation.engines",
+    "site_table": "chip.sites",
+    "strawberry_program": "simulation.engines",
+    "tolerance": "simulation.margins",
     "verify": "layout.verification",
 }
 __all__ = list(_HOMES)

@@ -12,10 +12,12 @@ from photonic_qcn.files.documents import parse, read_document
 if TYPE_CHECKING:
     from photonic_qcn.chip.device import Chip
     from photonic_qcn.chip.platform import Platform
+    from photonic_qcn.chip.process import Variation
     from photonic_qcn.layout.verification import Verification
     from photonic_qcn.models.datasets import Dataset
     from photonic_qcn.models.iqc import IQCClassifier
     from photonic_qcn.models.qcn import QCNClassifier
+    from photonic_qcn.simulation.margins import Tolerance
 
 MODEL_KINDS = ("qcn-model", "iqc-model", "network")
 
@@ -56,6 +58,7 @@ class RunResult:
     training: "Dataset"
     held_out: "Dataset"
     verification: "Verification"
+    study: "Tolerance"
     model_accuracy: float
     chip_accuracy: float
     agreement: float
@@ -80,6 +83,7 @@ class RunResult:
                 "Same label",
                 f"on {self.agreement:.1%} of the {len(self.held_out.rows)} held-out rows",
             ),
+            *(fact for fact in self.study.facts() if fact[0] == "Yield"),
         ]
 
 
@@ -92,6 +96,7 @@ def run(
     platform: "Platform | PathLike" = "sin300",
     test_share: float = 0.25,
     seed: int = 0,
+    variation: "Variation | None" = None,
     **design_options: Any,
 ) -> RunResult:
     """Train, design, draw and verify; write model.json, chip.json, chip.gds and report.html.
@@ -106,6 +111,7 @@ def run(
         platform: As for `design`.
         test_share: Share of the rows held out from training and design.
         seed: Seed of the split, the default model and the design.
+        variation: The fabrication error to tune for and report on, if not the platform's.
         **design_options: Passed to `design`.
     """
     from sklearn.base import clone
@@ -115,13 +121,16 @@ def run(
     from photonic_qcn.layout.export import export_chip
     from photonic_qcn.models.datasets import Dataset, load_dataset
     from photonic_qcn.models.qcn import QCNClassifier
+    from photonic_qcn.simulation.margins import tolerance
 
     platform = load_platform(platform)
     dataset = data if isinstance(data, Dataset) else load_dataset(data, label)
     training, held_out = dataset.split(test_share, np.random.default_rng(seed))
     fitted = QCNClassifier(random_state=seed) if model is None else clone(model)
     fitted.fit(training.frame(), training.required_labels())
-    chip = design(fitted, platform, X=training.rows, random_state=seed, **design_options)
+    chip = design(
+        fitted, platform, X=training.rows, variation=variation, random_state=seed, **design_options
+    )
 
     with staged_folder(out) as folder:
         fitted.save(folder / "model.json")
@@ -136,6 +145,9 @@ def run(
             training,
             held_out,
             verification,
+            tolerance(
+                chip, held_out.rows, truth, sweeps={}, variation=variation, random_state=seed
+            ),
             model_accuracy=float(np.mean(by_model == truth)),
             chip_accuracy=float(np.mean(by_chip == truth)),
             agreement=float(np.mean(by_chip == by_model)),
@@ -150,11 +162,13 @@ def _write_report(path: Path, result: RunResult, predictions: dict[str, Any]) ->
     from photonic_qcn.layout.verification import SHARED_MODEL_NOTE
     from photonic_qcn.report import design_sections
     from photonic_qcn.report.page import Grid, Section, write_page
+    from photonic_qcn.report.tolerance_sections import tolerance_section
 
     sections = [
         Section("Summary", [Grid(result.facts()), SHARED_MODEL_NOTE]),
         design_sections.model_section(result.model),
         design_sections.accuracy_section(result.chip, result.held_out, predictions),
         design_sections.chip_section(result.chip, result.held_out),
+        tolerance_section(result.study),
     ]
     write_page(path, f"A photonic classifier for {result.training.name}", sections)

@@ -10,6 +10,8 @@ from photonic_qcn.chip.direct import direct_chip
 from photonic_qcn.chip.geometry import MAX_LENGTH_UM
 from photonic_qcn.chip.matching import Goal, class_effects
 from photonic_qcn.chip.platform import Platform, load_platform
+from photonic_qcn.chip.process import Variation
+from photonic_qcn.chip.robustness import tuned_for_yield
 from photonic_qcn.chip.search import smallest_array
 from photonic_qcn.chip.sites import network_of
 from photonic_qcn.files.atomic import PathLike
@@ -27,6 +29,8 @@ def design(
     *,
     X: ArrayLike | None = None,
     method: Literal["effects", "direct"] = "effects",
+    for_yield: bool = True,
+    variation: Variation | None = None,
     max_guides: int | None = None,
     max_length_um: float = MAX_LENGTH_UM,
     random_state: int | np.random.Generator | None = 0,
@@ -40,6 +44,9 @@ def design(
             these, and is much smaller; without them it matches the effects, for every state.
         method: "effects" shapes a compact array to the model's effects. "direct" draws one guide
             per site, which only a two-class chain allows.
+        for_yield: With `X`, trade exact class powers for tolerance of fabrication error, while
+            the nominal chip keeps the model's label on at least 99% of the rows.
+        variation: The fabrication error to tune for, if not the platform's.
         max_guides: Cap on the number of guides: 64 unless given, or 256 for "direct".
         max_length_um: Cap on the array's length.
         random_state: Seed.
@@ -65,9 +72,19 @@ def design(
             return direct_chip(network_of(model), target, platform, max_guides, max_length_um, rng)
         goal = Goal(target, rows, rng)
         found = smallest_array(goal, platform, max_guides, max_length_um, rng)
+        tuned = None
+        if for_yield and rows is not None:
+            spread = variation or platform.process.variation
+            tuned = tuned_for_yield(found, goal, target, rows, spread, rng)
+    found = tuned or found
     offsets = class_effects(found.columns, found.ports.readout) - found.score.scale * target.effects
     return Chip(
-        match=Match(matched=goal.kind, offset=offsets.mean(axis=0), **vars(found.score)),
+        match=Match(
+            matched=goal.kind,
+            offset=offsets.mean(axis=0),
+            tuned_for_yield=tuned is not None,
+            **vars(found.score),
+        ),
         input_guides=found.ports.input_guides,
         input_matrix=np.eye(goal.n_inputs),
         readout=found.ports.readout,

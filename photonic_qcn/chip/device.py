@@ -47,7 +47,7 @@ class Match(Record):
         }
         return (
             f"{what[self.matched]}; the model's label on {self.agreement:.1%} of simulated states "
-            "left out of the fit"
+            f"left out of the fit{'; tuned for yield' if self.tuned_for_yield else ''}"
         )
 
 
@@ -237,11 +237,15 @@ class Chip(Record):
     @cached_property
     def input_columns(self) -> Complex:
         """(N, L) the transfer matrix's columns for the input guides."""
-        before, after = self.port_gains
-        columns = self.coupling_model().transfer_matrices(self.slices, self.input_guides)[0]
-        columns *= after[:, None] * before[self.input_guides]
+        columns = self.columns_at()
         columns.setflags(write=False)
         return columns
+
+    def columns_at(self, wavelength_um: float | None = None, warming_k: float = 0) -> Complex:
+        """`input_columns` away from the design conditions."""
+        (before, after), model = self.port_gains, self.coupling_model(wavelength_um, warming_k)
+        columns = model.transfer_matrices(self.slices, self.input_guides)[0]
+        return after[:, None] * columns * before[self.input_guides]
 
     @cached_property
     def _nominal_transfer(self) -> Complex:

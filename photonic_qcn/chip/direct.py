@@ -139,16 +139,17 @@ def direct_chip(
         if plan.n_guides > max_guides or plan.length_um > max_length_um:
             reached = f"; the largest that fits errs by {error:.2g}" if np.isfinite(error) else ""
             raise ValueError(
-                f"the chain takes {time:.0f} time units to empty, which needs {plan.n_guides} guides "
-                f"and {plan.length_um:.0f} µm against caps of {max_guides} and {max_length_um:g}"
-                f"{reached}; raise the caps, or use the default method"
+                f"the chain takes {time:.0f} time units to empty, which needs {plan.n_guides} "
+                f"guides and {plan.length_um:.0f} µm against caps of {max_guides} and "
+                f"{max_length_um:g}{reached}; raise the caps, or use the default method"
             )
         chip = _realise(network, target, platform, plan, order, (levels[0] + levels[-1]) / 2, rng)
         error = float(np.abs(np.linalg.eigvalsh(_encoded_effects(chip) - target.effects)).max())
         if error <= LARGEST_ERROR:
             return chip
     raise ValueError(
-        f"the direct chip's class powers stay {error:.2g} from the network's; use the default method"
+        f"the direct chip's class powers stay {error:.2g} from the network's; use the default "
+        "method"
     )
 
 
@@ -184,7 +185,7 @@ def _realise(
     chain, low, high = _fit_cross_section(
         plan, model, -plan.unit_per_um * hamiltonian, network.drain_rate
     )
-    # K = −H with every coupling positive: each hopping's sign or phase moves onto the sites after it.
+    # Every coupling must be positive, so each hopping's phase moves onto the sites after it.
     gauge = np.r_[0, np.cumsum(np.angle(-np.diag(hamiltonian, 1)))][inputs - plan.n_drain]
 
     def columns_of(chain: Real) -> Complex:

@@ -16,6 +16,7 @@ from photonic_qcn.solver.arrays import (
     Real,
     dagger,
     expectations,
+    projectors,
     random_states,
 )
 
@@ -31,6 +32,11 @@ _CLASS_JITTER, _TABLE_JITTER = 0.5, 0.15
 def class_effects(columns: Complex, readout: Real) -> Complex:
     """(..., C, L, L) effects of transfer columns (..., N, L) under a readout (C, N)."""
     return (dagger(columns)[..., None, :, :] * readout[:, None, :]) @ columns[..., None, :, :]
+
+
+def columns_gradient(columns: Complex, readout: Real, slopes: Numbers) -> Complex:
+    """From Hermitian slopes (..., C, L, L) in the class effects to the gradient in the columns."""
+    return 2 * np.einsum("cn,...cnl->...nl", readout, columns[..., None, :, :] @ slopes)
 
 
 def contrast(effects: Numbers) -> Numbers:
@@ -108,8 +114,7 @@ class Goal:
         # A chip with the classes reversed must count as far away, so the overlap keeps its sign.
         length = np.sqrt((np.vdot(chip, pulled).real + self._noise) * self._norm)
         slopes = (overlap * self._norm / length**2 * pulled - self._pulled) * (2 / length)
-        gradient = 2 * np.einsum("cn,cnl->nl", readout, columns @ slopes)
-        return float(2 - 2 * overlap / length), gradient
+        return float(2 - 2 * overlap / length), columns_gradient(columns, readout, slopes)
 
     def score(self, columns: Complex, readout: Real) -> Score:
         chip = self._seen(contrast(class_effects(columns, readout)))
@@ -162,7 +167,7 @@ class Goal:
     def _features(self, states: Numbers) -> Real:
         """Rows whose product with a flattened effect is ψ†Eψ."""
         if self.is_complex:
-            projectors = states[:, :, None] * states[:, None, :].conj()
-            return (projectors.real + projectors.imag).reshape(len(states), -1)
+            flat = projectors(states)
+            return flat.real + flat.imag
         rows, columns = self._triangle
         return states[:, rows] * states[:, columns] * (2 - (rows == columns))

@@ -63,6 +63,12 @@ class Variation(Record):
     correlation_um: PositiveFloat  # distance along a guide over which its mismatch stays alike
     source: str = ""
 
+    def describe(self) -> str:
+        return (
+            f"width {self.width_nm:g} nm, thickness {self.thickness_nm:g} nm, guide mismatch "
+            f"{self.mismatch_nm:g} nm over {self.correlation_um:g} µm. {self.source}"
+        ).strip()
+
 
 class Bias(Record):
     """The process's known offset: built = drawn + bias."""

@@ -114,8 +114,8 @@ def _fewest_guides(goal: Goal, max_guides: int, rng: np.random.Generator) -> tup
     fewest, enough = max(goal.n_inputs, goal.n_classes), goal.n_inputs * goal.n_classes
     if fewest > max_guides:
         raise ValueError(
-            f"{goal.n_inputs} inputs and {goal.n_classes} classes need at least {fewest} guides and "
-            f"the cap is {max_guides}; raise it, or train with fewer components"
+            f"{goal.n_inputs} inputs and {goal.n_classes} classes need at least {fewest} guides "
+            f"and the cap is {max_guides}; raise it, or train with fewer components"
         )
     scores: dict[int, Score] = {}
     best, best_cost = None, np.inf
@@ -169,16 +169,26 @@ def _optimise(
         iterations=60 * n_guides + 300,
         finished=stalled,
     )
+    shape.refine(scales.step_um / 2.5)
     return polished(goal, shape, vector, ports, model, cost)
 
 
 def polished(
-    goal: Goal, shape: Shape, vector: Real, ports: Ports, model: CouplingModel, cost: ColumnCost
+    goal: Goal,
+    shape: Shape,
+    vector: Real,
+    ports: Ports,
+    model: CouplingModel,
+    cost: ColumnCost,
+    *,
+    stiffness: float = 0.1,
+    iterations: int = 40,
 ) -> Candidate:
-    """Finish on finer slices, holding the limits more firmly until the drawn walls keep them."""
-    shape.refine(shape.scales.step_um / 2.5)
-    for stiffness in (0.1, 3.0, 100.0):
-        vector, _ = descend(shape, vector, model, cost, stiffness=stiffness, iterations=40)
+    """Descend a little further, holding the limits more firmly until the drawn walls keep them."""
+    for firmer in (1, 30, 1000):
+        vector, _ = descend(
+            shape, vector, model, cost, stiffness=firmer * stiffness, iterations=iterations
+        )
         if not (candidate := drawn(goal, shape, vector, ports)).breaches:
             break
     return candidate

@@ -119,5 +119,5 @@ def chain_order(network: Network) -> Integers:
         return depth_first_order(kept, size - 2, directed=False)[0].astype(np.int64)
     raise ValueError(
         f"this network cannot be drawn one guide per site: {fault}; use the default method, "
-        "or train with topology='chain'"
+        "or train with topology='chain' (site_table, or --sites, lists what each site needs)"
     )

@@ -28,27 +28,42 @@ def design(
     ] = None,
     label: LabelOption = None,
     platform: options.Platform = "sin300",
+    method: options.Method = "effects",
+    for_yield: options.ForYield = True,
+    mismatch_nm: options.Spread = None,
     max_guides: options.MaxGuides = None,
-    max_length_um: options.MaxLength = 10_000,
+    max_length_um: options.MaxLength = 20_000,
     profile: Annotated[
         Path | None, typer.Option(help="Also write couplings and propagation constants as CSV.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Also plot them (.png, .pdf or .svg).")] = None,
+    sites: Annotated[
+        Path | None,
+        typer.Option(
+            help="First write what one guide per site would need, as CSV, for any network."
+        ),
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Design the waveguide array for a trained model."""
     from photonic_qcn.chip import designer
+    from photonic_qcn.chip.sites import site_table
     from photonic_qcn.cli.samples import samples_for
     from photonic_qcn.workflow import MODEL_KINDS, load
 
-    for output in (out, profile, plot):
+    for output in (out, profile, plot, sites):
         require_distinct(output, model, data, platform)
     trained = load(model, *MODEL_KINDS)
+    if sites:
+        site_table(trained, platform).write_csv(sites)
     chip = designer.design(
         trained,
         platform,
         X=samples_for(trained, data, label).rows if data else None,
+        method=method,
+        for_yield=for_yield,
+        variation=options.make_variation(platform, mismatch_nm=mismatch_nm),
         max_guides=max_guides,
         max_length_um=max_length_um,
         random_state=seed,

@@ -32,8 +32,35 @@ Degree = Annotated[int | None, typer.Option(help="Polynomial features of an iqc 
 TestShare = Annotated[float, typer.Option(help="Share of the rows to hold out.")]
 
 Platform = Annotated[str, typer.Option(help="sin300, soi220, or a platform's TOML file.")]
-MaxGuides = Annotated[int | None, typer.Option(help="Cap on the number of guides. [default: 64]")]
+MaxGuides = Annotated[
+    int | None, typer.Option(help="Cap on the number of guides. [default: 64; direct: 256]")
+]
 MaxLength = Annotated[float, typer.Option(help="Cap on the array's length.")]
+
+
+Method = Annotated[
+    Literal["effects", "direct"], typer.Option(help="direct draws one guide per site of a chain.")
+]
+ForYield = Annotated[
+    bool, typer.Option("--yield/--no-yield", help="Tune the array to tolerate fabrication error.")
+]
+Spread = Annotated[
+    float | None, typer.Option(help="Standard deviation in fabrication. [default: the platform's]")
+]
+
+
+def make_variation(platform: Any, **spread: float | None) -> Any:
+    """The platform's variation with the given figures changed, or None if none is given."""
+    if not (given := {name: value for name, value in spread.items() if value is not None}):
+        return None
+    if platform is None:
+        raise ValueError("fabrication error applies to a chip; give chip.json")
+    from photonic_qcn.chip.platform import load_platform
+
+    own = load_platform(platform).process.variation
+    return own.replace(
+        **given, source=f"Set by the user: {', '.join(given)}. The platform's: {own.source}"
+    )
 
 
 def make_model(kind: str, seed: int, components: int | None, **settings: Any) -> Any:

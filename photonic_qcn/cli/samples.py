@@ -26,3 +26,8 @@ def samples_for(subject: Any, source: str, label: str | None) -> Dataset:
 
 def accuracy_of(predicted: NDArray[Any], samples: Dataset) -> float | None:
     return None if samples.labels is None else float(np.mean(predicted == samples.labels))
+
+
+def class_columns(name: str, classes: NDArray[Any], values: NDArray[Any]) -> dict[str, Any]:
+    """A table column for each class, from (S, C) values."""
+    return {f"{name}_{label}": column for label, column in zip(classes, values.T, strict=True)}

@@ -97,7 +97,7 @@ def predict(
     Gives each row's label and class scores: a model's probabilities, or a chip's class powers.
     If the table has labels, the accuracy is printed too.
     """
-    from photonic_qcn.cli.samples import accuracy_of, classes_of, samples_for
+    from photonic_qcn.cli.samples import accuracy_of, class_columns, classes_of, samples_for
     from photonic_qcn.files.table import table_text, write_table
     from photonic_qcn.workflow import load
 
@@ -107,9 +107,7 @@ def predict(
     name, scores = _scores(subject, samples.rows)
     classes = classes_of(subject)
     predicted = classes[scores.argmax(axis=1)]
-    columns = {"predicted": predicted} | {
-        f"{name}_{label}": column for label, column in zip(classes, scores.T, strict=True)
-    }
+    columns = {"predicted": predicted} | class_columns(name, classes, scores)
     accuracy = accuracy_of(predicted, samples)
     note = f"{len(predicted)} rows" + ("" if accuracy is None else f", accuracy {accuracy:.1%}")
     if out:

@@ -35,6 +35,11 @@ def expectations(operators: Numbers, states: Numbers) -> Real:
     return values
 
 
+def projectors(states: Numbers) -> Numbers:
+    """(S, L²) each state's |ψ⟩⟨ψ|, flattened."""
+    return (states[:, :, None] * states[:, None, :].conj()).reshape(len(states), -1)
+
+
 def random_states(count: int, size: int, rng: np.random.Generator, *, real: bool) -> Numbers:
     """Unit vectors (count, size), uniform on the real or the complex sphere."""
     states: Numbers = rng.standard_normal((count, size))

@@ -1,0 +1,1 @@
+"""The two engines, photon statistics, and tolerance studies."""

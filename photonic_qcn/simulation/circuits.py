@@ -1,0 +1,154 @@
+"""Chips and networks as Strawberry Fields circuits.
+
+Slices are exponentiated here, from H, so that this is a second calculation beside the core's.
+They enter as `PassiveChannel`s, which the Gaussian backend applies as α → Tα with no
+decomposition and no compiler in between.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg import expm
+
+from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.scales import Scales
+from photonic_qcn.models.network import Network
+from photonic_qcn.simulation.results import transmission
+from photonic_qcn.simulation.strawberry_import import strawberry_fields
+from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real
+
+Gate = tuple[Any, Sequence[int]]  # an operation and its modes
+
+_LARGEST_PHASE_VARIANCE = 0.1  # of one random kick, in rad²
+_SQUEEZING = 1.0
+
+
+def program_of(n_modes: int, gates: Iterable[Gate], name: str = "photonic_qcn") -> Any:
+    program = strawberry_fields().Program(n_modes, name)
+    with program.context as modes:
+        for operation, targets in gates:
+            operation | tuple(modes[int(target)] for target in targets)
+    return program
+
+
+def coherent_inputs(amplitudes: Numbers, modes: Integers) -> Iterator[Gate]:
+    """Coherent light with the given amplitudes."""
+    for amplitude, mode in zip(amplitudes, modes, strict=True):
+        yield (
+            strawberry_fields().ops.Dgate(float(abs(amplitude)), float(np.angle(amplitude))),
+            [mode],
+        )
+
+
+def probe_inputs(modes: Integers, first_spare: int) -> Iterator[Gate]:
+    """Each input entangled with a spare mode, so that one run gives the response to every input."""
+    for index, mode in enumerate(modes):
+        yield strawberry_fields().ops.S2gate(_SQUEEZING), [mode, first_spare + index]
+
+
+def probed_response(state: Any, n_inputs: int) -> Complex:
+    """(modes, L) T[out, in], from the correlations ⟨a b⟩ with the last L modes, the spare ones."""
+    covariance, count = state.cov() / (2 * state.hbar), state.num_modes
+    (xx, xp), (px, pp) = (np.hsplit(half, 2) for half in np.vsplit(covariance, 2))
+    pairs = (xx - pp + 1j * (xp + px))[: count - n_inputs, count - n_inputs :]
+    return pairs / (np.sinh(_SQUEEZING) * np.cosh(_SQUEEZING))
+
+
+class ChipCircuit:
+    """A chip slice by slice. Under dephasing, slices are joined between the random phases."""
+
+    def __init__(self, chip: Chip, loss_db_per_cm: float, dephasing_per_mm: float) -> None:
+        self._ops, self._guides = strawberry_fields().ops, range(chip.n_guides)
+        self._gains = chip.port_gains if chip.as_built else None
+        self._transmission = transmission(loss_db_per_cm, chip.length_um)
+        step_um, bands = chip.slices.step_um, chip.coupling_model().bands(chip.slices)
+        count = len(chip.slices.widths_um)
+        edges, self.phase_deviation, self.n_kicks = np.arange(count + 1), 0.0, 0
+        if dephasing_per_mm:
+            spacing_um = min(
+                2 * Scales.of(chip.platform).step_um,
+                1e3 * _LARGEST_PHASE_VARIANCE / dephasing_per_mm,
+            )
+            self.n_kicks = int(min(np.ceil(chip.length_um / spacing_um), max(1, count // 2)))
+            self.phase_deviation = np.sqrt(dephasing_per_mm * 1e-3 * chip.length_um / self.n_kicks)
+            middles = np.round((np.arange(self.n_kicks) + 0.5) * count / self.n_kicks)
+            edges = np.r_[0, middles, count].astype(int)
+        self._sections = [
+            self._ops.PassiveChannel(
+                reduce(
+                    lambda total, step: step @ total,
+                    expm(1j * step_um * bands.part(0, slice(a, b)).dense()),
+                )
+            )
+            for a, b in pairwise(edges)
+        ]
+
+    def phases(self, rng: np.random.Generator) -> Real:
+        """One realisation of the dephasing: (kicks, N)."""
+        return self.phase_deviation * rng.standard_normal((self.n_kicks, len(self._guides)))
+
+    def gates(self, phases: Real) -> Iterator[Gate]:
+        if self._gains:
+            yield self._ops.PassiveChannel(np.diag(self._gains[0])), self._guides
+        for index, section in enumerate(self._sections):
+            yield section, self._guides
+            for guide, phase in enumerate(phases[index] if index < len(phases) else ()):
+                yield self._ops.Rgate(float(phase)), [guide]
+        # Uniform loss commutes with the rest, so one channel per guide holds all of it.
+        for guide in self._guides if self._transmission < 1 else ():
+            yield self._ops.LossChannel(self._transmission), [guide]
+        if self._gains:
+            yield self._ops.PassiveChannel(np.diag(self._gains[1] + 0j)), self._guides
+
+
+class NetworkCircuit:
+    """A network in short steps of time. In each, a beam splitter taps every exit into a fresh mode.
+
+    Modes are the n sites, then the taps by step and exit.
+    """
+
+    def __init__(self, network: Network, time: float) -> None:
+        self._ops, self._network = strawberry_fields().ops, network
+        levels = np.linalg.eigvalsh(network.hamiltonian)
+        fastest = max(
+            np.ptp(levels) / 2, network.site_decay.max(), network.site_dephasing.max(), 1e-9
+        )
+        # The splitting error only has to stay below the sampling error, where there is one.
+        self.n_steps = int(np.ceil(time * fastest / (0.4 if network.dephasing.any() else 0.08)))
+        self._step = time / self.n_steps
+        self._half, self._whole = (
+            self._ops.PassiveChannel(expm(-1j * network.hamiltonian * self._step * share))
+            for share in (0.5, 1)
+        )
+
+    def phases(self, rng: np.random.Generator) -> Real:
+        """One realisation of the dephasing: (steps, M)."""
+        deviation = np.sqrt(self._network.dephasing * self._step)
+        return deviation * rng.standard_normal((self.n_steps, len(deviation)))
+
+    def gates(self, phases: Real, steps: range) -> Iterator[Gate]:
+        """Some of the steps; their taps are numbered from the first of them."""
+        network, ops = self._network, self._ops
+        size, exits = len(network.hamiltonian), network.n_exits
+        taps = [
+            ops.BSgate(float(np.arccos(np.exp(-rate * self._step / 2))), 0.0)
+            for rate in network.drain_rate
+        ]
+        # Half of each step's loss falls on either side of the tap.
+        losses = [
+            (ops.LossChannel(float(np.exp(-network.loss[site] * self._step / 2))), [site])
+            for site in np.flatnonzero(network.loss)
+        ]
+        for count, step in enumerate(steps):
+            yield self._whole if step else self._half, range(size)
+            for hidden in np.flatnonzero(phases[step]):
+                yield ops.Rgate(float(phases[step, hidden])), [network.n_inputs + int(hidden)]
+            yield from losses
+            for index, tap in enumerate(taps):
+                yield tap, [size - exits + index, size + count * exits + index]
+            yield from losses
+        if steps.stop == self.n_steps:
+            yield self._half, range(size)

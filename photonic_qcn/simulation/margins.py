@@ -1,0 +1,121 @@
+"""`tolerance`: every sweep of a chip or a model, and a chip's yield."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.process import Variation
+from photonic_qcn.simulation.batches import Workers
+from photonic_qcn.simulation.photons import IDEAL_DETECTOR, Detector
+from photonic_qcn.simulation.sweeps import (
+    ALLOWED_DROP,
+    Sweep,
+    checked_values,
+    quantities,
+    run_sweep,
+)
+from photonic_qcn.simulation.trials import Trial, make_trial
+from photonic_qcn.simulation.yields import Yield, estimate_yield
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Simulated tolerance of one chip or model. Only a chip has a `fabrication` yield."""
+
+    trial: Trial
+    sweeps: dict[str, Sweep]
+    fabrication: Yield | None
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The limits, in words."""
+        facts = [("Scored on", self.trial.describe())]
+        facts += [(sweep.title, sweep.describe()) for sweep in self.sweeps.values()]
+        if self.fabrication:
+            facts.append(("Yield", self.fabrication.describe()))
+            facts.append(("Variation", self.fabrication.variation.describe()))
+        return facts
+
+    def write_tables(self, folder: Path) -> None:
+        """A CSV for each sweep, and one of the sampled chips' accuracies."""
+        from photonic_qcn.files.table import write_table
+
+        for name, sweep in self.sweeps.items():
+            unit = sweep.unit.replace("/", " per ").replace(" ", "_")
+            columns: dict[str, Any] = {f"{name}_{unit}": sweep.values}
+            for score, points in sweep.scores.items():
+                for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
+                    columns[score + suffix] = [getattr(point, part) for point in points]
+            write_table(folder / f"{sweep.file_stem}.csv", columns)
+        if self.fabrication:
+            accuracies = self.fabrication.accuracies
+            write_table(
+                folder / "yield.csv", {"draw": np.arange(len(accuracies)), "accuracy": accuracies}
+            )
+
+
+def tolerance(
+    subject: Any,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    sweeps: Mapping[str, ArrayLike | None] | None = None,
+    drop: float = ALLOWED_DROP,
+    draws: int = 1000,
+    variation: Variation | None = None,
+    input_phase_rad: ArrayLike = 0.0,
+    photons: float = 1000,
+    detector: Detector = IDEAL_DETECTOR,
+    random_state: int = 0,
+    n_jobs: int = -1,
+    scheduler: str | None = None,
+) -> Tolerance:
+    """How much disturbance a chip, a fitted model or a network survives.
+
+    Args:
+        X: Rows to score on; held-out ones give an honest figure. At most 5,000 are used.
+        y: Their labels. Without them the undisturbed model's labels stand in.
+        sweeps: The sweeps to run, each with its values or None for the default; all by default.
+            A chip has "dephasing" (per mm), "loss" (dB/cm), "wavelength" (nm) and "temperature"
+            (K of change). A network has "dephasing" and "loss", in units of its mean hopping.
+        drop: The fall in accuracy that sets each sweep's limit.
+        draws: Simulated builds of a chip for its yield; 0 for none.
+        variation: Their spread, if not the platform's.
+        input_phase_rad: Each input's rms phase error in those builds, such as a route's.
+        photons: Photons launched per decision in a chip's loss sweep.
+        detector: What counts them.
+        random_state: One seed gives one result, however many workers there are.
+        n_jobs: Local threads; −1 uses every core.
+        scheduler: The address of a dask.distributed scheduler to run on instead.
+    """
+    if not 0 <= drop < 1:
+        raise ValueError(f"drop is a share of the rows, such as 0.02, got {drop:g}")
+    trial, workers = make_trial(subject, X, y, random_state), Workers(n_jobs, scheduler)
+    known = quantities(subject, trial, photons, detector, random_state)
+    wanted = dict.fromkeys(known) if sweeps is None else sweeps
+    if unknown := sorted(wanted.keys() - known.keys()):
+        raise ValueError(f"there is no {unknown[0]} sweep for this; choose from {', '.join(known)}")
+    values = {name: checked_values(name, known[name], given) for name, given in wanted.items()}
+
+    fabrication = None
+    if isinstance(subject, Chip) and draws:
+        fabrication = estimate_yield(
+            subject,
+            trial,
+            draws,
+            variation=variation,
+            input_phase_rad=input_phase_rad,
+            seed=random_state,
+            workers=workers,
+        )
+    elif not values:
+        raise ValueError("there is nothing to study; ask for a sweep, or for draws of a chip")
+    results = {
+        name: run_sweep(name, known[name], points, trial, drop, random_state, workers)
+        for name, points in values.items()
+    }
+    return Tolerance(trial, results, fabrication)

@@ -1,0 +1,43 @@
+"""Importing Strawberry Fields 0.23 on current SciPy and setuptools.
+
+It asks for two names that no longer exist. They are lent for the import and then taken back.
+"""
+
+import sys
+import warnings
+from functools import cache
+from importlib.resources import files
+from types import ModuleType
+from typing import Any
+
+import scipy.integrate
+
+
+def _resource_filename(package: str, name: str) -> str:
+    return str(files(package) / name)
+
+
+@cache
+def strawberry_fields() -> Any:
+    """The `strawberryfields` module."""
+    resources = ModuleType("pkg_resources")
+    vars(resources)["resource_filename"] = _resource_filename
+    lent = [
+        (space, name, value)
+        for space, name, value in (
+            (sys.modules, "pkg_resources", resources),
+            (vars(scipy.integrate), "simps", scipy.integrate.simpson),
+        )
+        if name not in space
+    ]
+    format_warning = warnings.formatwarning
+    try:
+        for space, name, value in lent:
+            space[name] = value
+        with warnings.catch_warnings(action="ignore"):
+            import strawberryfields
+    finally:
+        for space, name, _ in lent:
+            del space[name]
+        warnings.formatwarning = format_warning
+    return strawberryfields
