@@ -1,0 +1,198 @@
+"""Coupling, its dispersion and the bends' extra length, from couplers of several lengths.
+
+A coupler of length L crosses the share K = sin²(κ(λ)(L + L0)) of its light. An unbalanced
+Mach-Zehnder of two such couplers crosses x = 4K(1 − K)cos²(φ/2); a bare coupler crosses x = K.
+With a ratio g between a device's two detectors, the measured share is gx / (gx + 1 − x). One
+length cannot tell K from 1 − K, but all lengths together can.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import least_squares
+
+from photonic_qcn.solver.arrays import Real
+
+LEAST_LENGTHS = 3
+_MOST_RMS = 0.05
+_GAIN_SPREAD = 0.15  # of ln g from one device to the next, where the spectra cannot show it
+_FRINGE_SWING = 0.15
+_LEAST_FRINGE_POINTS = 24
+
+
+@dataclass(frozen=True)
+class CouplerFit:
+    """Couplers of one gap. Each `_error` is one standard deviation, by the jackknife over devices.
+
+    Attributes:
+        coupling_per_um: κ at `wavelength_um`, in rad/µm.
+        dispersion_per_um2: dκ/dλ, in rad/µm per µm.
+        extra_length_um: L0, the coupling that the bends add.
+        interferometers: Whether the devices were read as unbalanced Mach-Zehnders.
+        group_index: From their fringes, if the arms' imbalance is given.
+        lengths_um: (D,).
+        wavelengths_um: (W,).
+        measured: (D, W) cross shares; `fitted` likewise.
+    """
+
+    wavelength_um: float
+    gap_um: float | None
+    width_um: float | None
+    coupling_per_um: float
+    coupling_error: float
+    dispersion_per_um2: float
+    dispersion_error: float
+    extra_length_um: float
+    extra_length_error: float
+    interferometers: bool
+    group_index: float | None
+    rms: float
+    lengths_um: Real
+    wavelengths_um: Real
+    measured: Real
+    fitted: Real
+
+    def power_coupling(self, length_um: ArrayLike) -> Real:
+        """The share of the light that a coupler of this length crosses."""
+        return np.sin(self.coupling_per_um * (np.asarray(length_um) + self.extra_length_um)) ** 2
+
+
+class _Model:
+    """Parameters: κ, its slope over the window, L0, the path difference, then each ln g and φ."""
+
+    def __init__(
+        self, lengths: Real, wavelengths: Real, shares: Real, centre: float, fringes: bool
+    ) -> None:
+        self.lengths, self.shares, self.fringes = lengths, shares, fringes
+        self.reach = float(np.abs(wavelengths - centre).max()) or 1.0
+        self.offsets = (wavelengths - centre) / self.reach
+        self.wavenumbers = 2 * np.pi * (1 / wavelengths - 1 / centre)
+
+    def crossed(self, parameters: Real) -> Real:
+        kappa, slope, extra, path = parameters[:4]
+        gains, phases = parameters[4:].reshape(2, -1, 1)
+        angles = (kappa + slope * self.offsets) * (self.lengths[:, None] + extra)
+        ideal = np.sin(angles) ** 2
+        if self.fringes:
+            ideal = np.sin(2 * angles) ** 2 * np.cos((path * self.wavenumbers + phases) / 2) ** 2
+        return np.exp(gains) * ideal / (1 + np.expm1(gains) * ideal)
+
+    def fit(self, start: Real, used: NDArray[np.bool_]) -> tuple[Real, float, Real]:
+        """The parameters, the cost, and the first three's covariance from the residuals."""
+        count = len(self.lengths)
+        # Ripple is smooth, so a device counts as a few readings against the priors, not as many.
+        weight = 1 / (0.01 * np.sqrt(max(1, self.shares.shape[1] / (20 if self.fringes else 2))))
+
+        def misses(parameters: Real) -> Real:
+            data = np.nan_to_num(self.crossed(parameters) - self.shares)[used]
+            gains = parameters[4 : 4 + count]
+            spread = 1.0 if self.fringes else _GAIN_SPREAD
+            priors = np.r_[(gains - gains.mean()) / spread, gains.mean() / 0.5]
+            return np.r_[weight * data.ravel(), priors, 1e-3 * (parameters - start)]
+
+        found = least_squares(misses, start, method="lm", x_scale="jac", ftol=1e-6)
+        return found.x, found.cost, np.linalg.inv(found.jac.T @ found.jac)[:3, :3]
+
+
+def fit_coupler_sweep(
+    lengths_um: ArrayLike,
+    wavelengths_um: ArrayLike,
+    cross_shares: ArrayLike,
+    wavelength_um: float,
+    *,
+    gap_um: float | None = None,
+    width_um: float | None = None,
+    imbalance_um: float | None = None,
+) -> CouplerFit:
+    """Fit shares cross / (cross + bar), (D, W), of D devices. Fringes mark Mach-Zehnders."""
+    lengths, at = np.asarray(lengths_um, float), np.asarray(wavelengths_um, float)
+    shares = np.asarray(cross_shares, float)
+    if len(distinct := np.unique(lengths)) < LEAST_LENGTHS:
+        raise ValueError(
+            f"a coupler sweep needs {LEAST_LENGTHS} different lengths and has {len(distinct)}; measure more"
+        )
+    path, swings, phases = _fringes(at, shares, wavelength_um)
+    fringes = bool(imbalance_um) if imbalance_um is not None else swings.max() > _FRINGE_SWING
+    model = _Model(lengths, at, shares, wavelength_um, fringes)
+    near = np.abs(model.offsets) <= np.sort(np.abs(model.offsets))[len(at) // 5]
+    seen = swings if fringes else np.nanmean(shares[:, near], axis=1)
+    everything, turns = np.ones(len(lengths), bool), 2 if fringes else 1
+
+    fits = [
+        model.fit(np.r_[kappa, 0, angle / kappa, path, 0 * lengths, phases], everything)
+        for kappa, angle in _likely_couplings(lengths, seen, turns)
+    ]
+    # Evenly spaced lengths alias a stronger coupling onto a weaker one, which is the one to take.
+    least = min(cost for _, cost, _ in fits)
+    best, _, covariance = min(
+        (f for f in fits if f[1] <= 1.2 * least + 1), key=lambda f: abs(f[0][0])
+    )
+    fitted = model.crossed(best)
+    rms = float(np.sqrt(np.nanmean(np.square(fitted - shares))))
+    if rms > _MOST_RMS:
+        worst = lengths[np.nanmean(np.square(fitted - shares), axis=1).argmax()]
+        raise ValueError(
+            f"the coupler sweep does not fit: shares miss by {rms:.2f} rms, most at {worst:g} µm; "
+            "check the lengths, and which channel is cross and which is bar"
+        )
+    if not fringes and np.cos(2 * best[0] * best[2]) < 0:
+        raise ValueError(
+            "the coupler sweep fits only if the bends alone cross most of the light, so cross and "
+            "bar look swapped; exchange them"
+        )
+
+    errors = np.sqrt(covariance.diagonal())
+    if (count := len(lengths)) > LEAST_LENGTHS:
+        others = np.array([model.fit(best, np.arange(count) != k)[0][:3] for k in range(count)])
+        errors = np.maximum(errors, np.sqrt(count - 1) * others.std(axis=0))
+    return CouplerFit(
+        wavelength_um,
+        gap_um,
+        width_um,
+        float(best[0]),
+        float(errors[0]),
+        float(best[1] / model.reach),
+        float(errors[1] / model.reach),
+        float(best[2]),
+        float(errors[2]),
+        bool(fringes),
+        float(best[3] / imbalance_um) if imbalance_um else None,
+        rms,
+        lengths,
+        at,
+        shares,
+        fitted,
+    )
+
+
+def _fringes(wavelengths: Real, shares: Real, centre: float) -> tuple[float, Real, Real]:
+    """The optical path difference of the strongest fringe, and each device's swing and phase."""
+    if len(wavelengths) < _LEAST_FRINGE_POINTS:
+        return 0.0, np.zeros(len(shares)), np.zeros(len(shares))
+    wavenumbers = 2 * np.pi * (1 / wavelengths - 1 / centre)
+    filled = np.where(np.isnan(shares), np.nanmean(shares, axis=1, keepdims=True), shares).T
+    # From just under one period in the window to six points a period.
+    paths = np.arange(0.8, len(wavelengths) / 6, 0.05) * 2 * np.pi / np.ptp(wavenumbers)
+    angles = paths[:, None] * wavenumbers
+    trend = np.broadcast_to(wavenumbers / np.ptp(wavenumbers), angles.shape)
+    basis = np.stack([np.cos(angles), -np.sin(angles), np.ones_like(angles), trend], axis=2)
+    weights = np.linalg.pinv(basis) @ filled
+    best = np.square(basis @ weights - filled).sum(axis=(1, 2)).argmin()
+    waves = weights[best, 0] + 1j * weights[best, 1]
+    return float(paths[best]), 2 * np.abs(waves), np.angle(waves)
+
+
+def _likely_couplings(lengths: Real, seen: Real, turns: int) -> list[tuple[float, float]]:
+    """The best few (κ, κ·L0) on a grid, for seen ≈ sin²(turns · κ(L + L0))."""
+    steps = np.diff(np.unique(lengths))
+    fastest = np.pi / 2 / max(steps.min(), steps.mean() / 4)
+    rates = np.linspace(0, fastest, 40 * int(np.ptp(lengths) * fastest + 5))[1:]
+    offsets = np.linspace(-0.05, 0.95, 60, endpoint=False) * np.pi
+    misses = np.square(np.sin(rates[:, None, None] * lengths + offsets[:, None]) ** 2 - seen).sum(
+        axis=2
+    )
+    profile = np.r_[np.inf, misses.min(axis=1), np.inf]
+    dips = np.flatnonzero((profile[1:-1] <= profile[:-2]) & (profile[1:-1] < profile[2:]))
+    best = dips[np.argsort(profile[dips + 1])[:4]]
+    return [(rates[k] / turns, offsets[misses[k].argmin()] / turns) for k in best]

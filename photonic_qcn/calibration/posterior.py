@@ -1,0 +1,220 @@
+"""From a valley to the best parameters, their covariance, the lab's noise and the goodness of fit.
+
+A reading's error has two parts. The lab's noise is new for every reading. The model's own error
+is the same each time, so repeating probes does not average it away; it is carried as a low-rank
+covariance of each output's readings. The sizes of both, and the width of each prior, are those
+that make the readings most likely (restricted maximum likelihood, by MacKay's fixed point).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
+
+from photonic_qcn.calibration.bench import Bench, Prediction
+from photonic_qcn.calibration.devices import OutsideModel
+from photonic_qcn.solver.arrays import Real
+
+OUTLIER_SIGMAS = 5.0
+MOST_NOISE = 0.05  # more is taken for a misfit, unless the user states it
+# The noise's three terms have variances in proportion to power², power and 1.
+_NOISE_START = np.array([0.02, 0.002, 0.0005])
+_NOISE_LEAST = np.array([0.001, 1e-5, 1e-5])
+_NOISE_MOST = np.array([MOST_NOISE, 0.01, 0.004])
+_USUAL_NOISE = 0.01
+_PRIOR_WEIGHT = 2.0  # an assumed spread counts as this many observations of it
+_MOST_ROUNDS = 12
+_FOLDS = 8
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A finished fit, in the bench's units. Arrays over readings are (S, N).
+
+    Attributes:
+        spreads: (P,) the prior's standard deviations, as the data left them.
+        noise: The lab's noise: as a share of a reading, per √reading, and constant.
+        model_error: The size of the model's error that the readings suggest.
+        sigmas: Each reading's expected miss, from the noise and the model's stated error.
+        counted: The readings that exist and, if clipped, contradict the fit.
+        kept: Those of them that are not outliers.
+        freedom: The number of kept readings, less the parameters that they determine.
+        left_out: Each row as predicted by a fit without it.
+    """
+
+    parameters: Real
+    covariance: Real
+    spreads: Real
+    noise: Real
+    model_error: float
+    predicted: Real
+    sigmas: Real
+    counted: NDArray[np.bool_]
+    kept: NDArray[np.bool_]
+    freedom: float
+    settled: bool
+    left_out: Real
+
+
+class _Errors:
+    """The inverse covariance of each output's readings, by Woodbury's identity. Axes are (N, S)."""
+
+    def __init__(self, variances: Real, kept: NDArray[np.bool_], shapes: Real) -> None:
+        self.weights = (kept / variances).T[..., None]
+        self.scaled = self.weights * shapes
+        self.inner = np.linalg.inv(np.eye(shapes.shape[2]) + shapes.swapaxes(1, 2) @ self.scaled)
+        self.spanned = self.scaled @ self.inner  # the inverse covariance times the shapes
+
+    def solve(self, values: Real) -> Real:
+        return self.weights * values - self.spanned @ (self.scaled.swapaxes(1, 2) @ values)
+
+    def cost(self, misses: Real) -> float:
+        return float(np.vdot(misses.T[..., None], self.solve(misses.T[..., None])))
+
+
+class _Fit:
+    """The state of the fit as it alternates between the parameters and the errors' sizes."""
+
+    def __init__(self, bench: Bench, parameters: Real, noise: float | None) -> None:
+        self.bench, self.stated = bench, noise
+        self.noise, self.error = _NOISE_START.copy(), bench.device.model_error
+        self.noise[0] = noise or self.noise[0]
+        self.widths = {
+            name: float(np.clip(_rms(parameters[bench.where[name]]), prior.spread, prior.widest))
+            for name, prior in bench.priors.items()
+        }
+        self.move(parameters, bench.predict(parameters, fine=True))
+
+    def move(self, parameters: Real, prediction: Prediction) -> None:
+        bench = self.bench
+        self.parameters, self.prediction = parameters, prediction
+        self.misses = bench.measured - prediction.readings
+        self.slopes = np.ascontiguousarray(prediction.slopes.swapaxes(0, 1))
+        shapes = bench.device.error_shapes(
+            parameters[bench.own], bench.fields(parameters), bench.bands
+        )
+        self.shapes = (shapes * prediction.gains[..., None]).swapaxes(0, 1).copy()
+        light = prediction.light.clip(0)
+        self.terms = np.array([np.square(prediction.readings), light, np.ones_like(light)])
+        self.counted = bench.counted(prediction.readings)
+        self.kept = self.counted & (np.abs(self.misses) < OUTLIER_SIGMAS * self.sigmas())
+
+    def variances(self) -> Real:
+        # At a dark port the model's error shows only through its square.
+        dark = np.square(self.prediction.gains * self.error**2)
+        return np.tensordot(self.noise**2, self.terms, 1) + dark
+
+    def sigmas(self) -> Real:
+        stated = self.bench.device.model_error
+        modelled = stated**2 * np.square(self.shapes).sum(axis=2).T
+        dark = np.square(self.prediction.gains * 2 * stated**2)
+        return np.sqrt(np.tensordot(self.noise**2, self.terms, 1) + modelled + dark)
+
+    def solve(self, kept: NDArray[np.bool_]) -> tuple[Real, tuple[Real, bool]]:
+        """The Gauss–Newton step on some of the readings, and the factored curvature."""
+        self.errors = _Errors(self.variances(), kept, self.error * self.shapes)
+        self.spreads = self.bench.spreads(**self.widths)
+        self.weighted = self.errors.solve(self.slopes)
+        flat = self.weighted.reshape(-1, self.bench.size)
+        _, gradient, curvature = self.bench.prior_terms(self.parameters, self.spreads)
+        curvature += flat.T @ self.slopes.reshape(flat.shape)
+        factor = cho_factor(curvature, check_finite=False)
+        self.pull = self.misses.T.ravel() @ flat - gradient
+        return cho_solve(factor, self.pull, check_finite=False), factor
+
+    def resize(self) -> Real:
+        """Update the errors' sizes and the priors' widths once, and return the step."""
+        bench, (step, factor) = self.bench, self.solve(self.kept)
+        self.covariance = cho_solve(factor, np.eye(bench.size), check_finite=False)
+        errors, shapes = self.errors, self.error * self.shapes
+        left = errors.solve((self.misses.T - self.slopes @ step)[..., None])
+        explained = self.weighted @ self.covariance
+        free = errors.weights[..., 0] - (errors.spanned * errors.scaled).sum(axis=2)
+        free -= np.einsum("nsp,nsp->ns", explained, self.weighted)
+
+        squares = self.noise**4 * np.tensordot(self.terms, left[..., 0].T ** 2)
+        counts = self.noise**2 * np.tensordot(self.terms, free.T)
+        squares[0] += _PRIOR_WEIGHT * _USUAL_NOISE**2
+        counts[0] += _PRIOR_WEIGHT
+        self.noise = np.sqrt(squares / counts.clip(1e-12)).clip(_NOISE_LEAST, _NOISE_MOST)
+        self.noise[0] = self.stated or self.noise[0]
+
+        across, stated = shapes.swapaxes(1, 2), bench.device.model_error
+        count = np.vdot(errors.spanned, shapes) - np.vdot(
+            across @ explained, across @ self.weighted
+        )
+        error = _spread(stated, self.error**2 * np.square(across @ left).sum(), count)
+        self.error = float(np.clip(error, stated / 3, 30 * stated))
+
+        self.determined = 1 - self.covariance.diagonal() / self.spreads**2
+        moved = self.parameters + step
+        for name, prior in bench.priors.items():
+            where = bench.where[name]
+            width = _spread(prior.spread, moved[where] @ moved[where], self.determined[where].sum())
+            self.widths[name] = min(max(width, prior.spread), prior.widest)
+        return step
+
+    def advance(self, step: Real) -> bool:
+        """Take as much of a step as lowers the cost."""
+
+        def cost(parameters: Real, prediction: Prediction) -> float:
+            misses = self.bench.measured - prediction.readings
+            return self.errors.cost(misses) + self.bench.prior_terms(parameters, self.spreads)[0]
+
+        before = cost(self.parameters, self.prediction)
+        for share in (1, 0.4, 0.1):
+            trial = self.parameters + share * step
+            try:
+                prediction = self.bench.predict(trial, fine=True)
+            except OutsideModel:
+                continue
+            if cost(trial, prediction) < before:
+                self.move(trial, prediction)
+                return True
+        return False
+
+    def left_out(self) -> Real:
+        """Cross-validation on the linearised model, which is exact to first order."""
+        folds = np.random.default_rng(0).permutation(len(self.kept)) % _FOLDS
+        predicted = self.prediction.readings.copy()
+        for fold in np.unique(folds):
+            step = self.solve(self.kept & (folds != fold)[:, None])[0]
+            predicted[folds == fold] += self.prediction.slopes[folds == fold] @ step
+        return predicted
+
+
+def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Posterior:
+    """Polish a valley's parameters on the drawn walls. `noise` is a stated share of each reading."""
+    fit, settled = _Fit(bench, parameters, noise), False
+    for _ in range(_MOST_ROUNDS):
+        kept = fit.kept
+        fit.resize()
+        step = fit.resize()
+        gain = float(fit.pull @ step)
+        moved = fit.advance(step)
+        settled = gain < 1 or not moved
+        if not moved or (settled and (kept == fit.kept).all()):
+            break
+    return Posterior(
+        fit.parameters,
+        fit.covariance,
+        fit.spreads,
+        fit.noise,
+        fit.error,
+        fit.prediction.readings,
+        fit.sigmas(),
+        fit.counted,
+        fit.kept,
+        max(float(fit.kept.sum() - fit.determined.sum()), 1.0),
+        settled,
+        fit.left_out(),
+    )
+
+
+def _spread(assumed: float, squares: float, count: float) -> float:
+    return float(np.sqrt((_PRIOR_WEIGHT * assumed**2 + squares) / (_PRIOR_WEIGHT + max(count, 0))))
+
+
+def _rms(values: Real) -> float:
+    return float(np.sqrt(values @ values / max(1, len(values))))

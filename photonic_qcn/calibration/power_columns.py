@@ -1,0 +1,150 @@
+"""A table's numbered columns, and its output powers in whatever unit they were written."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from photonic_qcn.files.table import Table, column_key
+from photonic_qcn.solver.arrays import Real
+
+SIMULATED_TITLE = "# Simulated by the virtual lab of photonic-qcn; no device was measured"
+# By `column_key`, which folds the micro sign to the Greek letter.
+_UNITS = {
+    "w": "W",
+    "mw": "mW",
+    "uw": "µW",
+    "μw": "µW",
+    "nw": "nW",
+    "dbm": "dBm",
+    "db": "dB",
+    "counts": "counts",
+    "count": "counts",
+    "cps": "counts",
+}
+_LINEAR = {"dBm": "mW", "dB": ""}
+_STATED = re.compile(r"\b(?:units?|powers?)\b\W*(?:in\W+)?(dBm|dB|[munµμ]?W|counts)\b", re.I)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Linear powers (S, N), with NaN where one is missing; dBm becomes mW."""
+
+    powers: Real
+    unit: str
+    columns: list[str]
+    notes: tuple[str, ...]
+
+
+def numbered_columns(table: Table, stems: str, count: int, shown: str, what: str) -> dict[str, str]:
+    """The columns numbered 0 to count − 1, in order, each with the unit in its name or ""."""
+    found = _numbered(table, stems)
+    if sorted(found) != list(range(count)):
+        wanted = f"the chip has {count} {what}, {shown}_0 to {shown}_{count - 1}"
+        if not found:
+            fault, remedy = f"no {shown} columns", "start from the table that `pqcn probes` writes"
+        elif sorted(found) == list(range(1, count + 1)):
+            fault, remedy = f"{shown}_1 to {shown}_{count}", "count from 0"
+        elif max(found) >= count:
+            fault, remedy = f"{shown}_{max(found)}", "is the file from another chip?"
+        else:
+            fault = f"no {shown}_{min(set(range(count)) - set(found))}"
+            remedy = "is the file from another chip? If not, add the column, even if it is empty"
+        raise ValueError(f"{table.path} has {fault}, and {wanted}; {remedy}")
+    return dict(found[number] for number in range(count))
+
+
+def has_outputs(table: Table) -> bool:
+    """Whether a table holds measured powers, in columns out_0, out_1 and so on."""
+    return {0, 1} <= _numbered(table, "out|output").keys()
+
+
+def holds_measurements(table: Table) -> bool:
+    """Whether any `out_j` cell is filled in, other than by the virtual lab."""
+    names = [name for name, _ in _numbered(table, "out|output").values()]
+    return not is_simulated(table) and bool(table.frame[names].notna().to_numpy().any())
+
+
+def is_simulated(table: Table) -> bool:
+    return any(row[0].startswith(SIMULATED_TITLE.split(";")[0]) for row in table.title)
+
+
+def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outputs:
+    """The `out_j` columns. Their unit is `unit`, or is in their names, a column or the title."""
+    columns = numbered_columns(table, "out|output", n_outputs, "out", "outputs")
+    stated = {_unit(suffix, repr(name), table) for name, suffix in columns.items() if suffix}
+    if name := table.find("unit") or table.find("units"):
+        cells = set(table.text(name, allow_missing=True)) - {""}
+        stated |= {_unit(cell, f"the column {name!r}", table) for cell in cells}
+    if not stated and (match := _STATED.search(" ".join(" ".join(row) for row in table.title))):
+        stated.add(_unit(match[1], "the title", table))
+    if unit:
+        stated.add(_unit(unit, "the option", table))
+    if len(stated) > 1:
+        raise ValueError(
+            f"{table.path} has mixed units ({' and '.join(sorted(stated))}); give every output in one"
+        )
+
+    # A meter writes −inf dBm for no light, which the table's own check would refuse.
+    blanked = table.frame.replace({name: [-np.inf] for name in columns}, np.nan)
+    values = Table(table.path, blanked, table.decimal, table.title).numbers(
+        list(columns), allow_missing=True
+    )
+    if np.isnan(values).all():
+        raise ValueError(f"{table.path} has no measurements yet; fill in its out_j columns")
+    found = stated.pop() if stated else ""
+    notes = ["The readings are simulated: the virtual lab wrote them."] * is_simulated(table)
+    if found not in _LINEAR and _looks_logarithmic(values, table, list(columns)):
+        if found:
+            raise ValueError(
+                f"{table.path} is said to be in {found}, but most of its powers are negative, so "
+                "they look like dBm read as a linear unit; give the unit as dBm"
+            )
+        found = "dBm"
+        notes.append("The powers are mostly negative, so they were read as dBm.")
+    if found in _LINEAR:
+        if np.nanmax(values) > 100:
+            raise ValueError(
+                f"{table.path} has a power of {np.nanmax(values):g} {found}; check the unit"
+            )
+        values, found = 10 ** (values / 10), _LINEAR[found]
+    return Outputs(values, found, list(columns), tuple(notes))
+
+
+def _numbered(table: Table, stems: str) -> dict[int, tuple[str, str]]:
+    found: dict[int, tuple[str, str]] = {}
+    for name in table.columns:
+        if match := re.fullmatch(rf"(?:{stems})(\d+)[(\[/]?([^\W\d]*)[)\]]?", column_key(name)):
+            if (number := int(match[1])) in found:
+                raise ValueError(
+                    f"{table.path} has both {found[number][0]!r} and {name!r}; keep one"
+                )
+            found[number] = (name, match[2])
+    return found
+
+
+def _unit(text: str, where: str, table: Table) -> str:
+    if (key := column_key(text)) not in _UNITS:
+        raise ValueError(
+            f"{table.path}: {where} gives the unit {text!r}; use W, mW, uW, nW, dBm, dB or counts"
+        )
+    return _UNITS[key]
+
+
+def _looks_logarithmic(values: Real, table: Table, names: list[str]) -> bool:
+    """Whether the values are mostly negative. Dark subtraction leaves only small negative ones."""
+    filled = np.isfinite(values)
+    top = max(np.nanmax(values), 0)
+    negative = np.nan_to_num(values) < -0.2 * top
+    for axis, what, labels in ((0, "column", names), (1, "row", table.lines)):
+        counts = filled.sum(axis)
+        mostly = negative.sum(axis) > 0.8 * counts
+        linear = (counts > 2) & ~(np.nan_to_num(values) < 0).any(axis)
+        # Powers in dBm can be above zero too, but not throughout while others are far below.
+        if (mostly & (counts > 2)).any() and linear.any():
+            raise ValueError(
+                f"{table.path} has mixed units: {what} {labels[mostly.argmax()]} looks like dBm and "
+                f"{what} {labels[linear.argmax()]} does not; give every output in one unit, or "
+                "state it if all are dBm"
+            )
+    return bool(negative.sum() > 0.3 * filled.sum())
