@@ -1,16 +1,174 @@
-"""Writing a chip's layout, but only one that passes its checks."""
+"""Writing a die and the files that go beside it, but only a die that passes its checks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import klayout.db as kdb
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.files.atomic import PathLike, staged_file
-from photonic_qcn.layout.polygons import array_cell, write_cells
-from photonic_qcn.layout.verification import Verification, verify
+from photonic_qcn.files.atomic import PathLike, staged_folder
+from photonic_qcn.files.documents import parse
+from photonic_qcn.layout.budget import Budget, write_budgets
+from photonic_qcn.layout.companions import Companions
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.die import Die, draw_die
+from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
+from photonic_qcn.layout.ports import Port, write_ports
+from photonic_qcn.layout.reading import read_layout
+from photonic_qcn.layout.recipe import Design, DieOptions, read_recipe
+from photonic_qcn.layout.settings import InputStage
+from photonic_qcn.layout.verification import Verification, check_file
+from photonic_qcn.layout.viewing import write_layer_properties, write_markers
+
+ESTIMATES_NOTE = (
+    "The built-in fibre couplers, the heaters' efficiency and the losses are estimates that no "
+    "fabricated chip has confirmed."
+)
+_GDS, _OASIS = (".gds", ".gds2", ".gdsii"), (".oas", ".oasis")
+_MOST_IN_A_MESSAGE = 5
 
 
-def export_chip(chip: Chip, path: PathLike) -> Verification:
-    """Write the GDS, read it back and verify it. A file that fails is not left at `path`."""
-    with staged_file(path) as scratch:
-        write_cells(array_cell(chip.walls, chip.platform.process.layers["waveguide"]), scratch)
-        verification = verify(chip, scratch)
-        if not verification.passed:
-            raise ValueError(f"{path} was not written: {'; '.join(verification.violations)}")
-    return verification
+class RejectedLayout(ValueError):
+    """A layout broke a rule. It and its markers are left beside the name that was asked for."""
+
+    def __init__(self, message: str, violations: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.violations = violations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export(Verification):
+    """A die that was written, and what its checks measured.
+
+    Attributes:
+        files: The layout, then what was written beside it.
+        size_um: None for a bare array.
+        stages: The input stage of each array cell that has one.
+        budgets: The loss budget of each device.
+    """
+
+    files: tuple[Path, ...]
+    kit: Kit
+    size_um: tuple[float, float] | None
+    ports: Sequence[Port]
+    stages: Mapping[str, InputStage]
+    budgets: Mapping[str, Budget]
+
+    @property
+    def path(self) -> Path:
+        return self.files[0]
+
+    @property
+    def stage(self) -> InputStage | None:
+        """The input stage of the cell `array`."""
+        return self.stages.get(ARRAY_CELL)
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The die, in words."""
+        if self.size_um is None:
+            return [("Layout", "the array alone")]
+        kinds = [port.kind for port in self.ports]
+        tests = {port.device for port in self.ports if port.port}
+        heaters = sum(len(stage.heaters) for stage in self.stages.values())
+        inputs = f"{kinds.count('input')} fibre or facet inputs"
+        if kinds.count("laser"):
+            lasers = "one laser" + " per design" * (len(self.stages) > 1)
+            inputs = f"{lasers}, {heaters} heaters, {kinds.count('pad')} pads"
+        loss_db = max(budget.total_db for budget in self.budgets.values())
+        return [
+            ("Die", "{:g} × {:g} µm".format(*self.size_um) + f", {len(tests)} test structures"),
+            ("Ports", f"{inputs}; {kinds.count('output')} outputs"),
+            ("Loss", f"about {loss_db:.1f} dB from laser to detectors (estimated)"),
+        ]
+
+
+def export_chip(chip: Chip, path: PathLike, **options: Any) -> Export:
+    """Write a chip's die as GDS or OASIS, with its port map, loss budget and input stage.
+
+    The options are the fields of `DieOptions`, such as inputs="facet" or profile="array".
+
+    Raises:
+        ValueError: If the die does not fit; it gives the size needed.
+        RejectedLayout: If the file that was written breaks a rule. It is not left at `path`.
+    """
+    return export_designs([Design(chip)], parse(DieOptions, options, "export"), path)
+
+
+def export_recipe(recipe: PathLike, path: PathLike, **changes: Any) -> Export:
+    """Write the die that a recipe file describes; `changes` replace its options."""
+    designs, options = read_recipe(recipe)
+    return export_designs(designs, options.replace(**changes), path)
+
+
+def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLike) -> Export:
+    """Draw, write, read back and check; the files appear together or not at all."""
+    path = Path(path)
+    if path.suffix.lower() not in _GDS + _OASIS:
+        raise ValueError(f"{path} must end in .gds or .oas")
+    if options.coupler_gds and options.coupler_gds.resolve() == path.resolve():
+        raise ValueError(f"{path} holds the imported coupler, and would be lost; give another name")
+    kit = Kit.of(designs[0].chip.platform, options.conventions)
+    die = _bare(kit, designs) if options.profile == "array" else draw_die(kit, designs, options)
+    stages = {c.design.array: c.stage for c in die.circuits if c.stage}
+    budgets = {circuit.device: circuit.budget for circuit in die.circuits}
+
+    final = Companions(path)
+    with staged_folder(path.parent) as folder:
+        staged = Companions(folder / path.name)
+        _write_layout(die, staged.layout)
+        found = check_file(kit, designs, staged.layout, die.ports, stages)
+        if not found.passed:
+            staged.layout.replace(staged.rejected)
+            write_markers(staged.markers, found.findings, die.top.name)
+        elif die.circuits:
+            write_ports(staged.ports, die.ports)
+            write_budgets(staged.losses, budgets)
+            write_layer_properties(staged.layer_properties, kit.layers)
+            for array, stage in stages.items():
+                stage.save(staged.stage(array))
+        beside = sorted(
+            path.parent / file.name for file in folder.iterdir() if file != staged.layout
+        )
+    if not found.passed:
+        shown, count = found.violations[:_MOST_IN_A_MESSAGE], len(found.violations)
+        more = f"; and {count - len(shown)} more" * (count > len(shown))
+        raise RejectedLayout(
+            f"{path.name} was not written: {'; '.join(shown)}{more}. "
+            f"Open {final.rejected.name} with the markers {final.markers.name} in KLayout",
+            found.violations,
+        )
+    size = die.size_um if die.circuits else None
+    extras: dict[str, Any] = {
+        "size_um": size,
+        "ports": die.ports,
+        "stages": stages,
+        "budgets": budgets,
+    }
+    return Export(**vars(found), **extras, files=(path, *beside), kit=kit)
+
+
+def default_stage(chip: Chip, **options: Any) -> InputStage:
+    """The input stage that `export_chip` draws with these options, without writing anything."""
+    chosen = parse(DieOptions, options, "export")
+    kit = Kit.of(chip.platform, chosen.conventions)
+    if chosen.profile != "die":
+        raise ValueError(f"the {chosen.profile} profile has no input stage")
+    stage = draw_die(kit, [Design(chip)], chosen).circuits[0].stage
+    assert stage is not None
+    return stage
+
+
+def _bare(kit: Kit, designs: Sequence[Design]) -> Die:
+    if len(designs) > 1:
+        raise ValueError("the array profile writes one array; give one design")
+    return Die(array_cell(designs[0].drawn.walls, kit.guide_layer), (0, 0), (), (), ())
+
+
+def _write_layout(die: Die, path: Path) -> None:
+    write_cells(die.top, path, die.foreign)
+    if path.suffix.lower() in _OASIS:  # gdstk cannot put a foreign cell's bytes into OASIS
+        options = kdb.SaveLayoutOptions()
+        options.format, options.write_context_info = "OASIS", False
+        read_layout(path).write(str(path), options)

@@ -1,39 +1,108 @@
-"""An array's guides as gdstk polygons, and a library that writes the same bytes every time."""
+"""Polygons on the 1 nm grid, and a library that writes the same bytes every time."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 import gdstk
 import numpy as np
+from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.geometry import Walls
 from photonic_qcn.chip.process import GRID_UM, Layer
 from photonic_qcn.solver.arrays import Real
 
+# The checks find their way round a file by these cell names, each alone or followed by "_…".
 ARRAY_CELL = "array"
+SPLITTER_CELL = "splitter"
+GRATING_CELL = "grating"
+EDGE_CELL = "edge"
+IMPORTED_CELL = "imported"
+
 MAX_VERTICES = 8000
 _TIMESTAMP = datetime(2000, 1, 1)
 
 
+def snapped(values_um: ArrayLike) -> Real:
+    """On the grid. Halves always go up, so a straight guide keeps its width, odd or even."""
+    return np.floor(np.asarray(values_um) / GRID_UM + 0.50013) * GRID_UM
+
+
+def snap(value_um: float) -> float:
+    return float(snapped(value_um))
+
+
+def strip(right: Real, left: Real, layer: Layer) -> list[gdstk.Polygon]:
+    """A guide between two (V, 2) walls. A long one is cut at shared vertices, leaving no slit."""
+    most = MAX_VERTICES // 2 - 1
+    parts = (slice(start, start + most + 1) for start in range(0, len(right) - 1, most))
+    outlines = (np.r_[_corners(right[part]), _corners(left[part])[::-1]] for part in parts)
+    # gdstk takes a list of complex numbers several times faster than an array's rows.
+    return [gdstk.Polygon(outline.view(complex).ravel().tolist(), *layer) for outline in outlines]
+
+
+def taper(
+    x_um: Sequence[float], y_um: ArrayLike, widths_um: ArrayLike, layer: Layer
+) -> gdstk.Polygon:
+    """A guide along x with the given centre and width at each x."""
+    centres, half = np.broadcast_to(y_um, len(x_um)), np.divide(widths_um, 2)
+    return strip(np.c_[x_um, centres - half], np.c_[x_um, centres + half], layer)[0]
+
+
+def box(left: float, bottom: float, right: float, top: float, layer: Layer) -> gdstk.Polygon:
+    return gdstk.rectangle((snap(left), snap(bottom)), (snap(right), snap(top)), *layer)
+
+
 def array_cell(walls: Walls, layer: Layer, name: str = ARRAY_CELL) -> gdstk.Cell:
-    """The guides alone, from x = 0. A long guide is cut at shared vertices, leaving no slit."""
-    cell, z, most = gdstk.Cell(name), walls.z_um, MAX_VERTICES // 2 - 1
+    """The guides alone, from x = 0."""
+    cell, z = gdstk.Cell(name), walls.z_um
     for lower, upper in zip(walls.lower_um.T, walls.upper_um.T, strict=True):
-        for start in range(0, len(z) - 1, most):
-            part = slice(start, start + most + 1)
-            outline = np.r_[_corners(z[part], lower[part]), _corners(z[part], upper[part])[::-1]]
-            cell.add(gdstk.Polygon(outline, *layer))
+        cell.add(*strip(np.c_[z, lower], np.c_[z, upper], layer))
     return cell
 
 
-def write_cells(top: gdstk.Cell, path: Path) -> None:
-    """Write a cell and all that it refers to as GDS, on the 1 nm grid."""
+def safe_name(text: object, fallback: str = "x", most: int = 20) -> str:
+    """Letters and digits that any layout tool takes, with a hyphen for each run of the rest."""
+    plain = unicodedata.normalize("NFKD", str(text)).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9]+", "-", plain)[:most].strip("-") or fallback
+
+
+def cell_name(*parts: str) -> str:
+    """A name within GDSII's own alphabet."""
+    return "_".join(filter(None, parts)).replace("-", "_")
+
+
+def is_named(name: str, *kinds: str) -> bool:
+    return name.partition("_")[0] in kinds
+
+
+def write_cells(top: gdstk.Cell, path: Path, foreign: Sequence[gdstk.RawCell] = ()) -> None:
+    """Write a cell and all that it refers to as GDS.
+
+    A foreign cell is copied byte for byte, in place of the empty stand-in that has its name.
+    """
+    raw = {cell.name: cell for cell in foreign}
+    cells: dict[str, gdstk.Cell] = {}
+    for cell in (top, *top.dependencies(True)):
+        assert isinstance(cell, gdstk.Cell)
+        for child in (reference.cell for reference in cell.references):
+            if isinstance(child, str):
+                raise ValueError(f"{cell.name} refers to a cell {child!r} that does not exist")
+            if cells.setdefault(child.name, child) is not child or child.name == top.name:
+                raise ValueError(f"two different cells are named {child.name!r}; rename one")
+    cells[top.name] = top
+    if clashes := [name for name in raw if name in cells and cells[name].bounding_box()]:
+        raise ValueError(f"the imported cell {clashes[0]!r} has the name of one of the die's own")
     library = gdstk.Library("photonic-qcn", unit=1e-6, precision=GRID_UM * 1e-6)
-    library.add(top, *top.dependencies(True))
+    library.add(*(cell for _, cell in sorted((cells | raw).items())))
     library.write_gds(path, max_points=MAX_VERTICES, timestamp=_TIMESTAMP)
 
 
-def _corners(x: Real, y: Real) -> Real:
-    """(V, 2) points of a wall, without those that lie on a straight run."""
-    turns = np.r_[True, np.abs(np.diff(y, 2)) > GRID_UM / 2, True]
-    return np.c_[x, y][turns]
+def _corners(wall: Real) -> Real:
+    """A wall on the grid, without the points that lie on a straight run."""
+    wall = snapped(wall)
+    steps = np.diff(wall, axis=0)
+    turns = steps[:-1, 0] * steps[1:, 1] - steps[:-1, 1] * steps[1:, 0]
+    return wall[np.r_[True, np.abs(turns) > GRID_UM**2 / 2, True]]

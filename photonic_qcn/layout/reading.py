@@ -10,6 +10,7 @@ from photonic_qcn.files.text import checked_path
 from photonic_qcn.solver.arrays import Real
 
 _OFF_WALL_UM = 3 * GRID_UM  # a vertex further from the sampled wall is a step or a notch
+_OASIS_MARK = b"%SEMI-OASIS"
 
 
 class NotAnArray(ValueError):
@@ -25,6 +26,21 @@ def read_layout(path: PathLike) -> kdb.Layout:
         reason = str(error).split(" in Layout.read")[0]
         raise ValueError(f"{path} is not a readable GDS or OASIS file ({reason})") from None
     return layout
+
+
+def is_oasis(path: PathLike) -> bool:
+    with checked_path(path).open("rb") as file:
+        return file.read(len(_OASIS_MARK)) == _OASIS_MARK
+
+
+def outline_um(polygon: kdb.Polygon, dbu_um: float, hole: int | None = None) -> Real:
+    """(V, 2) corners of a polygon or of one of its holes, with the material on their right."""
+    # Parsing its text is several times faster than stepping through its points.
+    ring = polygon.to_s()[1:].partition(")")[0].split("/")[0 if hole is None else hole + 1]
+    return (
+        np.fromstring(ring.replace(";", ","), np.int64, sep=",").reshape(-1, 2).astype(float)
+        * dbu_um
+    )
 
 
 def merged_shapes(layout: kdb.Layout, cell: str, layer: Layer) -> kdb.Region:
@@ -48,7 +64,7 @@ def read_walls(region: kdb.Region, dbu_um: float, pitch_um: float) -> Walls:
         extent = polygon.bbox().to_dtype(dbu_um)
         if polygon.holes() or polygon.bbox().width() != box.width():
             raise NotAnArray(f"the shape in the box {extent} µm is not one whole, solid guide")
-        hull = np.array([(p.x - box.left, p.y) for p in polygon.each_point_hull()]) * dbu_um
+        hull = outline_um(polygon, dbu_um) - (box.left * dbu_um, 0)
         sampled.append([_sampled(wall, x) for wall in _two_walls(hull)])
     lower, upper = np.array(sorted(sampled, key=lambda pair: pair[0][0])).transpose(1, 2, 0)
     return Walls(length_um, lower, upper)

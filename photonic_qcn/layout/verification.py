@@ -1,95 +1,217 @@
-"""Checking that a written file is the chip: its rules, and the light through its polygons."""
+"""Checking that a written file is the chip: its rules, its connections, and the light in it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 
 import klayout.db as kdb
 import numpy as np
 
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.geometry import Slices
 from photonic_qcn.chip.limits import breaches
-from photonic_qcn.chip.process import Rules
+from photonic_qcn.chip.matching import class_effects
+from photonic_qcn.chip.platform import Platform
+from photonic_qcn.chip.process import ArrayBounds
 from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.layout import nets
+from photonic_qcn.layout.companions import Companions
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.drawing import Drawing, Violation
 from photonic_qcn.layout.polygons import ARRAY_CELL
+from photonic_qcn.layout.ports import Port, read_ports
 from photonic_qcn.layout.reading import NotAnArray, merged_shapes, read_layout, read_walls
-from photonic_qcn.solver.arrays import Complex
+from photonic_qcn.layout.recipe import Design
+from photonic_qcn.layout.rules import duplicate_cells, rule_violations
+from photonic_qcn.layout.settings import InputStage, load_stage
+from photonic_qcn.layout.tracing import Tracer
+from photonic_qcn.solver.arrays import Complex, random_states, single_threaded
 
 SHARED_MODEL_NOTE = (
     "The transfer matrix is recomputed from the polygons with the designer's own coupling model, "
     "so this checks the drawing and not that model."
 )
 LARGEST_POWER_ERROR = 0.002
+LEAST_FIDELITY = 0.999
+_TRIAL_STATES = 64
 
 
 @dataclass(frozen=True)
 class Verification:
-    """What was found in a file's `array` cell. The figures are None if it holds no usable array.
+    """What was found in a file. The figures are of its first array, and None if that is unusable.
 
     Attributes:
-        transfer_matrix: (N, N), from the polygons.
+        findings: The violations, with their places.
         power_error: The most that any state's class power differs from the designed chip's.
+        fidelity: The least overlap, over trial states, of the wanted state with what its settings
+            deliver through the polygons. None if no input stage was traced.
+        unchecked: What could not be checked, because a file that goes beside the layout is absent.
     """
 
-    violations: tuple[str, ...]
-    transfer_matrix: Complex | None = None
+    findings: tuple[Violation, ...]
     power_error: float | None = None
     min_width_um: float | None = None
     min_gap_um: float | None = None
     min_radius_um: float | None = None
+    fidelity: float | None = None
+    unchecked: tuple[str, ...] = ()
+    top_cell: str = ARRAY_CELL
+    optics: tuple[Platform, Slices] | None = field(default=None, repr=False)
+
+    @property
+    def violations(self) -> tuple[str, ...]:
+        return tuple(map(str, self.findings))
 
     @property
     def passed(self) -> bool:
-        return not self.violations
+        return not self.findings
+
+    @cached_property
+    def transfer_matrix(self) -> Complex | None:
+        """(N, N) of the array, from the polygons."""
+        if self.optics is None:
+            return None
+        with single_threaded():
+            return CouplingModel(self.optics[0]).transfer_matrices(self.optics[1])[0]
 
     def describe(self) -> str:
+        if self.min_width_um is None:
+            return "no usable array"
+        stage = "" if self.fidelity is None else f"; input states at fidelity {self.fidelity:.4f}"
         return (
             f"least width {self.min_width_um:.3f} µm, gap {self.min_gap_um:.3f} µm, "
-            f"radius {self.min_radius_um:.0f} µm"
+            f"radius {self.min_radius_um:.0f} µm in the array{stage}"
         )
 
 
 def verify(chip: Chip, path: PathLike, cell: str = ARRAY_CELL) -> Verification:
-    """Reread a layout, check width, spacing and bend radius, and simulate the polygons found."""
-    process, layout = chip.platform.process, read_layout(path)
-    region = merged_shapes(layout, cell, process.layers["waveguide"])
-    violations = _foundry_violations(region, layout.dbu, process.rules)
-    try:
-        slices = read_walls(region, layout.dbu, process.array.vertex_pitch_um).slices()
-    except NotAnArray as fault:
-        return Verification((*violations, str(fault)))
-    if (found := slices.widths_um.shape[1]) != chip.n_guides:
-        return Verification(
-            (*violations, f"the file has {found} guides and the chip {chip.n_guides}")
+    """Reread a layout, check its rules, and simulate the polygons found.
+
+    Connections are traced against the port map, and the input stage against its settings, if
+    those files lie beside the layout as `export_chip` leaves them.
+    """
+    return verify_designs(Kit.of(chip.platform), [Design(chip, array=cell)], path)
+
+
+def verify_designs(kit: Kit, designs: Sequence[Design], path: PathLike) -> Verification:
+    """`verify` for several designs of one die."""
+    beside = Companions(Path(path))
+    ports = read_ports(beside.ports) if beside.ports.is_file() else None
+    files = {design.array: beside.stage(design.array) for design in designs}
+    stages = {array: load_stage(file) for array, file in files.items() if file.is_file()}
+    return check_file(kit, designs, path, ports, stages)
+
+
+def check_file(
+    kit: Kit,
+    designs: Sequence[Design],
+    path: PathLike,
+    ports: Sequence[Port] | None,
+    stages: Mapping[str, InputStage],
+) -> Verification:
+    """Every check, with the port map and each array's input stage given."""
+    layout = read_layout(path)
+    designs = sorted(designs, key=lambda design: design.array != ARRAY_CELL)
+    regions = [merged_shapes(layout, design.array, kit.guide_layer) for design in designs]
+    drawing = Drawing(layout, kit)
+    findings = [*duplicate_cells(path), *rule_violations(drawing)]
+    arrays = [_array(drawing, *pair) for pair in zip(designs, regions, strict=True)]
+    findings += [finding for array in arrays for finding in array.findings]
+    first = replace(arrays[0], top_cell=drawing.top.name)
+    if drawing.is_bare_array:
+        return replace(first, findings=tuple(findings))
+    if ports is None:
+        unchecked = ("connections and the input stage: there is no port map beside the layout",)
+        return replace(first, findings=tuple(findings), unchecked=unchecked)
+
+    findings += nets.label_violations(drawing, ports)
+    findings += nets.optical_violations(drawing, ports, designs)
+    findings += nets.electrical_violations(drawing, ports)
+    return _with_stages(replace(first, findings=tuple(findings)), drawing, designs, ports, stages)
+
+
+def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification:
+    chip, platform = design.drawn, design.chip.platform
+    where = [
+        placed.box for placed in drawing.placed(ARRAY_CELL) if placed.cell.name == design.array
+    ]
+
+    def found(*messages: str) -> tuple[Violation, ...]:
+        return tuple(
+            Violation("array", f"{design.array}: {text}", where, False) for text in messages
         )
 
-    violations += breaches(slices, process.array)
-    extremes = {
-        "min_width_um": float(slices.widths_um.min()),
-        "min_gap_um": float(slices.gaps_um.min()),
-        "min_radius_um": float(1 / max(np.abs(slices.curvatures_per_um).max(), 1e-9)),
-    }
     try:
-        transfer = CouplingModel(chip.platform).transfer_matrices(slices)[0]
+        slices = read_walls(region, drawing.dbu_um, platform.process.array.vertex_pitch_um).slices()
+    except NotAnArray as fault:
+        return Verification(found(str(fault)))
+    if (count := slices.widths_um.shape[1]) != chip.n_guides:
+        return Verification(found(f"the file has {count} guides and the chip {chip.n_guides}"))
+
+    faults = breaches(slices, _biased(platform.process.array, design.width_bias_nm))
+    measured = Verification(
+        (),
+        min_width_um=float(slices.widths_um.min()),
+        min_gap_um=float(slices.gaps_um.min()),
+        min_radius_um=float(1 / max(np.abs(slices.curvatures_per_um).max(), 1e-9)),
+    )
+    try:
+        drawn, designed = (_effects(chip, each) for each in (slices, chip.slices))
     except ValueError as outside_tables:
-        return Verification((*violations, str(outside_tables)), None, None, **extremes)
-
-    designed = chip.replace(as_built=None) if chip.as_built else chip
-    error = float(np.abs(np.linalg.eigvalsh(designed.effects(transfer) - designed.effects())).max())
+        return replace(measured, findings=found(*faults, str(outside_tables)))
+    error = float(np.abs(np.linalg.eigvalsh(drawn - designed)).max())
     if error > LARGEST_POWER_ERROR * np.abs(chip.readout).max():
-        violations.append(f"the polygons move class powers by up to {error:.3f} from the chip's")
-    return Verification(tuple(violations), transfer, error, **extremes)
+        faults.append(f"the polygons move class powers by up to {error:.3f} from the chip's")
+    return replace(measured, findings=found(*faults), power_error=error, optics=(platform, slices))
 
 
-def _foundry_violations(region: kdb.Region, dbu_um: float, rules: Rules) -> list[str]:
-    found = []
-    for name, check, limit_um in (
-        ("width", region.width_check, rules.min_width_um),
-        ("spacing", region.space_check, rules.min_space_um),
-    ):
-        if not (pairs := check(round(limit_um / dbu_um))).is_empty():
-            where = next(pairs.each()).bbox().to_dtype(dbu_um).center()
-            found.append(
-                f"{name} is below the foundry's {limit_um:g} µm in {pairs.count()} places, "
-                f"such as ({where.x:.2f}, {where.y:.2f}) µm"
+def _effects(chip: Chip, slices: Slices) -> Complex:
+    columns = CouplingModel(chip.platform).transfer_matrices(slices, chip.input_guides)[0]
+    return class_effects(columns, chip.readout)
+
+
+def _biased(bounds: ArrayBounds, bias_nm: float) -> ArrayBounds:
+    """The bounds that a width variant keeps to: it leaves the design's on purpose."""
+    signs = {"min_width_um": 1, "max_width_um": 1, "min_gap_um": -1, "end_gap_um": -1}
+    moved = {name: getattr(bounds, name) + sign * bias_nm * 1e-3 for name, sign in signs.items()}
+    return bounds.model_copy(update=moved)
+
+
+def _with_stages(
+    so_far: Verification,
+    drawing: Drawing,
+    designs: Sequence[Design],
+    ports: Sequence[Port],
+    stages: Mapping[str, InputStage],
+) -> Verification:
+    """Put each stage's settings through a model of its polygons."""
+    fidelities, unchecked, faults, tracer = [], [], [], None
+    for design in designs:
+        entries = [p for p in ports if p.array == design.array and p.kind in ("laser", "input")]
+        if len({port.device for port in entries}) != 1:
+            continue  # single-input tests prepare no state
+        try:
+            tracer = tracer or Tracer(drawing, ports)
+            traced = tracer.trace(design)
+        except ValueError as fault:
+            faults.append(Violation("input stage", str(fault)))
+            continue
+        stage, count = stages.get(design.array), len(design.chip.input_guides)
+        if stage is None or stage.calibrated or stage.n_inputs != count:
+            unchecked.append(
+                f"the settings of {design.array!r}: its stage, as drawn, is not beside it"
             )
-    return found
+            continue
+        trials = random_states(_TRIAL_STATES, count, np.random.default_rng(0), real=False)
+        fidelities.append(float(traced.fidelities(stage, np.r_[np.eye(count), trials]).min()))
+        if fidelities[-1] < LEAST_FIDELITY:
+            reason = f"settings for {design.array!r} give states at fidelity {fidelities[-1]:.4f}"
+            faults.append(Violation("input stage", reason))
+    return replace(
+        so_far,
+        findings=(*so_far.findings, *faults),
+        fidelity=min(fidelities, default=None),
+        unchecked=tuple(unchecked),
+    )

@@ -1,0 +1,135 @@
+"""What goes on a die: its options, its designs, and the TOML recipe that names both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from photonic_qcn.chip.device import Chip
+from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.documents import Record, parse, read_document, read_toml
+from photonic_qcn.layout.conventions import Size
+from photonic_qcn.layout.polygons import ARRAY_CELL, cell_name, safe_name
+
+MAX_DESIGNS = 64
+MAX_BIAS_NM = 40  # as far as the platforms' tables reach
+
+
+class DieOptions(Record):
+    """How a die is drawn.
+
+    Attributes:
+        name: In the top cell's name, where CORNERSTONE wants the institution's.
+        inputs: By default tunable, or facet on a platform that has no heater and metal layers.
+        couplers: By default gratings, or edge couplers with facet inputs.
+        profile: "openebl" draws single-input tests for that run; "array", the guides alone.
+        die_um: Width and height. By default the foundry's design area, or else what is needed.
+        coupler_gds, coupler_cell: A foundry's own fibre coupler, in place of the built-in one.
+        conventions: Changes to the foundry's conventions.
+    """
+
+    name: str = "pqcn"
+    inputs: Literal["tunable", "facet"] | None = None
+    couplers: Literal["grating", "edge"] | None = None
+    profile: Literal["die", "openebl", "array"] = "die"
+    die_um: tuple[Size, Size] | None = None
+    test_structures: bool = True
+    coupler_gds: Path | None = None
+    coupler_cell: str | None = None
+    conventions: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.coupler_gds is None) != (self.coupler_cell is None):
+            raise ValueError("an imported coupler needs both its file and its cell's name")
+        fixed = {
+            "openebl": ("inputs", "couplers", "die_um"),
+            "array": ("inputs", "couplers", "die_um", "coupler_gds"),
+        }
+        for option in fixed.get(self.profile, ()):
+            if getattr(self, option) is not None:
+                raise ValueError(f"{option} does not apply to the {self.profile} profile; drop it")
+        return self
+
+
+@dataclass(frozen=True)
+class Design:
+    """One array on a die.
+
+    Attributes:
+        name: Starts its labels and ends its cells' names; empty if it is alone on the die.
+        width_bias_nm: Added to the width of every guide in the array.
+    """
+
+    chip: Chip
+    name: str = ""
+    array: str = ARRAY_CELL
+    width_bias_nm: float = 0.0
+
+    @cached_property
+    def drawn(self) -> Chip:
+        """The chip as it is drawn: with its bias, and without what calibration found."""
+        if not self.width_bias_nm and not self.chip.as_built:
+            return self.chip
+        geometry = self.chip.geometry
+        widths = geometry.widths_um + 1e-3 * self.width_bias_nm
+        return self.chip.replace(geometry=geometry.replace(widths_um=widths), as_built=None)
+
+    def label(self, *parts: str) -> str:
+        return "_".join(filter(None, (self.name, *parts)))
+
+    def class_of(self, guide: int) -> tuple[str, str]:
+        """The class that an output counts towards most, as written and as a safe name."""
+        weights = self.chip.readout[:, guide]
+        if not weights.any():
+            return "", ""
+        label = self.chip.target.classes[number := int(weights.argmax())]
+        return str(label), safe_name(label, f"class{number}")
+
+
+def named_designs(variants: Sequence[tuple[str, Chip, float]]) -> list[Design]:
+    """Designs from (name, chip, width bias). The first without a bias gets the cell `array`."""
+    if not 1 <= len(variants) <= MAX_DESIGNS:
+        raise ValueError(f"a die takes 1 to {MAX_DESIGNS} designs, got {len(variants)}")
+    if any(chip.platform.process != variants[0][1].platform.process for _, chip, _ in variants):
+        raise ValueError("the chips of one die must share a platform; design them on the same one")
+    main = min(range(len(variants)), key=lambda index: variants[index][2] != 0)
+    designs: list[Design] = []
+    for index, (wanted, chip, bias) in enumerate(variants):
+        suffix = f"-{'p' if bias > 0 else 'm'}{safe_name(f'{abs(bias):g}')}nm" if bias else ""
+        name = stem = safe_name(wanted, "design", 12) + suffix
+        taken, copy = {design.name.lower() for design in designs}, 1
+        while name.lower() in taken:
+            name = f"{stem}-{(copy := copy + 1)}"
+        array = ARRAY_CELL if index == main else cell_name(ARRAY_CELL, name)
+        designs.append(Design(chip, name if len(variants) > 1 else "", array, bias))
+    return designs
+
+
+class _Entry(Record):
+    chip: Path
+    name: str | None = None
+    width_bias_nm: Annotated[
+        tuple[Annotated[float, Field(ge=-MAX_BIAS_NM, le=MAX_BIAS_NM)], ...], Field(min_length=1)
+    ] = (0.0,)
+
+
+class _Recipe(DieOptions):
+    design: Annotated[list[_Entry], Field(min_length=1, max_length=MAX_DESIGNS)]
+
+
+def read_recipe(path: PathLike) -> tuple[list[Design], DieOptions]:
+    """A recipe's designs and options. The files that it names are found from its own folder."""
+    recipe, folder, variants = read_toml(path, _Recipe), Path(path).parent, []
+    for entry in recipe.design:
+        source = folder / entry.chip
+        chip = parse(Chip, read_document(source, "chip")[1], source)
+        name = entry.name or source.name.partition(".")[0]
+        variants += [(name, chip, bias) for bias in entry.width_bias_nm]
+    options = recipe.model_dump(exclude={"design"})
+    if recipe.coupler_gds:
+        options["coupler_gds"] = folder / recipe.coupler_gds
+    return named_designs(variants), parse(DieOptions, options, path)
