@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import photonic_qcn
+from tests.references import random_network
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -39,3 +42,33 @@ def pqcn(tmp_path, monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def iris_split():
+    """Training and held-out rows."""
+    return photonic_qcn.load_dataset("iris").split(0.25, np.random.default_rng(1))
+
+
+@pytest.fixture(scope="session")
+def iris_qcn(iris_split):
+    return photonic_qcn.QCNClassifier(random_state=1).fit(
+        iris_split[0].frame(), iris_split[0].labels
+    )
+
+
+@pytest.fixture(scope="session")
+def plain_iris_chip(iris_qcn, iris_split):
+    """Not tuned for yield."""
+    return photonic_qcn.design(iris_qcn, X=iris_split[0].rows, for_yield=False)
+
+
+@pytest.fixture(scope="session")
+def small_network():
+    return random_network((2, 4, 2), np.random.default_rng(2), complex_hoppings=True)
+
+
+@pytest.fixture(scope="session")
+def small_network_chip(small_network):
+    """Matches `small_network` for every complex state."""
+    return photonic_qcn.design(small_network)

@@ -12,7 +12,7 @@ from photonic_qcn.chip.matching import Goal, class_effects
 from photonic_qcn.chip.platform import Platform, load_platform
 from photonic_qcn.chip.process import Variation
 from photonic_qcn.chip.robustness import tuned_for_yield
-from photonic_qcn.chip.search import smallest_array
+from photonic_qcn.chip.search import roomier_array, smallest_array
 from photonic_qcn.chip.sites import network_of
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.models.measurement import Measurable, Measurement, measurement_of
@@ -75,7 +75,8 @@ def design(
         tuned = None
         if for_yield and rows is not None:
             spread = variation or platform.process.variation
-            tuned = tuned_for_yield(found, goal, target, rows, spread, rng)
+            roomier = roomier_array(goal, found, max_guides, max_length_um, rng)
+            tuned = tuned_for_yield((roomier, found), goal, target, rows, spread, rng)
     found = tuned or found
     offsets = class_effects(found.columns, found.ports.readout) - found.score.scale * target.effects
     return Chip(

@@ -85,7 +85,7 @@ class Process(Record):
     foundry: str = ""
     wavelength_um: PositiveFloat
     wavelength_range_um: tuple[PositiveFloat, PositiveFloat]
-    thickness_um: Annotated[float, Field(ge=0.05)]
+    thickness_um: Annotated[float, Field(ge=0.05, le=5)]
     loss_db_per_cm: NonNegativeFloat
     core: Material
     cladding: Material

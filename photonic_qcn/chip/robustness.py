@@ -4,6 +4,9 @@ The cost is the cross-entropy of sampled builds against the model's class probab
 labels play no part: tuning toward them would change the nominal chip's labels.
 """
 
+from collections.abc import Iterator, Sequence
+from functools import partial
+
 import numpy as np
 from scipy.special import softmax
 
@@ -11,7 +14,7 @@ from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.matching import Goal, class_effects, columns_gradient
 from photonic_qcn.chip.process import Variation
 from photonic_qcn.chip.search import Candidate, polished
-from photonic_qcn.chip.shaping import ColumnCost, descend
+from photonic_qcn.chip.shaping import descend
 from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.files.progress import tracked
 from photonic_qcn.models.measurement import Measurement
@@ -21,32 +24,30 @@ LEAST_AGREEMENT = 0.994  # of the nominal chip with the model, on states left ou
 _LEAST_ROW_AGREEMENT = 0.99
 _STATES, _ANCHOR_STATES = 1500, 5000
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
-_ANCHOR_WEIGHTS = (1.2, 5.0, 20.0)
-_ITERATIONS = 200
+_STAGES = ((1.2, 180), (5.0, 60), (20.0, 60))  # the anchor's weight, and iterations
 _TEST_BUILDS = 200
 
 
 class _CrossEntropy:
     """Weighted cross-entropy of softmax(gain · class powers) against wanted shares (S, C)."""
 
-    def __init__(
-        self, states: Numbers, wanted: Real, weights: Real, gain: float, readout: Real
-    ) -> None:
+    def __init__(self, states: Numbers, wanted: Real, weights: Real, gain: float) -> None:
         self._projectors = projectors(states)
         self._wanted, self._weights = np.ascontiguousarray(wanted.T), weights
-        self._gain, self._readout = gain, readout
+        self._gain = gain
 
-    def logits(self, columns: Complex) -> Real:
+    def _logits(self, columns: Complex, readout: Real, gain: float) -> Real:
         """(B, C, S)."""
-        effects = self._gain * class_effects(columns, self._readout)
+        effects = gain * class_effects(columns, readout)
         flat = (effects if np.iscomplexobj(self._projectors) else effects.real).reshape(
             -1, self._projectors.shape[1]
         )
         return (flat.conj() @ self._projectors.T).real.reshape(*effects.shape[:2], -1)
 
-    def __call__(self, columns: Complex) -> tuple[float, Complex]:
-        """The mean over builds (B, N, L), and its gradient."""
-        logits, weights = self.logits(columns), self._weights / len(columns)
+    def __call__(self, columns: Complex, readout: Real, scale: float) -> tuple[float, Complex]:
+        """The mean over builds (B, N, L), and its gradient. `scale` is the chip's contrast."""
+        gain = self._gain / scale
+        logits, weights = self._logits(columns, readout, gain), self._weights / len(columns)
         logits -= logits.max(axis=1, keepdims=True)
         shares = np.exp(logits)
         totals = shares.sum(axis=1)
@@ -55,73 +56,90 @@ class _CrossEntropy:
         ) @ weights
         shares /= totals[:, None]
         shares -= self._wanted
-        shares *= self._gain * weights
+        shares *= gain * weights
         inputs = columns.shape[2]
         slopes = (shares.reshape(-1, len(weights)) @ self._projectors).reshape(
             len(columns), -1, inputs, inputs
         )
-        return float(value), columns_gradient(columns, self._readout, slopes)
+        return float(value), columns_gradient(columns, readout, slopes)
 
-    def mislabelled(self, columns: Complex) -> float:
+    def mislabelled(self, columns: Complex, readout: Real) -> float:
         """Mean weight of the states whose label is not the wanted one."""
-        wrong = self.logits(columns).argmax(axis=1) != self._wanted.argmax(axis=0)
+        wrong = self._logits(columns, readout, 1).argmax(axis=1) != self._wanted.argmax(axis=0)
         return float(wrong.mean(axis=0) @ self._weights)
 
 
 def tuned_for_yield(
-    found: Candidate,
+    starts: Sequence[Candidate],
     goal: Goal,
     target: Measurement,
     rows: Numbers,
     variation: Variation,
     rng: np.random.Generator,
 ) -> Candidate | None:
-    """A more tolerant array of the same size that keeps the model's labels, if one is found."""
-    shape, ports, step = found.shape, found.ports, found.shape.scales.step_um
-    shape.refine(step)
-    sampler = BuildSampler(shape.platform, variation, found.geometry.slices(step))
-    model = CouplingModel(
-        shape.platform, sampler.balanced(int(np.clip(ports.n_guides + 2, 12, 20)), rng)
-    )
-    spread, anchor = _costs(found, goal, target, rng)
-
-    def cost_with(weight: float) -> ColumnCost:
-        def cost(columns: Complex) -> tuple[float, Complex]:
-            (held, held_gradient), (value, gradient) = anchor(columns[:1]), spread(columns[1:])
-            return value + weight * held, np.concatenate([weight * held_gradient, gradient])
-
-        return cost
-
-    fresh = CouplingModel(shape.platform, sampler.draw(_TEST_BUILDS, rng)[0])
-
-    def mislabelled(vector: Real) -> float:
-        return spread.mislabelled(shape.columns(vector, fresh))
-
+    """The first start that, once tuned, keeps the model's labels and beats the last start."""
     states, labels = target.encoding.encode(rows), target.scores(rows).argmax(axis=1)
-    vector, before, iterations = found.vector, mislabelled(found.vector), _ITERATIONS
-    for weight in tracked(_ANCHOR_WEIGHTS, "Tuning for yield"):
-        cost = cost_with(weight)
-        vector, _ = descend(shape, vector, model, cost, stiffness=0.5, iterations=iterations)
-        tuned = polished(goal, shape, vector, ports, model, cost, stiffness=2.0, iterations=10)
-        powers = expectations(class_effects(tuned.columns, ports.readout), states)
-        if (
-            not tuned.breaches
-            and tuned.score.agreement >= LEAST_AGREEMENT
-            and np.mean(powers.argmax(axis=1) == labels) >= _LEAST_ROW_AGREEMENT
-        ):
-            return tuned if mislabelled(tuned.vector) < before else None
-        iterations = _ITERATIONS // 3
+    spread, anchor = _costs(goal, target, rng)
+
+    def keeps_labels(tuned: Candidate) -> bool:
+        powers = expectations(class_effects(tuned.columns, tuned.ports.readout), states)
+        on_rows = np.mean(powers.argmax(axis=1) == labels) >= _LEAST_ROW_AGREEMENT
+        return bool(on_rows and not tuned.breaches and tuned.score.agreement >= LEAST_AGREEMENT)
+
+    def mislabelled(array: Candidate) -> float:
+        fresh = _sampler(array, variation).draw(_TEST_BUILDS, rng)[0]
+        columns = array.shape.columns(array.vector, CouplingModel(array.shape.platform, fresh))
+        return spread.mislabelled(columns, array.ports.readout)
+
+    untuned = mislabelled(starts[-1])
+    for start in starts:
+        tuned = next(
+            filter(keeps_labels, _tunings(start, goal, spread, anchor, variation, rng)), None
+        )
+        if tuned and mislabelled(tuned) < untuned:
+            return tuned
     return None
 
 
+def _sampler(array: Candidate, variation: Variation) -> BuildSampler:
+    """Builds on the coarse slices, to which the array's shape is set as well."""
+    shape = array.shape
+    shape.refine(shape.scales.step_um)
+    return BuildSampler(shape.platform, variation, array.geometry.slices(shape.scales.step_um))
+
+
+def _tunings(
+    start: Candidate,
+    goal: Goal,
+    spread: _CrossEntropy,
+    anchor: _CrossEntropy,
+    variation: Variation,
+    rng: np.random.Generator,
+) -> Iterator[Candidate]:
+    """The array tuned under an ever heavier anchor."""
+    shape, ports, vector = start.shape, start.ports, start.vector
+    pairs = int(np.clip(ports.n_guides + 2, 12, 16))
+    model = CouplingModel(shape.platform, _sampler(start, variation).balanced(pairs, rng))
+
+    def cost(weight: float, columns: Complex) -> tuple[float, Complex]:
+        held, held_gradient = anchor(columns[:1], ports.readout, start.score.scale)
+        value, gradient = spread(columns[1:], ports.readout, start.score.scale)
+        return value + weight * held, np.concatenate([weight * held_gradient, gradient])
+
+    for weight, iterations in tracked(_STAGES, "Tuning for yield"):
+        weighted = partial(cost, weight)
+        vector, _ = descend(shape, vector, model, weighted, stiffness=0.5, iterations=iterations)
+        yield polished(goal, shape, vector, ports, model, weighted, stiffness=2.0, iterations=10)
+
+
 def _costs(
-    found: Candidate, goal: Goal, target: Measurement, rng: np.random.Generator
+    goal: Goal, target: Measurement, rng: np.random.Generator
 ) -> tuple[_CrossEntropy, _CrossEntropy]:
     """The cost of the sampled builds, and the one that anchors the nominal chip."""
-    states, readout = goal.fitting_states, found.ports.readout
+    states = goal.fitting_states
     logits = target.gain * expectations(target.effects, states)
     ranked = np.sort(logits, axis=1)
-    leads, gain = ranked[:, -1] - ranked[:, -2], target.gain / found.score.scale
+    leads, gain = ranked[:, -1] - ranked[:, -2], target.gain
 
     # States near a tie decide the yield, so they are sampled more often and weighted less.
     chance = 1 / (1 + (leads / 6) ** 2)
@@ -129,10 +147,10 @@ def _costs(
     kept = rng.random(len(states)) < chance
     weights = 1 / chance[kept]
     spread = _CrossEntropy(
-        states[kept], softmax(2 * logits[kept], axis=1), weights / weights.sum(), gain, readout
+        states[kept], softmax(2 * logits[kept], axis=1), weights / weights.sum(), gain
     )
 
     close = np.argsort(leads)[:_ANCHOR_STATES]
     wanted = softmax(2 * _ANCHOR_SHARPNESS * logits[close], axis=1)
     weights = np.full(len(close), 1 / len(states))
-    return spread, _CrossEntropy(states[close], wanted, weights, _ANCHOR_SHARPNESS * gain, readout)
+    return spread, _CrossEntropy(states[close], wanted, weights, _ANCHOR_SHARPNESS * gain)

@@ -47,6 +47,10 @@ class Scales:
     def gap_unit_um(self) -> float:
         return 2 * self.decay_um
 
+    def shortest_um(self, n_guides: int) -> float:
+        """Both fans, and a middle in which light can cross most of the array."""
+        return 2 * self.fan_length_um(n_guides) + 0.4 * n_guides / self.coupling_per_um
+
     def fan_length_um(self, n_guides: int) -> float:
         """The shortest S-bend that brings the outer guides from the end gap to the narrowest."""
         shift = (n_guides - 1) / 2 * (self.bounds.end_gap_um - self.bounds.min_gap_um)

@@ -54,7 +54,7 @@ def smallest_array(
         best = max(tried, key=lambda c: c.score.agreement, default=None)
         if best and is_acceptable(goal, best.score) and n_guides > best.ports.n_guides:
             break
-        candidate = _optimise(goal, platform, scales, n_guides, length_um, ideal, rng)
+        candidate = _optimise(goal, platform, scales, n_guides, length_um, rng)
         if candidate.breaches:
             continue
         tried.append(candidate)
@@ -80,6 +80,19 @@ def smallest_array(
     raise _no_fit(goal, best.score, size)
 
 
+def roomier_array(
+    goal: Goal, found: Candidate, max_guides: int, max_length_um: float, rng: np.random.Generator
+) -> Candidate:
+    """A slightly larger array than `found`, whose spare freedom tuning for yield can spend."""
+    # A guide carries two real dimensions of an effect, and guides beyond those add nothing.
+    useful = goal.n_classes * (goal.n_inputs if goal.is_complex else (goal.n_inputs + 1) // 2)
+    n_guides = max(found.ports.n_guides, min(found.ports.n_guides + 2, useful, max_guides))
+    shape = found.shape
+    length_um = max(shape.length_um, 10 * round(0.11 * shape.scales.shortest_um(n_guides)))
+    length_um = float(min(length_um, np.floor(max_length_um)))
+    return _optimise(goal, shape.platform, shape.scales, n_guides, length_um, rng)
+
+
 def drawn(goal: Goal, shape: Shape, vector: Real, ports: Ports) -> Candidate:
     """Snap an array to the grid, check its limits, and score it with the exact solver."""
     geometry, bounds = shape.geometry(vector), shape.platform.process.array
@@ -103,8 +116,9 @@ def _sizes(
     for n_guides in sorted(more):
         if n_guides > first:
             ideal = max(ideal, ideal_score(goal, n_guides, rng), key=lambda s: s.agreement)
-        shortest = 2 * scales.fan_length_um(n_guides) + 0.4 * n_guides / scales.coupling_per_um
-        lengths = 10 * np.ceil(shortest * _LENGTH_STEP ** np.arange(_LENGTH_STEPS) / 10)
+        lengths = 10 * np.ceil(
+            scales.shortest_um(n_guides) * _LENGTH_STEP ** np.arange(_LENGTH_STEPS) / 10
+        )
         for length_um in np.unique(np.minimum(lengths, np.floor(max_length_um))):
             yield n_guides, float(length_um), ideal
 
@@ -145,7 +159,6 @@ def _optimise(
     scales: Scales,
     n_guides: int,
     length_um: float,
-    ideal: Score,
     rng: np.random.Generator,
 ) -> Candidate:
     ports, _ = assign_ports(goal, n_guides)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -119,10 +119,10 @@ def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
     return {line: row for line, row in rows if any(row)}
 
 
-def _numeric_share(rows: Iterable[list[str]]) -> float:
-    """The right delimiter leaves the most cells reading as numbers."""
-    cells = [cell for row in rows if len(row) > 1 for cell in row if cell]
-    return sum(map(is_number, cells)) / max(1, len(cells))
+def _numeric_share(rows: Collection[list[str]]) -> float:
+    """The right delimiter leaves the most characters in cells that read as numbers."""
+    numeric = sum(len(cell) for row in rows if len(row) > 1 for cell in row if is_number(cell))
+    return numeric / max(1, sum(len(cell) for row in rows for cell in row))
 
 
 def _header_line(rows: dict[int, list[str]], path: Path) -> int:

@@ -1,0 +1,130 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from photonic_qcn import load_dataset
+from photonic_qcn.files import table as tables
+from photonic_qcn.files.atomic import staged_folder, write_text
+
+HEADER = ["length", "mass", "species"]
+ROWS = [[5.1, 1200.5, "alpha"], [-0.25, 3.0, "béta"], [4.75, 18.25, "alpha"], [6.0, 0.5, "béta"]]
+CLEAN = "\n".join(",".join(map(str, row)) for row in [HEADER, *ROWS]) + "\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def with_column(name, cells, text=CLEAN):
+    return "".join(
+        f"{c},{line}\n" for c, line in zip([name, *cells], text.splitlines(), strict=True)
+    )
+
+
+VARIANTS = {
+    "clean": CLEAN.encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r").encode(),
+    "decimal commas": GERMAN.encode(),
+    "grouped decimal commas": GERMAN.replace("1200", "1.200").encode(),
+    "grouped thousands": CLEAN.replace("1200.5", '"1,200.5"').encode(),
+    "minus sign": CLEAN.replace("-", "−").encode(),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "aligned": CLEAN.replace(",", "    ").encode(),
+    "empty rows": ("\n,,\n" + CLEAN.replace("\n", "\n\n") + ",,\n").encode(),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()).encode(),
+    "title": ("Survey of 2026,,\nRun,3,\n\n" + CLEAN).encode(),
+    "excel hint": ("sep=;\n" + GERMAN).encode(),
+    "comments": (
+        "# by hand\n# " + CLEAN.replace("4.75", "# checked, twice\n4.75") + "End\n"
+    ).encode(),
+    "upper case": CLEAN.replace("species", "SPECIES").encode(),
+    "ids": with_column("ID", [7, 3, 9, 4]).encode(),
+    "pandas index": with_column("", range(4)).encode(),
+    "names": with_column("who", "wxyz").encode(),
+    "label first": "".join(f"{c},{a},{b}\n" for a, b, c in [HEADER, *ROWS]).encode(),
+}
+
+
+def assert_is_the_clean_table(path):
+    dataset = load_dataset(path)
+    assert dataset.feature_names == ("length", "mass")
+    np.testing.assert_array_equal(dataset.rows, [row[:2] for row in ROWS])
+    assert dataset.labels.tolist() == [row[2] for row in ROWS]
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_table_as_people_save_it(tmp_path, name):
+    (tmp_path / "t.csv").write_bytes(VARIANTS[name])
+    assert_is_the_clean_table(tmp_path / "t.csv")
+
+
+def test_a_workbook_with_a_cover_sheet(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame([["Read me"]]).to_excel(book, sheet_name="About", header=False, index=False)
+        pd.DataFrame(ROWS, columns=HEADER).to_excel(
+            book, sheet_name="Data", startrow=2, startcol=1, index=False
+        )
+    assert_is_the_clean_table(tmp_path / "t.xlsx")
+
+
+def test_columns_may_be_named_by_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN.replace("length,mass", "1500,1550"), encoding="utf-8")
+    assert load_dataset(tmp_path / "t.csv").feature_names == ("1500", "1550")
+
+
+def test_row_numbers_are_not_a_feature_and_slips_of_case_are_one_class(tmp_path):
+    text = "n,x,kind\n" + "".join(
+        f"{n},{n % 3}.5,{'Oak' if n == 2 else 'oak' if n < 6 else 'elm'}\n" for n in range(12)
+    )
+    (tmp_path / "t.csv").write_text(text)
+    dataset = load_dataset(tmp_path / "t.csv")
+    assert (dataset.feature_names, dataset.ignored) == (("x",), ("n",))
+    assert set(dataset.labels) == {"oak", "elm"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("18.25", ""), "row 4, column 'mass' is empty"),
+        ("Title\n\n" + CLEAN.replace("18.25", "NaN"), "row 6, column 'mass' is empty or NaN"),
+        (CLEAN.replace("18.25", "inf"), "row 4, column 'mass' is infinite"),
+        (CLEAN.replace("18.25", "18 kg"), "row 4, column 'mass' holds '18 kg'"),
+        (CLEAN.replace("3.0,béta", "3.0,"), "row 3, column 'species' is empty"),
+        (CLEAN.replace("18.25", "18,25"), "row 4: column 4 has a value but no name"),
+        (CLEAN.replace("mass", "length"), "two columns named 'length'"),
+        (CLEAN.split("\n", 1)[1], "no header"),
+        (CLEAN.replace("species\n", "species\ncm,g,\n"), "row 2, column 'length' holds 'cm'"),
+        ("a;b;label\n1,200;3;x\n2,500;4;y\n", "could be a decimal or thousands"),
+        (with_column("site", "aabb"), "'site' holds text.*--ignore"),
+        ("length,mass,species\n", "no rows of numbers"),
+        ("", "no rows of numbers"),
+    ],
+)
+def test_a_fault_is_named(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(ValueError, match=message):
+        load_dataset(tmp_path / "t.csv")
+
+
+def test_too_many_rows_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_ROWS", 3)
+    (tmp_path / "t.csv").write_text(CLEAN, encoding="utf-8")
+    with pytest.raises(ValueError, match="4 rows"):
+        load_dataset(tmp_path / "t.csv")
+
+
+def test_users_text_cannot_become_a_formula():
+    text = tables.table_text(
+        {"=name": ["=1+1", "@x", "-5", "plain"], "value": [-1.5, 2, 3, np.nan]}
+    )
+    assert text == "'=name,value\n'=1+1,-1.5\n'@x,2\n-5,3\nplain,\n"
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
+def test_an_interrupted_write_leaves_the_earlier_files_whole(tmp_path, fault):
+    write_text(tmp_path / "a.txt", "old")
+    with pytest.raises(fault), staged_folder(tmp_path) as scratch:
+        write_text(scratch / "a.txt", "new")
+        write_text(scratch / "b.txt", "new")
+        raise fault
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "old"}

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from distributed import LocalCluster
+from scipy.stats import binomtest
+from sklearn.metrics import precision_score, recall_score
+
+from photonic_qcn import load_platform, simulate, tolerance
+from photonic_qcn.chip.coupling import CouplingModel
+from photonic_qcn.chip.variation import BuildSampler
+from photonic_qcn.simulation.metrics import wilson
+
+SPREAD = load_platform("sin300").process.variation
+
+
+@pytest.fixture(scope="module")
+def case(plain_iris_chip, iris_split):
+    return plain_iris_chip, iris_split[1].rows, iris_split[1].labels
+
+
+@pytest.fixture(scope="module")
+def study(case):
+    return tolerance(*case, n_jobs=1)
+
+
+def test_a_chips_scores_equal_direct_simulation(case, study):
+    (chip, rows, labels), sweep = case, study.sweeps["dephasing"]
+    index = np.searchsorted(sweep.values, 30)
+    predicted = simulate(chip, rows, dephasing_per_mm=sweep.values[index]).labels
+    expected = {
+        "accuracy": np.mean(predicted == labels),
+        "precision": precision_score(labels, predicted, average="macro", zero_division=0),
+        "recall": recall_score(labels, predicted, average="macro"),
+    }
+    assert expected["accuracy"] < 0.9
+    for name, value in expected.items():
+        point = sweep.scores[name][index]
+        assert point.low < value < point.high and point.value == pytest.approx(value)
+
+
+def test_the_limits_are_where_accuracy_falls(case, study):
+    (chip, rows, labels), sweep = case, study.sweeps["wavelength"]
+    assert sweep.limits[0] < 1550 < sweep.limits[1] and not any(sweep.open_ended)
+    for nm, outward in zip(sweep.limits, (-0.2, 0.2), strict=True):
+        at, past = (
+            np.mean(chip.predict(rows, chip.transfer_matrix(x / 1e3)) == labels)
+            for x in (nm, nm + outward)
+        )
+        assert at >= sweep.nominal_accuracy - 0.02 > past
+
+
+def test_loss_costs_accuracy_only_when_few_photons_arrive(study):
+    accuracies = [point.value for point in study.sweeps["loss"].scores["accuracy"]]
+    assert accuracies[0] > 0.9
+    assert accuracies[-1] == pytest.approx(1 / 3, abs=0.02)
+
+
+def test_a_networks_dephasing_is_in_mean_hoppings(iris_qcn, case):
+    _, rows, labels = case
+    found = tolerance(iris_qcn, rows, labels, sweeps={"dephasing": [5]})
+    predicted = simulate(iris_qcn, rows, dephasing=5 * iris_qcn.network_.mean_hopping).labels
+    sweep = found.sweeps["dephasing"]
+    assert sweep.scores["accuracy"][1].value == pytest.approx(np.mean(predicted == labels))
+    assert (sweep.title, found.fabrication) == ("Network dephasing", None)
+
+
+def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
+    chip, rows, labels = case
+    builds, _ = BuildSampler(chip.platform, SPREAD, chip.slices).draw(300, rng)
+    transfers = CouplingModel(chip.platform, builds).transfer_matrices(chip.slices)
+    accuracies = np.array([np.mean(chip.predict(rows, t) == labels) for t in transfers])
+    assert study.fabrication.mean_accuracy == pytest.approx(
+        accuracies.mean(), abs=4 * accuracies.std() / 15
+    )
+    assert study.fabrication.passing.value < 0.95
+
+
+def test_without_variation_every_chip_passes_until_its_input_phases_stray(case):
+    exact = SPREAD.replace(width_nm=0, thickness_nm=0, mismatch_nm=0)
+    steady, stray = (
+        tolerance(*case, sweeps={}, draws=100, variation=exact, input_phase_rad=phase).fabrication
+        for phase in (0, 1)
+    )
+    np.testing.assert_allclose(steady.accuracies, np.mean(case[0].predict(case[1]) == case[2]))
+    assert stray.passing.value < 0.3
+
+
+def test_sampled_builds_have_the_stated_statistics(plain_iris_chip, rng):
+    spread = SPREAD.replace(width_nm=4, mismatch_nm=3, correlation_um=80)
+    slices = plain_iris_chip.geometry.slices(10)
+    builds, _ = BuildSampler(plain_iris_chip.platform, spread, slices).draw(20_000, rng)
+    covariance = np.cov(
+        [builds.width_nm[:, 5, 0], builds.width_nm[:, 13, 0], builds.width_nm[:, 5, 1]]
+    )
+    along = 16 + 9 * np.exp(-((8 * slices.step_um / 80) ** 2))
+    np.testing.assert_allclose(covariance[0], [25, along, 16], rtol=0.04)
+
+
+def test_one_seed_gives_one_result_on_threads_and_on_a_cluster(case, study):
+    settings = {"sweeps": {"loss": None}, "draws": 1000}
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        remote = tolerance(*case, **settings, scheduler=cluster.scheduler_address)
+        tasks = cluster.scheduler.n_tasks
+    assert tasks > 10
+    for other in (remote, tolerance(*case, **settings, n_jobs=3)):
+        np.testing.assert_array_equal(other.fabrication.accuracies, study.fabrication.accuracies)
+        assert other.sweeps["loss"].scores == study.sweeps["loss"].scores
+
+
+@pytest.mark.parametrize("hits", [0, 7, 40])
+def test_intervals_are_wilsons(hits):
+    found, expected = wilson(hits / 40, 40), binomtest(hits, 40).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sweeps": {"dephasing": []}}, "has 0 values"),
+        ({"sweeps": {"loss": [-1]}}, "gain"),
+        ({"sweeps": {"wavelength": [1310]}}, "outside the platform's tables"),
+        ({"sweeps": {"pressure": None}}, "no pressure sweep"),
+        ({"sweeps": {}, "draws": 0}, "nothing to study"),
+        ({"draws": 10**9}, "draws must be"),
+        ({"variation": SPREAD.replace(width_nm=60)}, "outside the platform's tables"),
+    ],
+)
+def test_bad_settings_are_refused(case, settings, message):
+    with pytest.raises(ValueError, match=message):
+        tolerance(*case, **settings)

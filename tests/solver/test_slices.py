@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy.linalg import expm
+
+from photonic_qcn.solver.banded import Bands, banded_gradient, evolve_banded
+from photonic_qcn.solver.propagation import propagators, trajectory
+from photonic_qcn.solver.series import evolve_columns, evolve_densities
+
+
+def random_bands(rng, slices, sites, scale=1.0):
+    shape = (1, slices, 3, sites)
+    couplings = rng.normal(size=shape) + 1j * rng.normal(size=shape)
+    return Bands(scale * rng.normal(size=(1, slices, sites)), scale * couplings)
+
+
+@pytest.mark.parametrize("sites", [2, 3, 9])
+def test_sections_that_do_not_commute_compose_as_out_by_in(rng, sites):
+    bands = random_bands(rng, 2, sites)
+    first, second = (expm(-0.7j * matrix) for matrix in bands.dense()[0])
+    assert not np.allclose(second @ first, first @ second, atol=0.01)
+    assert not np.allclose(second @ first, (second @ first).T, atol=0.01)
+    exact = evolve_columns(bands.part(0, slice(None)), 0.7, np.eye(sites))
+    np.testing.assert_allclose(exact, second @ first, atol=1e-12)
+    rows = trajectory(propagators(bands.dense()[0], 0.7), np.eye(sites))[-1]
+    np.testing.assert_allclose(rows.T, second @ first, atol=1e-12)
+
+
+def test_the_split_step_solver_converges_at_second_order(rng):
+    one, errors = random_bands(rng, 1, 6, 0.3), []
+    for count in (20, 40):
+        repeated = Bands(*(np.repeat(band, count, axis=1) for band in one))
+        evolved = evolve_banded(repeated, 1 / count, np.eye(6))[0]
+        errors.append(np.abs(evolved - expm(-1j * one.dense()[0, 0])).max())
+    assert errors[0] / errors[1] == pytest.approx(4, rel=0.05)
+
+
+def test_the_split_step_gradient_equals_finite_differences(rng):
+    bands, change = random_bands(rng, 5, 6, 0.05), random_bands(rng, 5, 6, 1e-6)
+    columns, slopes = np.eye(6)[:, :2], rng.normal(size=(1, 6, 2)) + 1j * rng.normal(size=(1, 6, 2))
+
+    def cost(sign):
+        moved = Bands(*(band + sign * step for band, step in zip(bands, change, strict=True)))
+        return np.vdot(slopes, evolve_banded(moved, -0.8, columns)).real
+
+    gradient = banded_gradient(bands, -0.8, evolve_banded(bands, -0.8, columns), slopes)
+    predicted = sum(np.vdot(g, step).real for g, step in zip(gradient, change, strict=True))
+    assert predicted == pytest.approx((cost(1) - cost(-1)) / 2, rel=1e-5)
+
+
+def test_dephasing_alone_fades_coherences_exponentially(rng):
+    still = random_bands(rng, 4, 3, 0.0).part(0, slice(None))
+    evolved = evolve_densities(still, 0.5, 1.5, np.ones((1, 3, 3)))[0]
+    np.testing.assert_allclose(evolved, np.where(np.eye(3), 1, np.exp(-3)), atol=1e-13)
