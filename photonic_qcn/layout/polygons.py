@@ -21,7 +21,7 @@ GRATING_CELL = "grating"
 EDGE_CELL = "edge"
 IMPORTED_CELL = "imported"
 
-MAX_VERTICES = 8000
+MAX_VERTICES = 4000  # more would need records over 32 kB, which some readers refuse
 _TIMESTAMP = datetime(2000, 1, 1)
 
 

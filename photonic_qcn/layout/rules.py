@@ -76,13 +76,15 @@ def _widths_and_spaces(drawing: Drawing) -> Iterator[Violation]:
         "metal": (style.metal.min_width_um, style.metal.min_space_um),
     }
     for layer, (width_um, space_um) in limits.items():
-        region = drawing.islands(layer).region
+        # A region's own spacing check takes quadratic time on long guides that run side by side.
+        edges = drawing.islands(layer).region.edges()
+        edges.merged_semantics = False
         for name, check, limit in (
-            ("width", region.width_check, width_um),
-            ("spacing", region.space_check, space_um),
+            ("width", edges.width_check, width_um),
+            ("spacing", edges.space_check, space_um),
         ):
             rule = name if layer == "waveguide" else f"{layer} {name}"
-            if places := drawing.boxes(check(drawing.steps(limit), shielded=False)):
+            if places := drawing.boxes(check(drawing.steps(limit))):
                 yield Violation(rule, f"{rule} is below the foundry's {limit:g} µm", places)
 
 
