@@ -19,7 +19,7 @@ def array_ambiguities(fit: Fit, phases_known: bool) -> list[str]:
         found += [
             _UNPHASED,
             "Negating all detunings leaves single-input intensities unchanged, so the sign of each "
-            "fitted detuning rests on the drawn widths.",
+            "fitted detuning rests on the drawn widths and the weak coupling past a neighbour.",
         ]
     if fit.rivals:
         widths = slice(2, 2 + fit.bench.device.n_outputs)
@@ -50,7 +50,8 @@ def array_ambiguities(fit: Fit, phases_known: bool) -> list[str]:
 
 
 def network_ambiguities(fit: Fit, device: NetworkDevice) -> list[str]:
-    found = [] if fit.bench.readings.superposed.any() else [_UNPHASED]
+    negation = "Negating all detunings and hoppings leaves single-input intensities unchanged."
+    found = [] if fit.bench.readings.superposed.any() else [_UNPHASED, negation]
     if rotations := device.hidden_rotations():
         found.append(
             f"Rotations of the hidden layer ({rotations} angles) change its hoppings and no "
@@ -65,6 +66,7 @@ def network_ambiguities(fit: Fit, device: NetworkDevice) -> list[str]:
         *found,
         "The sign of each hidden or exit site, a shift of all energies and the unit of time change "
         "no intensity; they are kept as designed, as are the drain, dephasing and loss rates.",
-        "With single inputs and a real H, negating all energies and hoppings changes no intensity.",
+        "The ports' gains and phases are fitted too, and partly trade against the hoppings: the "
+        "predicted intensities are known better than the network alone.",
         _SCALE,
     ]

@@ -23,12 +23,13 @@ from photonic_qcn.solver.arrays import Complex, Integers, Real
 from photonic_qcn.solver.banded import Bands, evolve_banded
 
 COUPLING_MODEL_ERROR = 0.003  # in an element of T, against a full-vector solve
-_LEAST_PITCH_SPREAD_NM = 1.0  # the drawing's grid
+_PITCH_SPREAD_NM = 1.0  # the drawing's grid
 _NUDGE_NM = 0.01
 _WIDTH_COLOURS, _PITCH_COLOURS = 5, 4
 _REACH = 2  # couplings further than this are left out of the derivatives
 _BLOCK_ELEMENTS = 2**21
-_ERROR_DEGREE = 2  # the model's error is a polynomial in the wavelength
+# The model's error is a polynomial in the wavelength, each term this much smaller than the last.
+_ERROR_DEGREE, _ERROR_TREND = 2, 0.4
 
 
 class ArrayDevice:
@@ -44,8 +45,7 @@ class ArrayDevice:
             "width": Prior(1, max(spread.width_nm, 1), 30),
             "thickness": Prior(1, max(spread.thickness_nm, 0.5), 15),
             "mismatch": Prior(self.n_outputs, max(spread.mismatch_nm, 0.1), 15),
-            "pitch": Prior(self.n_outputs - 1, _LEAST_PITCH_SPREAD_NM, 15),
-        }
+        } | {name: Prior(size, _PITCH_SPREAD_NM, 15) for name, size in _pitch_groups(chip).items()}
         self.model_error = model_error or float(np.hypot(COUPLING_MODEL_ERROR, self._drift_error()))
         self._anchor = np.zeros(2 * self.n_outputs + 1)
         self._changes = self._band_changes(self._anchor)
@@ -91,7 +91,7 @@ class ArrayDevice:
         builds = self.builds(parameters, self.wavelengths_um)
         matrices = self._bands(builds, self.coarse)
         # dK changes by a few percent over 10 nm, which a search need not follow.
-        if np.abs(parameters - self._anchor).max() > (1 if fine else 15):
+        if np.abs(parameters - self._anchor).max() > (4 if fine else 15):
             self._anchor, self._changes = parameters, self._band_changes(parameters)
         outputs = np.empty((len(fields), self.n_outputs), complex)
         slopes = np.empty((*outputs.shape, len(parameters)))
@@ -122,6 +122,7 @@ class ArrayDevice:
         offsets = self.wavelengths_um - self.wavelengths_um.mean()
         degree = min(_ERROR_DEGREE, len(offsets) - 1)
         trends = np.polynomial.legendre.legvander(offsets / (np.abs(offsets).max() or 1), degree)
+        trends *= _ERROR_TREND ** np.arange(degree + 1)
         trends /= np.linalg.norm(trends, axis=1, keepdims=True)
         return (shapes[..., None] * trends[bands, None, None, :]).reshape(*outputs.shape, -1)
 
@@ -224,3 +225,12 @@ class ArrayDevice:
         inside = (owned @ by_row.reshape(owned.shape[1], -1).view(float)).view(complex)
         derivatives = 1j * state @ inside.reshape(len(owned), size, -1).transpose(2, 1, 0)
         return state[:, inputs], derivatives
+
+
+def _pitch_groups(chip: Chip) -> dict[str, int]:
+    """A direct chip's few hoppings get a prior of their own, which the drains cannot narrow."""
+    if chip.sites is None:
+        return {"pitch": chip.n_guides - 1}
+    below, within = int(chip.sites.guides.min()) - 1, len(chip.sites.guides) + 1
+    above = chip.n_guides - 1 - below - within
+    return {"lower drain's pitch": below, "pitch": within, "upper drain's pitch": above}

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from photonic_qcn.calibration.devices import Device, Prior
 from photonic_qcn.calibration.readings import Readings
 from photonic_qcn.solver.arrays import Complex, Integers, Real
 
+_GAINS_REACH = 0.7  # a row's level further from the rest than this is not the ports' doing
 _DB = np.log(10) / 10  # gains are natural logarithms of power
 
 
@@ -67,7 +69,7 @@ class Bench:
             "input ripple": Prior(rippled * inputs, 0.05 * _DB, 3 * _DB),
             "output ripple": Prior(rippled * outputs, 0.05 * _DB, 3 * _DB),
             "row level": Prior(rows, 0.01 * _DB, 5 * _DB),
-            "shared background": Prior(1, 0.02, 0.02),
+            "shared background": Prior(1, 0.002, 0.05),
             "background": Prior(outputs, 0.001, 0.02),
         }
         ends = np.cumsum([prior.size for prior in self.priors.values()])
@@ -118,7 +120,7 @@ class Bench:
         slopes[..., self.own] = gains[..., None] * response.slopes
         slopes[..., where["input gain"]] = pulls.real
         slopes[..., where["shared background"]] = 1
-        row, output = np.indices(light.shape, sparse=True)
+        row, output = np.arange(len(light))[:, None], np.arange(light.shape[1])[None]
         band = self.bands[:, None]
         slopes[row, output, where["output gain"].start + output] = light
         slopes[row, output, where["level"].start + band] = light
@@ -132,7 +134,7 @@ class Bench:
             slopes[row, output, where["output ripple"].start + band * output.size + output] = light
         return Prediction(light + background, slopes, light, gains)
 
-    def counted(self, predicted: Real) -> np.ndarray:
+    def counted(self, predicted: Real) -> NDArray[np.bool_]:
         """(S, N) the readings that bear on a prediction. A clipped one is only a bound."""
         return self.fitted & (self.readings.clipping * (predicted - self.measured) <= 0)
 
@@ -148,6 +150,9 @@ class Bench:
             totals = measured.sum(axis=1).clip(1e-9) / apart.sum(axis=1).clip(1e-9)
             level = np.median(totals) if rows.any() else 1.0
             parameters[self.where["level"].start + band] = np.log(level)
+            apart_by = np.log((totals / level).clip(1e-3))
+            far = np.abs(apart_by) > _GAINS_REACH
+            parameters[self.where["row level"]][rows] = apart_by * far
             # What interference adds to the powers, matched against each pair's expected fringe.
             fringes = (measured / totals[:, None] - apart) @ effects[band].reshape(
                 len(effects[0]), -1

@@ -175,7 +175,8 @@ def _common(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, An
         notes.append(f"Dead or unmeasured outputs, left out: {_ports(dead)}.")
     if (clipped := readings.clipping.astype(bool) & bench.fitted).any():
         notes.append(
-            f"{clipped.sum()} readings at a detector's limit count only as bounds: {_ports(clipped.any(axis=0))}."
+            f"{clipped.sum()} readings at a detector's limit count only as bounds: "
+            f"{_ports(clipped.any(axis=0))}."
         )
     if goodness.outliers.any():
         cells = [
@@ -185,7 +186,8 @@ def _common(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, An
     for name, prior in bench.device.priors.items():
         if (widened := fit.posterior.spreads[bench.where[name]][0]) > 2 * prior.spread:
             notes.append(
-                f"The readings widened the prior on {name} from {prior.spread:.2g} to {widened:.2g}."
+                f"The readings widened the prior on {name} "
+                f"from {prior.spread:.2g} to {widened:.2g}."
             )
     return {
         "goodness": goodness,

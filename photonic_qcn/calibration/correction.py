@@ -7,6 +7,7 @@ the lab's noise counts too, which rules out large weights that nearly cancel.
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -20,7 +21,7 @@ from photonic_qcn.solver.arrays import Complex, Numbers, Real, expectations, ran
 _TEST_STATES = 4000
 _FITTING_STATES = 1000
 _STATES_PER_UNKNOWN = 6
-_MOST_STEPS = 300
+_TRIAL_STEPS, _MOST_STEPS = 30, 300
 
 
 @dataclass(frozen=True)
@@ -118,18 +119,15 @@ class _Leads:
         self.split = 2 * array.shape[1] ** 2
 
     def solve(self, starts: list[Numbers], readout: Real) -> tuple[Complex, Real]:
-        options = {"maxiter": _MOST_STEPS, "maxcor": 30, "ftol": 1e-5}
-        results = (
-            minimize(
-                self.cost,
-                np.r_[start.astype(complex).ravel().view(float), readout.ravel()],
-                jac=True,
-                method="L-BFGS-B",
-                options=options,
-            )
-            for start in starts
-        )
-        return self.unpack(min(results, key=lambda result: result.fun).x)
+        """Descend a little way from each input matrix, then to the end from the best."""
+
+        def descend(flat: Real, steps: int) -> Any:
+            options = {"maxiter": steps, "maxcor": 20, "ftol": 1e-4}
+            return minimize(self.cost, flat, jac=True, method="L-BFGS-B", options=options)
+
+        flats = (np.r_[one.astype(complex).ravel().view(float), readout.ravel()] for one in starts)
+        best = min((descend(flat, _TRIAL_STEPS) for flat in flats), key=lambda found: found.fun)
+        return self.unpack(descend(best.x, _MOST_STEPS).x)
 
     def unpack(self, flat: Real) -> tuple[Complex, Real]:
         outputs, inputs = self.array.shape

@@ -110,10 +110,11 @@ def fit_coupler_sweep(
     shares = np.asarray(cross_shares, float)
     if len(distinct := np.unique(lengths)) < LEAST_LENGTHS:
         raise ValueError(
-            f"a coupler sweep needs {LEAST_LENGTHS} different lengths and has {len(distinct)}; measure more"
+            f"a coupler sweep needs {LEAST_LENGTHS} different lengths "
+            f"and has {len(distinct)}; measure more"
         )
     path, swings, phases = _fringes(at, shares, wavelength_um)
-    fringes = bool(imbalance_um) if imbalance_um is not None else swings.max() > _FRINGE_SWING
+    fringes = bool(swings.max() > _FRINGE_SWING if imbalance_um is None else imbalance_um)
     model = _Model(lengths, at, shares, wavelength_um, fringes)
     near = np.abs(model.offsets) <= np.sort(np.abs(model.offsets))[len(at) // 5]
     seen = swings if fringes else np.nanmean(shares[:, near], axis=1)
@@ -156,7 +157,7 @@ def fit_coupler_sweep(
         float(errors[1] / model.reach),
         float(best[2]),
         float(errors[2]),
-        bool(fringes),
+        fringes,
         float(best[3] / imbalance_um) if imbalance_um else None,
         rms,
         lengths,

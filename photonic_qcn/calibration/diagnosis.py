@@ -62,14 +62,17 @@ def _slips(fit: Fit) -> Iterator[tuple[str, Readings]]:
         "renumber the columns",
         ports(backward),
     )
-    if np.nanmax(readings.powers) < 100:
+    if (
+        np.nanmax(readings.powers) - np.nanmin(readings.powers) > 3
+        and np.nanmax(readings.powers) < 100
+    ):
         yield (
-            "It fits if the powers are in dBm, not in a linear unit such as mW: give the unit as dBm",
+            "It fits if the powers are in dBm, not in mW or counts: give the unit as dBm",
             replace(readings, powers=10 ** (readings.powers / 10)),
         )
     if probes.imag.any():
         yield (
-            "It fits with every phase negated: here a longer path is a larger phase, so negate them",
+            "It fits with every phase negated: here a longer path is a larger phase; negate them",
             replace(readings, amplitudes=probes.conj()),
         )
     yield (

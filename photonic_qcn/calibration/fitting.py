@@ -54,8 +54,9 @@ def fit_readings(
             continue
         valleys.append(valley)
         if best is None or valley.cost < best[0].cost - 1:
-            posterior = refine(bench, valley.parameters, noise)
-            best = valley, posterior, judge(bench, posterior)
+            if (posterior := refine(bench, valley.parameters, noise)) is None:
+                continue
+            best = valley, posterior, judge(bench, posterior, noise)
         goodness = best[2]
         if goodness.passed:
             clear = goodness.chi_square < _CLEAR_CHI_SQUARE and not goodness.outliers.any()
@@ -83,7 +84,7 @@ def _with_rivals(bench: Bench, first: Posterior, valleys: list[Valley], noise: f
     for valley in sorted(valleys, key=lambda valley: valley.cost):
         if valley.cost < deepest + _RIVAL_COST and is_new(valley.parameters):
             posterior = refine(bench, valley.parameters, noise)
-            if is_new(posterior.parameters):
+            if posterior and is_new(posterior.parameters):
                 found.append(posterior)
 
     def misfit(posterior: Posterior) -> float:
@@ -97,7 +98,7 @@ def _with_rivals(bench: Bench, first: Posterior, valleys: list[Valley], noise: f
     rivals = [
         other.parameters[bench.own] for other in others if misfit(other) < misfit(best) + margin
     ]
-    return Fit(bench, best, judge(bench, best), tuple(rivals))
+    return Fit(bench, best, judge(bench, best, noise), tuple(rivals))
 
 
 def _distance(bench: Bench, parameters: Real, known: Posterior) -> float:

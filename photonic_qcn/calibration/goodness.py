@@ -1,16 +1,19 @@
 """Whether a fit explains the readings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from photonic_qcn.calibration.bench import Bench
-from photonic_qcn.calibration.posterior import Posterior
+from photonic_qcn.calibration.posterior import MOST_NOISE, Posterior
 from photonic_qcn.calibration.readings import Readings
 from photonic_qcn.solver.arrays import Real
 
 MOST_CHI_SQUARE = 3.0
+_NOISY_CHI_SQUARE = 1.5  # the limit once the noise is as large as it may be
+_LEAST_BACKGROUND, _MOST_BACKGROUND = -0.2, 0.4  # of all the power; a dark level may be overdone
 _MOST_OUTLIERS = 0.1
 _MOST_AT_ONE_PORT = 0.3
 _NAMED = 3
@@ -55,29 +58,18 @@ class Goodness:
         )
 
 
-def judge(bench: Bench, fit: Posterior) -> Goodness:
+def judge(bench: Bench, fit: Posterior, noise: float | None) -> Goodness:
+    """Test a fit against its readings. `noise` is the share that the user stated, if any."""
     residuals = np.where(fit.counted, (bench.measured - fit.predicted) / fit.sigmas, np.nan)
     outliers = fit.counted & ~fit.kept
     chi_square = float(np.square(residuals[fit.kept]).sum() / fit.freedom)
-    faults = []
-    if chi_square > MOST_CHI_SQUARE:
-        faults.append(f"χ² is {chi_square:.1f} per degree of freedom, against {MOST_CHI_SQUARE:g}")
-    if outliers.sum() > max(1, _MOST_OUTLIERS * fit.counted.sum()):
-        faults.append(f"{outliers.sum()} of {fit.counted.sum()} readings are far from it")
-    else:
-        # A port that is wrong throughout is no run of bad luck.
-        for port in np.flatnonzero(_too_many(outliers, fit.counted)):
-            faults.append(f"{outliers[:, port].sum()} readings of out_{port} are far from it")
-        rows = outliers.sum(axis=1) > _MOST_AT_ONE_PORT * fit.counted.sum(axis=1)
-        lit = bench.amplitudes != 0
-        for port in np.flatnonzero(_too_many(rows[:, None] & lit, lit, 0.5)):
-            faults.append(f"most rows that light input {port} are far from it")
+    faults = list(_faults(bench, fit, residuals, chi_square, noise))
 
     def rms(predicted: Real) -> float:
         used = fit.kept & bench.lit[:, None]
         measured, predicted = (
             values * used / (values * used).sum(axis=1, keepdims=True).clip(1e-12)
-            for values in (bench.measured, predicted)
+            for values in (bench.measured.clip(0), predicted.clip(0))
         )
         return float(np.sqrt(np.square(measured - predicted).sum() / max(1, used.sum())))
 
@@ -93,6 +85,33 @@ def judge(bench: Bench, fit: Posterior) -> Goodness:
         rms(fit.left_out),
         tuple(faults),
     )
+
+
+def _faults(
+    bench: Bench, fit: Posterior, residuals: Real, chi_square: float, noise: float | None
+) -> Iterator[str]:
+    outliers, counted = fit.counted & ~fit.kept, fit.counted
+    if outliers.sum() > max(1, _MOST_OUTLIERS * counted.sum()):
+        overall = np.nanmean(np.square(residuals))
+        yield f"χ² is {overall:.0f} a reading, and {outliers.sum()} of {counted.sum()} miss by far"
+    if chi_square > MOST_CHI_SQUARE:
+        yield f"χ² is {chi_square:.1f} per degree of freedom, against {MOST_CHI_SQUARE:g}"
+    if noise is None and fit.noise[0] >= MOST_NOISE and chi_square > _NOISY_CHI_SQUARE:
+        yield f"the readings scatter by more than {MOST_NOISE:.0%}"
+    # A port that is wrong throughout is no run of bad luck.
+    for port in np.flatnonzero(_too_many(outliers, counted)):
+        yield f"{outliers[:, port].sum()} readings of out_{port} miss by far"
+    rows = outliers.sum(axis=1) > _MOST_AT_ONE_PORT * counted.sum(axis=1)
+    lit = bench.amplitudes != 0
+    for port in np.flatnonzero(_too_many(rows[:, None] & lit, lit, 0.5)):
+        yield f"most rows that light input {port} miss by far"
+    # Enough background, or a wild enough device, would explain any readings.
+    dark = 1 - fit.light[counted].sum() / fit.predicted[counted].sum()
+    if not _LEAST_BACKGROUND <= dark <= _MOST_BACKGROUND:
+        yield f"it needs {dark:.0%} of the power to be background"
+    for name, prior in bench.device.priors.items():
+        if prior.spread < prior.widest <= fit.spreads[bench.where[name]][0]:
+            yield f"it needs a spread of over {prior.widest:.2g} in {name}, far from the design"
 
 
 def _too_many(

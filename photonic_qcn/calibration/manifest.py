@@ -6,6 +6,7 @@ It is the die's port map with `file` and `channel` columns added, or a few lines
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -96,7 +97,8 @@ class Manifest:
             said["kind"] = said["kind"].casefold() or _implied_kind(said["port"], given)
             if said["kind"] not in _KINDS:
                 raise self.fault(line, f"needs a kind, one of {', '.join(_KINDS)}")
-            entries.append(Entry(int(line), **said, **given))
+            fields: dict[str, Any] = said | given
+            entries.append(Entry(int(line), **fields))
         return entries
 
     def fault(self, line: int, reason: str) -> ValueError:
@@ -106,7 +108,7 @@ class Manifest:
         return [self._path(entry.file) for entry in self.entries if entry.file]
 
     def measured(self, kind: str) -> list[Entry]:
-        """The rows of one kind that have a sweep. A structure's ports may share its input's file."""
+        """The rows of one kind that have a sweep. A structure may name it on its input."""
         entries = [entry for entry in self.entries if entry.kind == kind]
         shared = {
             entry.device: entry.file for entry in entries if entry.port == "in" and entry.device
@@ -182,7 +184,7 @@ class Manifest:
         )
 
     def _port_traces(self, chip: Chip) -> dict[tuple[int, int], tuple[Sweep, str]]:
-        """By (input, guide). An output's row names a file and an input, or takes the inputs' files."""
+        """By (input, guide). An output names its file and input, or takes the inputs' files."""
         traces: dict[tuple[int, int], tuple[Sweep, str]] = {}
         used: dict[tuple[str, int], int] = {}
         lit_by = self.measured("input")
@@ -225,7 +227,8 @@ class Manifest:
         if value not in range(count):
             raise self.fault(
                 entry.line,
-                f"has {name} {value:g} and the chip's are 0 to {count - 1}; is it from another chip?",
+                f"has {name} {value:g} and the chip's are 0 to {count - 1}; "
+                "is it from another chip?",
             )
         return int(value)
 

@@ -9,7 +9,7 @@ from photonic_qcn.solver.lyapunov import Relaxation
 
 MAX_ELEMENTS = 1500
 _SPREAD = 0.05  # of the mean hopping, before the data widen it
-_WIDEST = 0.3
+_WIDEST = 0.35
 _MODEL_ERROR = 0.001
 
 

@@ -50,11 +50,11 @@ def plan_probes(
     if count is not None and not least <= count <= MOST_ROWS:
         raise ValueError(f"this plan takes from {least} to {MOST_ROWS} probes, not {count}")
     if not single_input:
-        # A network is known only through its effects, so every pair of inputs is news.
+        # A network is known only through its effects, so it takes every pair, at four phases.
         usual = (
             np.ceil(_PAIRS_PER_INPUT * inputs)
             if isinstance(subject, Chip)
-            else inputs * (inputs - 1) / 2
+            else inputs * (inputs - 1)
         )
         wanted = (
             max(usual, np.ceil((least - len(probes)) / 2))
@@ -79,7 +79,8 @@ def _wavelengths(subject: Any, given_nm: ArrayLike | None, single_input: bool) -
     span = subject.platform.coverage.wavelength
     if given_nm is None:
         reach = min(design_um - span.low, span.high - design_um)
-        return np.round(design_um + reach * np.array(_SWEEP_SHARES if single_input else [0]), 6)
+        shares: Real = np.array(_SWEEP_SHARES if single_input else [0.0])
+        return np.asarray(design_um + reach * shares, float).round(6)
     wavelengths = np.unique(np.round(np.r_[design_um, np.ravel(given_nm) * 1e-3], 6))
     span.require(wavelengths)
     if len(wavelengths) > MOST_WAVELENGTHS:

@@ -24,7 +24,8 @@ _NOISE_LEAST = np.array([0.001, 1e-5, 1e-5])
 _NOISE_MOST = np.array([MOST_NOISE, 0.01, 0.004])
 _USUAL_NOISE = 0.01
 _PRIOR_WEIGHT = 2.0  # an assumed spread counts as this many observations of it
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 30
+_HOPELESS_ROUND, _HOPELESS_KEPT = 3, 0.8  # a fit that keeps so few readings by then is given up
 _FOLDS = 8
 
 
@@ -48,6 +49,7 @@ class Posterior:
     spreads: Real
     noise: Real
     model_error: float
+    light: Real
     predicted: Real
     sigmas: Real
     counted: NDArray[np.bool_]
@@ -151,7 +153,9 @@ class _Fit:
         moved = self.parameters + step
         for name, prior in bench.priors.items():
             where = bench.where[name]
-            width = _spread(prior.spread, moved[where] @ moved[where], self.determined[where].sum())
+            width = _spread(
+                prior.spread, np.square(moved[where]).sum(), self.determined[where].sum()
+            )
             self.widths[name] = min(max(width, prior.spread), prior.widest)
         return step
 
@@ -163,10 +167,16 @@ class _Fit:
             return self.errors.cost(misses) + self.bench.prior_terms(parameters, self.spreads)[0]
 
         before = cost(self.parameters, self.prediction)
-        for share in (1, 0.4, 0.1):
+        for share in (1, 0.3, 0.1, 0.02):
             trial = self.parameters + share * step
             try:
                 prediction = self.bench.predict(trial, fine=True)
+                if cost(trial, prediction) >= before:
+                    # The valley curves: take back what the linear model did not foresee.
+                    bend = (prediction.readings - self.prediction.readings).T
+                    bend -= self.slopes @ (share * step)
+                    trial -= self.covariance @ np.tensordot(bend, self.weighted)
+                    prediction = self.bench.predict(trial, fine=True)
             except OutsideModel:
                 continue
             if cost(trial, prediction) < before:
@@ -180,15 +190,21 @@ class _Fit:
         predicted = self.prediction.readings.copy()
         for fold in np.unique(folds):
             step = self.solve(self.kept & (folds != fold)[:, None])[0]
+            step[self.bench.where["row level"]] = 0  # shares do not depend on it
             predicted[folds == fold] += self.prediction.slopes[folds == fold] @ step
         return predicted
 
 
-def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Posterior:
-    """Polish a valley's parameters on the drawn walls. `noise` is a stated share of each reading."""
-    fit, settled = _Fit(bench, parameters, noise), False
-    for _ in range(_MOST_ROUNDS):
+def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Posterior | None:
+    """Polish a valley on the drawn walls; None if they have no model. `noise` is a stated share."""
+    try:
+        fit, settled = _Fit(bench, parameters, noise), False
+    except OutsideModel:
+        return None
+    for number in range(_MOST_ROUNDS):
         kept = fit.kept
+        if number >= _HOPELESS_ROUND and kept.sum() < _HOPELESS_KEPT * fit.counted.sum():
+            break
         fit.resize()
         step = fit.resize()
         gain = float(fit.pull @ step)
@@ -202,6 +218,7 @@ def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Poster
         fit.spreads,
         fit.noise,
         fit.error,
+        fit.prediction.light,
         fit.prediction.readings,
         fit.sigmas(),
         fit.counted,

@@ -82,7 +82,8 @@ def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outp
         stated.add(_unit(unit, "the option", table))
     if len(stated) > 1:
         raise ValueError(
-            f"{table.path} has mixed units ({' and '.join(sorted(stated))}); give every output in one"
+            f"{table.path} has mixed units ({' and '.join(sorted(stated))}); "
+            "give every output in one"
         )
 
     # A meter writes −inf dBm for no light, which the table's own check would refuse.
@@ -143,8 +144,8 @@ def _looks_logarithmic(values: Real, table: Table, names: list[str]) -> bool:
         # Powers in dBm can be above zero too, but not throughout while others are far below.
         if (mostly & (counts > 2)).any() and linear.any():
             raise ValueError(
-                f"{table.path} has mixed units: {what} {labels[mostly.argmax()]} looks like dBm and "
-                f"{what} {labels[linear.argmax()]} does not; give every output in one unit, or "
-                "state it if all are dBm"
+                f"{table.path} has mixed units: {what} {labels[mostly.argmax()]} looks like dBm "
+                f"and {what} {labels[linear.argmax()]} does not; give every output in one unit, "
+                "or state it if all are dBm"
             )
     return bool(negative.sum() > 0.3 * filled.sum())

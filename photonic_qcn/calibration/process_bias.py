@@ -28,7 +28,7 @@ def save_biased_platform(platform: Platform, bias: Bias, path: PathLike) -> None
 
 
 def _toml_lines(table: dict[str, Any], heading: tuple[str, ...] = ()) -> Iterator[str]:
-    """The standard library only reads TOML, but JSON's strings, numbers and lists are valid in it."""
+    """The standard library only reads TOML, but JSON's strings, numbers and lists are TOML's."""
 
     def written(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False)

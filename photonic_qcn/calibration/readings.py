@@ -121,8 +121,8 @@ def readings_in(
         c for c in table.columns if c not in known and not _REMARK.fullmatch(column_key(c))
     ]:
         raise ValueError(
-            f"{table.path} has the unknown column {unknown[0]!r}; a probe table has amp_i, phase_i, "
-            "out_j, wavelength_nm and notes, so rename or remove it"
+            f"{table.path} has the unknown column {unknown[0]!r}; a probe table has amp_i, "
+            "phase_i, out_j, wavelength_nm and notes, so rename or remove it"
         )
     wavelengths = probes.wavelengths_um
     return Readings(

@@ -174,10 +174,18 @@ class Calibration(Refit):
             self.chip.platform.process.bias,
             self.estimates["deviations"][:2],
         )
-        return known.replace(
-            width_nm=round(known.width_nm + width.fitted, 2),
-            thickness_nm=round(known.thickness_nm + thickness.fitted, 2),
-        )
+        found = {
+            "width_nm": round(known.width_nm + width.fitted, 2),
+            "thickness_nm": round(known.thickness_nm + thickness.fitted, 2),
+        }
+        try:
+            return known.replace(**found)
+        except ValueError:
+            raise ValueError(
+                f"a bias of {found['width_nm']:+g} nm in width and {found['thickness_nm']:+g} nm in "
+                "thickness is more than a platform can carry; put the built thickness in a platform "
+                "of your own, and run `pqcn platform build`"
+            ) from None
 
     def save_platform(self, path: PathLike) -> None:
         """Write the chip's platform with the fitted bias, for the next design."""
@@ -194,13 +202,15 @@ class Calibration(Refit):
             f"(simulated, {correction.states})"
         )
         if not self.phases_known:
-            labels += "; only if the inputs' phases are as set, which was not measured"
+            labels = (
+                "unknown, as the inputs' phases were not measured; the correction takes them as set"
+            )
         return [*super().facts(), ("As built", ", ".join(offsets)), ("Design's label", labels)]
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {
             "phases_known": self.phases_known,
-            "agreement_as_built": self.correction.before,
-            "agreement_corrected": self.correction.after,
+            "agreement_as_built": self.correction.before if self.phases_known else None,
+            "agreement_corrected": self.correction.after if self.phases_known else None,
             "structures": self.structures and self.structures.summary(),
         }

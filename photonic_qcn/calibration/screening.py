@@ -98,7 +98,8 @@ def require_enough(readings: Readings, device: Device) -> None:
         raise ValueError(f"{start}: {count} readings, and the fit needs {needed}; {remedy}")
     if superposed and (loose := unphased_inputs(lit)).size:
         raise ValueError(
-            f"{start}: no superposition ties the phase of input {listed(loose)} to the others; {remedy}"
+            f"{start}: no superposition ties the phase of input {listed(loose)} to the others; "
+            f"{remedy}"
         )
 
 
@@ -155,7 +156,7 @@ def _without_dark_rows(readings: Readings) -> Readings:
     ):
         raise ValueError(
             f"{readings.source}: no light arrives from input {dead.argmax()} (row "
-            f"{listed(readings.names[dark])}); check that input, and that the row is in the same unit"
+            f"{listed(readings.names[dark])}); check that input, and that row's unit"
         )
     if dark.sum() > max(1, 0.1 * whole.sum()):
         raise ValueError(

@@ -48,12 +48,6 @@ def starts(bench: Bench, rng: np.random.Generator, candidates: int) -> Iterator[
 
 def descend(bench: Bench, own: Real) -> Valley | None:
     """Levenberg–Marquardt on √power under a Cauchy loss; None if the start has no model."""
-    loose = {
-        name: min(3 * prior.spread, prior.widest) for name, prior in bench.device.priors.items()
-    }
-    spreads = bench.spreads(
-        **loose | {"row level": 0.2, "input ripple": 0.15, "output ripple": 0.15}
-    )
     measured = np.sqrt(bench.measured.clip(0) + _DARK)
 
     def evaluate(parameters: Real) -> tuple[float, Real, Real]:
@@ -74,6 +68,7 @@ def descend(bench: Bench, own: Real) -> Valley | None:
 
     try:
         parameters = bench.start(own)
+        spreads = _loose_spreads(bench, parameters)
         cost, gradient, curvature = evaluate(parameters)
     except OutsideModel:
         return None
@@ -92,3 +87,11 @@ def descend(bench: Bench, own: Real) -> Valley | None:
         else:
             damping = max(8 * damping, 1)
     return Valley(parameters, cost)
+
+
+def _loose_spreads(bench: Bench, start: Real) -> Real:
+    """Priors wide enough for a poor process and an unsteady lab; the refinement narrows them."""
+    loose = {name: min(3 * one.spread, one.widest) for name, one in bench.device.priors.items()}
+    rows = float(np.hypot(0.2, 2 * start[bench.where["row level"]].std()))
+    ports = {"input ripple": 0.15, "output ripple": 0.15, "shared background": 0.01}
+    return bench.spreads(**loose | ports | {"row level": rows})

@@ -73,11 +73,13 @@ class Structures:
                 ),
                 (
                     "Coupling",
-                    f"{fit.coupling_per_um:.4g} ± {fit.coupling_error:.2g} rad/µm at {self.wavelength_nm:g} nm",
+                    f"{fit.coupling_per_um:.4g} ± {fit.coupling_error:.2g} rad/µm "
+                    f"at {self.wavelength_nm:g} nm",
                 ),
                 (
                     "Its dispersion",
-                    f"{1e-3 * fit.dispersion_per_um2:.3g} ± {1e-3 * fit.dispersion_error:.2g} rad/µm per nm",
+                    f"{1e-3 * fit.dispersion_per_um2:.3g} "
+                    f"± {1e-3 * fit.dispersion_error:.2g} rad/µm per nm",
                 ),
                 (
                     "Bends' extra length",
@@ -160,9 +162,9 @@ def coupler_hints(structures: Structures, device: ArrayDevice) -> tuple[Hints, l
         reach = np.abs(slopes) @ [device.priors[part].widest for part in ("width", "thickness")]
         if abs(miss) > reach + 3 * spread:
             raise ValueError(
-                f"{name[0].lower()}{name[1:]} gives {fit.coupling_per_um:.3g} rad/µm and the platform "
-                f"{np.exp(logs[0]):.3g}, which no bias explains; check its gap_um and width_um, and "
-                "that it is from this chip's die"
+                f"the couplers at a gap of {fit.gap_um:g} µm give {fit.coupling_per_um:.3g} rad/µm "
+                f"and the platform {np.exp(logs[0]):.3g}, which no bias explains; check their "
+                "gap_um and width_um, and that they are from this chip's die"
             )
         rows.append(np.r_[slopes, np.zeros(size - 2)] / spread)
         values.append(miss / spread)

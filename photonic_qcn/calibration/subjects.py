@@ -18,8 +18,8 @@ def subject_of(thing: Any) -> Chip | Network:
     network = getattr(thing, "network_", thing)
     if not isinstance(network, Network):
         raise ValueError(
-            f"only a chip, a Network or a fitted QCN can be calibrated, not {type(thing).__name__}; "
-            "design a chip from it first"
+            f"only a chip, a Network or a fitted QCN can be calibrated, "
+            f"not {type(thing).__name__}; design a chip from it first"
         )
     return network
 

@@ -56,7 +56,7 @@ class VirtualLab:
         gain_db: float = 2.0,
         noise: float = 0.01,
     ) -> "VirtualLab":
-        """A build drawn from `spread` times the platform's variation, with ports within ±gain_db."""
+        """A build from `spread` times the platform's variation, with ports within ±gain_db."""
         if not (0 <= spread <= 20 and 0 <= gain_db <= 10 and 0 <= noise <= 0.3):
             raise ValueError("need spread from 0 to 20, gain_db from 0 to 10, noise from 0 to 0.3")
         rng = np.random.default_rng(random_state)

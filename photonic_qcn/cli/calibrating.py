@@ -117,7 +117,9 @@ def virtual_lab(
     plan = probes_in(settings, len(lab.input_gains))[0]
     labels = settings.text("label", allow_missing=True) if settings.find("label") else None
     lab.write_csv(out, plan, np.random.default_rng([seed, len(plan)]), labels)
-    width, thickness = float(np.mean(lab.builds.width_nm)), float(np.mean(lab.builds.thickness_nm))
+    width, thickness = (
+        np.asarray(nm).mean() for nm in (lab.builds.width_nm, lab.builds.thickness_nm)
+    )
     facts = [
         ("Simulated build", f"mean width {width:+.1f} nm, thickness {thickness:+.1f} nm"),
         ("Table", f"{out}, {len(plan)} rows"),

@@ -1,0 +1,213 @@
+"""The calibration's targets, each beside its measurement.
+
+    python -m benchmarks.calibration [measured] [oracle] [virtual] [speed] [sizes] [--shared DIR]
+
+All parts run if none is named. The status is 1 if a target is missed. The chip is the worked
+example's. `measured` and `oracle` need the reference material, and are skipped without it.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from photonic_qcn import QCNClassifier, design, load, load_dataset
+from photonic_qcn.calibration.array_device import ArrayDevice
+from photonic_qcn.calibration.bench import Bench
+from photonic_qcn.calibration.calibrator import calibrate
+from photonic_qcn.calibration.diagnosis import FitError
+from photonic_qcn.calibration.fitting import fit_readings
+from photonic_qcn.calibration.planning import plan_probes
+from photonic_qcn.calibration.structures import fit_structures
+from photonic_qcn.calibration.sweeps import read_sweep
+from photonic_qcn.calibration.virtual import VirtualLab
+from photonic_qcn.chip.coupling import CouplingModel
+from photonic_qcn.solver.arrays import single_threaded
+from tests.calibration import helpers
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = ROOT / "calibration"
+missed = []
+
+
+def report(name, value, least=-np.inf, most=np.inf):
+    met = least <= value <= most
+    bounds = [f">= {least:g}"] * bool(np.isfinite(least)) + [f"<= {most:g}"] * bool(
+        np.isfinite(most)
+    )
+    verdict = f"{', '.join(bounds):<20} {'met' if met else 'MISSED'}" if bounds else ""
+    print(f"{name:<62} {value:<10.4g} {verdict}".rstrip(), flush=True)
+    if not met:
+        missed.append(name)
+
+
+def best_time(job, repeats=5):
+    """The least wall time of some runs after a first one, and the result."""
+    result, times = job(), []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def held_out_rows(name):
+    return load_dataset(name).split(0.25, np.random.default_rng(0))
+
+
+def accuracy_in_the_lab(chip, columns, rows):
+    return np.mean(helpers.labels_in_the_lab(chip, columns, rows.rows) == rows.labels)
+
+
+def measured(chip, shared, scratch):
+    folder = shared / "data" / "lab"
+    files = [file for file in folder.iterdir() if file.suffix in (".csv", ".mat")]
+    report("measured files that read", len([read_sweep(file) for file in files]), 12)
+    manifest = helpers.write_measured_manifest(scratch / "manifest.csv", folder)
+    seconds, structures = best_time(lambda: fit_structures(manifest), 1)
+    (fit,) = structures.couplers
+    report("measured coupling at 1550 nm (rad/µm)", fit.coupling_per_um, 0.076, 0.082)
+    report("  its jackknife error", fit.coupling_error)
+    report("measured power coupling at 10 µm", fit.power_coupling(10), 0.70, 0.76)
+    report("  seconds to read and fit seven sweeps", seconds)
+
+
+def oracle(chip, shared, scratch):
+    rng, held_out = np.random.default_rng(0), held_out_rows("iris")[1]
+    built, _ = helpers.misbuilt_by_oracle(chip, shared / "tools", scratch / "built.gds", rng)
+    probes, designed = plan_probes(chip), np.mean(chip.predict(held_out.rows) == held_out.labels)
+    figures = []
+    for _ in range(20):
+        columns = helpers.behind_ports(built, rng)
+        powers = np.abs(probes.amplitudes @ columns.T) ** 2
+        result = calibrate(
+            chip, helpers.readings_of(probes, powers * rng.normal(1, 0.01, powers.shape))
+        )
+        accuracies = [accuracy_in_the_lab(one, columns, held_out) for one in (chip, result.chip)]
+        figures.append(
+            [result.goodness.chi_square, helpers.share_error(result, columns, rng), *accuracies]
+        )
+    chi_square, error, before, after = np.array(figures).T
+    report("oracle, worst of 20 labs: χ² per degree of freedom", chi_square.max(), most=3)
+    report("  rms error of unseen states' port shares", error.max(), most=0.003)
+    report("  held-out accuracy as designed", designed)
+    report("  as built (mean)", before.mean())
+    report("  corrected", after.min(), designed - 0.02)
+
+
+def virtual(chip, shared, scratch):
+    probes, held, converged, agreements = plan_probes(chip), [], 0, []
+    rows = load_dataset("iris").rows
+    for seed in range(200):
+        lab = VirtualLab.random(chip, seed)
+        try:
+            result = calibrate(chip, helpers.readings_of(probes, lab.measure(probes, 1000 + seed)))
+        except FitError:
+            continue
+        converged += result.converged
+        pairs = zip(result.estimates["couplings"], helpers.true_couplings(lab), strict=True)
+        held += [estimate.low <= true <= estimate.high for estimate, true in pairs]
+        labels = helpers.labels_in_the_lab(result.chip, lab.columns(), rows)
+        agreements.append(np.mean(labels == chip.predict(rows)))
+    report("200 virtual chips: share of fits that converge and pass", converged / 200, 0.95)
+    report("  share of 95% intervals that hold the true coupling", np.mean(held), 0.90, 0.99)
+    report("  share of rows with the design's label, mean", np.mean(agreements))
+    report("  and on the worst chip", np.min(agreements))
+
+
+def speed(chip, shared, scratch):
+    seconds, result = best_time(lambda: calibrate(chip, EXAMPLE / "measured.csv"))
+    report("Iris: seconds to read, fit and correct", seconds, most=1)
+    command = [Path(sys.executable).with_name("pqcn"), "calibrate", EXAMPLE / "chip.json"]
+    command += [EXAMPLE / "measured.csv", "-o", scratch / "calibrated.json"]
+    whole = best_time(lambda: subprocess.run(command, check=True, capture_output=True), 3)[0]
+    report("  the command, with Python's start and imports", whole)
+
+    def new_bench():
+        return Bench(ArrayDevice(chip, np.array([1.55])), result.goodness.readings)
+
+    with single_threaded():
+        ours, fit = best_time(lambda: fit_readings(new_bench(), np.random.default_rng(0)))
+        theirs, found = best_time(lambda: by_finite_differences(new_bench(), fit.posterior), 2)
+    apart = np.abs(found[fit.bench.own] - fit.own) / np.sqrt(fit.own_covariance.diagonal())
+    report("  the fit alone", ours)
+    report("  least_squares with finite differences", theirs)
+    report("  times faster", theirs / ours, 10)
+    report("  the two fits' largest difference, in standard deviations", apart.max(), most=1)
+
+
+def by_finite_differences(bench, answer):
+    """The same model, priors and start. It is given the noise levels that our fit has to find."""
+    device, where = bench.device, bench.where
+    shape = (device.n_outputs, device.n_inputs)
+    light, (relative, shot, floor) = answer.light, answer.noise
+    sigmas = np.sqrt((relative * answer.predicted) ** 2 + shot**2 * light + floor**2)
+
+    def misses(unknowns):
+        parameters, errors = np.split(unknowns, [bench.size])
+        model = CouplingModel(device.chip.platform, device.builds(parameters[bench.own]))
+        columns = model.quick_transfer(device.chip.slices, device.chip.input_guides)[0]
+        columns += answer.model_error / np.sqrt(2) * errors.copy().view(complex).reshape(shape)
+        _, after, background = bench.ports(parameters)
+        powers = np.abs(bench.fields(parameters) @ columns.T) ** 2 * after
+        powers = powers * np.exp(parameters[where["row level"], None]) + background
+        priors = (parameters - start * is_phase) / answer.spreads
+        return np.r_[((powers - bench.measured) / sigmas).ravel(), priors, errors]
+
+    start = bench.start(np.zeros(bench.own.stop))
+    is_phase = np.isin(np.arange(bench.size), np.arange(bench.size)[where["phase"]])
+    unknowns = np.r_[start, np.zeros(2 * np.prod(shape))]
+    return least_squares(misses, unknowns, x_scale="jac", ftol=1e-3).x[: bench.size]
+
+
+def sizes(chip, shared, scratch):
+    for name, method in (("wine", None), ("digits", None), ("iris", "direct")):
+        training, held_out = held_out_rows(name)
+        if method:
+            # A chain separates two classes; the petals tell the last two species apart.
+            chosen = training.labels != training.labels.min()
+            rows = held_out.rows[held_out.labels != training.labels.min(), 2:]
+            model = QCNClassifier(topology="chain", random_state=0)
+            chip = design(
+                model.fit(training.rows[chosen, 2:], training.labels[chosen]), method=method
+            )
+        else:
+            model = QCNClassifier(random_state=0).fit(training.frame(), training.labels)
+            chip, rows = design(model, X=training.rows, for_yield=False), held_out.rows
+        probes, lab = plan_probes(chip), VirtualLab.random(chip, 0)
+        readings, start = helpers.readings_of(probes, lab.measure(probes)), time.perf_counter()
+        result = calibrate(chip, readings)
+        title = f"{name}{', direct' * bool(method)}, {chip.n_guides} guides, {len(probes)} probes"
+        report(f"{title}: seconds", time.perf_counter() - start)
+        labels = helpers.labels_in_the_lab(result.chip, lab.columns(), rows)
+        report(
+            "  share of held-out rows with the design's label",
+            np.mean(labels == chip.predict(rows)),
+        )
+
+
+def main():
+    parts = {part.__name__: part for part in (measured, oracle, virtual, speed, sizes)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part {unknown.pop()}; give {', '.join(parts)}")
+    chip = load(EXAMPLE / "chip.json")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.parts or parts:
+            if name in ("measured", "oracle") and not options.shared.is_dir():
+                print(f"{name}: skipped, as there is no {options.shared}")
+            else:
+                parts[name](chip, options.shared.resolve(), Path(scratch))
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()

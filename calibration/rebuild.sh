@@ -1,0 +1,12 @@
+#!/bin/sh
+# Rebuild the worked example. Every measurement in it is simulated.
+set -eu
+cd "$(dirname "$0")"
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+
+pqcn run iris -o "$scratch"
+cp "$scratch/chip.json" chip.json
+pqcn probes chip.json -o probes.csv
+pqcn virtual-lab chip.json probes.csv -o measured.csv --seed 5
+pqcn calibrate chip.json measured.csv -o calibrated.json > result.txt

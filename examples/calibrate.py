@@ -1,0 +1,38 @@
+"""Rehearse a calibration: plan probes, measure a simulated chip, fit it and correct it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from photonic_qcn import load, load_dataset
+from photonic_qcn.calibration.calibrator import calibrate
+from photonic_qcn.calibration.planning import plan_probes
+from photonic_qcn.calibration.virtual import VirtualLab
+
+chip = load(Path(__file__).parents[1] / "calibration" / "chip.json")
+_, held_out = load_dataset("iris").split(0.25, np.random.default_rng(0))
+
+# In a real lab: plan_probes(chip).write_csv("probes.csv", chip.n_guides), and fill it in.
+lab = VirtualLab.random(chip, random_state=5)
+lab.write_csv("simulated.csv", plan_probes(chip))
+
+result = calibrate(chip, "simulated.csv")
+for name, fact in result.facts():
+    print(f"{name}: {fact}")
+for coupling in result.estimates["couplings"]:
+    print(*coupling.cells(), sep="  ")
+
+
+def labels_on_the_bench(settings):
+    """Set the inputs as a chip says, read the detectors, and weigh them by its read-out."""
+    powers = lab.powers(settings.input_amplitudes(held_out.rows))
+    return settings.classes[(powers @ settings.readout.T).argmax(axis=1)]
+
+
+accuracy = {
+    "designed": np.mean(chip.predict(held_out.rows) == held_out.labels),
+    "as built": np.mean(labels_on_the_bench(chip) == held_out.labels),
+    "corrected": np.mean(labels_on_the_bench(result.chip) == held_out.labels),
+}
+for name, share in accuracy.items():
+    print(f"Held-out accuracy, {name}: {share:.1%} (simulated)")
