@@ -72,7 +72,8 @@ def fit_heaters(chip: Chip, stage: InputStage, powers_mw: Real, outputs: Real) -
             repeated = len(residuals) > 1 and residuals[1] < 1.01 * residuals[0] < LARGEST_RESIDUAL
             if repeated or min(residuals, default=1) < _CLEAN_RESIDUAL:
                 break
-    best = min(fits, key=lambda fit: (not fit.is_in_order, fit.residual))
+        if (best := min(fits, key=_rank)).residual > _CLEAN_RESIDUAL:
+            best = min(best, model.refined(model.with_one_heater_dead(best)), key=_rank)
     if best.residual > LARGEST_RESIDUAL or not best.is_in_order or best.efficiencies.min() < 0.1:
         raise ValueError(_why_not(best, stage))
     calibrated = stage.replace(
@@ -83,6 +84,10 @@ def fit_heaters(chip: Chip, stage: InputStage, powers_mw: Real, outputs: Real) -
         output_gains=best.output_gains,
     )
     return HeaterFit(calibrated, best.residual, best.overlap)
+
+
+def _rank(fit: StageFit) -> tuple[bool, float]:
+    return not fit.is_in_order, fit.residual
 
 
 def _require_usable(chip: Chip, stage: InputStage, powers_mw: Real, outputs: Real) -> None:

@@ -1,6 +1,7 @@
 """The least-squares problem of heater calibration: a first guess, its gradient, and its gauge."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,6 +22,7 @@ class StageFit:
     output_gains: Real
     residual: float
     overlap: float
+    parameters: Real
     is_in_order: bool  # whether each lane's light looks most like its own input's
 
 
@@ -90,8 +92,17 @@ class ProbedStage:
             gains / gains.mean(),
             residual=float(np.sqrt(np.exp(best.fun))),
             overlap=float(overlaps.trace() / np.linalg.norm(array) / np.linalg.norm(self.design)),
+            parameters=best.x,
             is_in_order=bool((overlaps.argmax(axis=0) == np.arange(len(overlaps))).all()),
         )
+
+    def with_one_heater_dead(self, fit: StageFit) -> Real:
+        """A start near a poor fit, without the heater whose loss improves it most."""
+        count, trials = self.drives.shape[1], []
+        for heater, phase in product(range(count), np.arange(4) * np.pi / 2):
+            trials.append(trial := fit.parameters.copy())
+            trial[[heater, count + heater]] = phase, 0
+        return min(trials, key=lambda trial: self._cost(trial)[0])
 
     def _unpacked(self, flat: Real) -> tuple[Real, Real, float, Complex]:
         count = self.drives.shape[1]

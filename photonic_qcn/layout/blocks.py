@@ -16,6 +16,7 @@ Bounds = tuple[float, float, float, float]  # left, bottom, right, top
 Pin = tuple[complex, complex, float]  # place, outward direction, width
 
 _PIN_UM = 0.02
+_SMALL_TEXT = 0.75
 _GLYPH_ADVANCE = 9 / 16  # of gdstk's font, in text heights
 
 
@@ -90,6 +91,15 @@ class Block:
         size = scale * self.kit.style.text_um
         start = snapped([at.real - align * len(text) * _GLYPH_ADVANCE * size, at.imag])
         self.cell.add(*gdstk.text(text, size, tuple(start), False, *self.kit.layers["text"]))
+
+    def write_over(self, coupler: FibreCoupler, text: str, at: complex) -> None:
+        """Letters above a coupler that lies to the left of `at`, and clear of the routes."""
+        room = coupler.length_um - (self.kit.style.edge.lead_um if coupler.at_edge else 0)
+        scale, length = _SMALL_TEXT, len(text) * _GLYPH_ADVANCE * self.kit.style.text_um
+        if coupler.at_edge:  # there is no die further left
+            scale = min(scale, room / length)
+        start = complex(-max(room, scale * length), coupler.bounds[3] + self.kit.pitch_um)
+        self.write(text, at + start, scale=scale)
 
 
 def place(parent: gdstk.Cell, child: gdstk.Cell, at: complex, quarter_turns: int = 0) -> None:

@@ -63,7 +63,9 @@ class CircuitDrawer:
         last_x = -np.inf
         if span_um and out_of.at_edge:
             last_x = feed.entries[0].real - into.length_um + span_um - out_of.length_um
-        routes = self._add_outputs(block, feed.array_at + self._array.span_um, columns, last_x)
+        routes = self._add_outputs(
+            block, feed.array_at + self._array.span_um, columns, last_x, folded
+        )
         longest = max(routes, key=lambda route: route.length_um)
         lengths = (feed.length_um, design.chip.length_um, longest.length_um + kit.style.taper_um)
         turning = feed.turning_rad + longest.turning_rad
@@ -76,21 +78,14 @@ class CircuitDrawer:
         if self.unit:
             block.add_coupler(coupler, feed.entries[0], -1, design.label("laser"), "laser", **row)
             block.mark_laser(feed.entries[0], self.device)
-            self._write_inside(block, design.label("laser"), feed.entries[0])
+            block.write_over(coupler, design.label("laser"), feed.entries[0])
             return
         for number, (lane, guide) in enumerate(
             zip(feed.stage.lanes.tolist(), design.chip.input_guides.tolist(), strict=True)
         ):
             label, at = design.label(f"in{number}"), feed.entries[lane]
             block.add_coupler(coupler, at, -1, label, "input", input=number, guide=guide, **row)
-            self._write_inside(block, label, at)
-
-    def _write_inside(self, block: Block, text: str, at: complex) -> None:
-        """Above a coupler on the left, from its far end."""
-        coupler = self.couplers[0]
-        inset = self.kit.style.edge.lead_um if coupler.at_edge else 0
-        start = at + complex(inset - coupler.length_um, coupler.bounds[3] + self.kit.pitch_um)
-        block.write(text, start, scale=0.75)
+            block.write_over(coupler, label, at)
 
     def _add_pads(self, block: Block, feed: Feed) -> None:
         style, grounds = self.kit.style, 0
@@ -104,12 +99,15 @@ class CircuitDrawer:
             beyond = pad.side * (style.metal.pad_um / 2 + 0.75 * style.text_um) - style.text_um / 2
             block.write(name, at + 1j * beyond, align=0.5)
 
-    def _add_outputs(self, block: Block, at: complex, columns: int, last_x: float) -> list[Route]:
+    def _add_outputs(
+        self, block: Block, at: complex, columns: int, last_x: float, hanging: bool
+    ) -> list[Route]:
+        """The outputs stand about the array's axis, or hang from it beside a folded stage."""
         kit, design, coupler = self.kit, self.design, self.couplers[1]
         starts, size = self._array.ends_um, kit.style.text_um
         row, column = np.divmod(np.arange(len(starts)), columns)
         ends = row * kit.style.fibre_pitch_um + snapped(column * kit.style.fibre_pitch_um / columns)
-        ends += snap((starts[0] + starts[-1] - ends[-1]) / 2)
+        ends += snap(starts[-1] - ends[-1] if hanging else (starts[0] + starts[-1] - ends[-1]) / 2)
         radii = fan_radii_um(ends - starts, kit.radius_um, kit.pitch_um)
         routes = [
             Route(at.real, at.imag + start).shift(end - start, first, kit.radius_um)

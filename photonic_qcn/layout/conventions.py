@@ -53,7 +53,7 @@ class Heater(Record):
 class Metal(Record):
     width_um: Size = 10
     pad_um: Size = 80
-    pad_pitch_um: Size = 125
+    pad_pitch_um: Size = 100
     pad_opening: bool = False
     min_width_um: Size = 5
     min_space_um: Size = 8

@@ -73,7 +73,8 @@ def _draw(
     if folded:
         turn_um = kit.radius_um + np.ptp(approach.bundle_um)
         back = max(approach.span_um + array.span_um - turn_um - margin, 0)
-        approach.fold(routes, cell_bounds(cell)[3] + margin, back, float(np.ptp(array.starts_um)))
+        overhang = max(approach.bundle_um[0] - cell_bounds(array.cell)[1], 0)
+        approach.fold(routes, cell_bounds(cell)[3] + margin, back, overhang)
     array_at = approach.arrive(routes)
     draw(kit, cell, routes)
 

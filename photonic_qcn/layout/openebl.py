@@ -56,13 +56,14 @@ def _test(
     array = TaperedArray.of(kit, design, guides, [fed], tag)
     # Turned a quarter to the right, the array's y is the layout's x.
     side = min(array.starts_um[0], array.ends_um[0])
-    at = complex(snap(3 * radius + apart - side), radius + apart + array.span_um)
+    at = complex(snap(3 * radius + 2 * apart - side), radius + apart + array.span_um)
     entry, exits = at + array.starts_um[fed], at - 1j * array.span_um + array.ends_um
 
-    laser = Route(0, 2 * pitch).arc(radius, QUARTER).to_y(3 * pitch - apart - radius)
+    laser = Route(0, 2 * pitch).straight(apart)
+    laser.arc(radius, QUARTER).to_y(3 * pitch - apart - radius)
     laser.arc(radius, -QUARTER).to_x(entry.real - radius).arc(radius, -QUARTER).to_y(entry.imag)
     routes = [Route(point.real, point.imag, -QUARTER) for point in exits]
-    routes[0].arc(radius, -QUARTER).to_x(2 * radius).arc(radius, -QUARTER)
+    routes[0].arc(radius, -QUARTER).to_x(2 * radius + apart).arc(radius, -QUARTER)
     routes[0].to_y(pitch - radius).arc(radius, QUARTER)
     routes[-1].arc(radius, 2 * QUARTER).to_y(3 * pitch - radius).arc(radius, QUARTER)
     for middle in routes[1:-1]:

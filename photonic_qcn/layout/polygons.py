@@ -17,6 +17,7 @@ from photonic_qcn.solver.arrays import Real
 # The checks find their way round a file by these cell names, each alone or followed by "_…".
 ARRAY_CELL = "array"
 SPLITTER_CELL = "splitter"
+PAIR_CELL = "pair"
 GRATING_CELL = "grating"
 EDGE_CELL = "edge"
 IMPORTED_CELL = "imported"

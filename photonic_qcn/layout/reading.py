@@ -1,5 +1,7 @@
 """Reading an array back from a file, with klayout: not the library that wrote it."""
 
+import re
+
 import klayout.db as kdb
 import numpy as np
 
@@ -17,6 +19,10 @@ class NotAnArray(ValueError):
     """The shapes are not smooth guides that run side by side."""
 
 
+class DuplicateCell(ValueError):
+    """A file defines one cell twice."""
+
+
 def read_layout(path: PathLike) -> kdb.Layout:
     """Open a GDS or OASIS file."""
     layout = kdb.Layout()
@@ -24,6 +30,8 @@ def read_layout(path: PathLike) -> kdb.Layout:
         layout.read(str(checked_path(path)))
     except RuntimeError as error:
         reason = str(error).split(" in Layout.read")[0]
+        if twice := re.match(r"A cell with name (.+) already exists", reason):
+            raise DuplicateCell(f"the cell {twice[1]!r} is defined twice in {path}") from None
         raise ValueError(f"{path} is not a readable GDS or OASIS file ({reason})") from None
     return layout
 

@@ -1,47 +1,33 @@
 """The foundry's geometric rules, checked with klayout on a file that has been read back."""
 
 import re
-import struct
-from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import klayout.db as kdb
 import numpy as np
 
-from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.drawing import Drawing, Violation, spot
-from photonic_qcn.layout.polygons import EDGE_CELL, GRATING_CELL, IMPORTED_CELL
+from photonic_qcn.layout.polygons import (
+    ARRAY_CELL,
+    EDGE_CELL,
+    GRATING_CELL,
+    IMPORTED_CELL,
+    PAIR_CELL,
+    SPLITTER_CELL,
+)
 from photonic_qcn.layout.reading import outline_um
 from photonic_qcn.solver.arrays import Complex, Real
 
 _RADIUS_SLACK = 0.97  # what the grid and the chords can take off a measured radius
+_CROSSTALK_SLACK = 0.9
 _TRENCH_UM = 5.0  # etched letters keep this far from a guide
-_STRUCTURE_NAME, _END_LIBRARY = 0x0606, 0x0400  # GDSII record types
 
 
 def rule_violations(drawing: Drawing) -> list[Violation]:
     """Every geometric rule that is broken. A bare array has no floorplan to check."""
-    checks = [_cells, _layers, _widths_and_spaces, _bends, _contacts, _lettering]
+    checks = [_cells, _layers, _widths_and_spaces, _crosstalk, _bends, _contacts, _lettering]
     checks += [] if drawing.is_bare_array else [_floorplan]
     return [violation for check in checks for violation in check(drawing)]
-
-
-def duplicate_cells(path: PathLike) -> list[Violation]:
-    """Cells that a GDS file defines twice. Readers silently keep one, or merge the two."""
-    content, at, names = Path(path).read_bytes(), 0, Counter[str]()
-    while content.startswith(b"\x00\x06\x00\x02") and at + 4 <= len(content):
-        size, kind = struct.unpack_from(">HH", content, at)
-        if kind == _END_LIBRARY or size < 4:
-            break
-        if kind == _STRUCTURE_NAME:
-            names[content[at + 4 : at + size].rstrip(b"\0").decode("latin-1")] += 1
-        at += size
-    return [
-        Violation("duplicate cell", f"the cell {name!r} is defined {count} times")
-        for name, count in names.items()
-        if count > 1
-    ]
 
 
 def _cells(drawing: Drawing) -> Iterator[Violation]:
@@ -76,9 +62,7 @@ def _widths_and_spaces(drawing: Drawing) -> Iterator[Violation]:
         "metal": (style.metal.min_width_um, style.metal.min_space_um),
     }
     for layer, (width_um, space_um) in limits.items():
-        # A region's own spacing check takes quadratic time on long guides that run side by side.
-        edges = drawing.islands(layer).region.edges()
-        edges.merged_semantics = False
+        edges = _edges(drawing.islands(layer).region)
         for name, check, limit in (
             ("width", edges.width_check, width_um),
             ("spacing", edges.space_check, space_um),
@@ -86,6 +70,24 @@ def _widths_and_spaces(drawing: Drawing) -> Iterator[Violation]:
             rule = name if layer == "waveguide" else f"{layer} {name}"
             if places := drawing.boxes(check(drawing.steps(limit))):
                 yield Violation(rule, f"{rule} is below the foundry's {limit:g} µm", places)
+
+
+def _crosstalk(drawing: Drawing) -> Iterator[Violation]:
+    """Outside the parts that are meant to couple, guides keep about the array's end gap."""
+    if drawing.is_bare_array:
+        return
+    meant = (ARRAY_CELL, SPLITTER_CELL, PAIR_CELL, GRATING_CELL, EDGE_CELL, IMPORTED_CELL)
+    limit = _CROSSTALK_SLACK * drawing.kit.platform.process.array.end_gap_um
+    edges = _edges(drawing.region("waveguide", meant).merged())
+    if places := drawing.boxes(edges.space_check(drawing.steps(limit))):
+        yield Violation("crosstalk", f"routes are under {limit:g} µm apart and couple", places)
+
+
+def _edges(merged: kdb.Region) -> kdb.Edges:
+    """Checks on edges take linear time; a region's own are quadratic on long parallel guides."""
+    edges = merged.edges()
+    edges.merged_semantics = False
+    return edges
 
 
 def _bends(drawing: Drawing) -> Iterator[Violation]:

@@ -11,7 +11,7 @@ from photonic_qcn.chip.process import GRID_UM
 from photonic_qcn.layout.blocks import Block, FibreCoupler, Pin, draw, mark_component, place
 from photonic_qcn.layout.conventions import Kit, even
 from photonic_qcn.layout.optics import coupler_walls, coupling_per_um
-from photonic_qcn.layout.polygons import array_cell, cell_name, snap, taper
+from photonic_qcn.layout.polygons import PAIR_CELL, array_cell, cell_name, snap, taper
 from photonic_qcn.layout.routes import QUARTER, Route
 
 _SWEEP_LENGTHS = 6
@@ -45,7 +45,11 @@ def _coupler(kit: Kit, coupler: FibreCoupler, gap_um: float, length_um: float) -
     name, walls = f"dc{length_um:g}um".replace(".", "p"), coupler_walls(kit, gap_um, length_um)
     cell, pitch, lead = gdstk.Cell(cell_name("route", name)), _pitch_um(kit), kit.style.taper_um
     apart = snap(walls.lower_um[0, 1] - walls.lower_um[0, 0])
-    place(cell, array_cell(walls, kit.guide_layer, f"pair_{name}"), complex(2 * lead, -apart / 2))
+    place(
+        cell,
+        array_cell(walls, kit.guide_layer, cell_name(PAIR_CELL, name)),
+        complex(2 * lead, -apart / 2),
+    )
     cell.add(taper([lead, 2 * lead], -apart, [kit.tip_um, kit.width_um], kit.guide_layer))
     end = 2 * lead + walls.length_um
     bar, cross = _u_turn(kit, Route(end, 0), pitch), _u_turn(kit, Route(end, -apart), -pitch)
@@ -96,9 +100,7 @@ def _structure(
         )
     if not coupler.at_edge:
         block.mark_laser(0j, name)
-    inset = kit.style.edge.lead_um if coupler.at_edge else 0
-    top = max(ports_y_um.values()) + coupler.bounds[3] + kit.pitch_um
-    block.write(name, complex(inset - coupler.length_um, top), scale=0.75)
+    block.write_over(coupler, name, 1j * max(ports_y_um.values()))
     return block
 
 

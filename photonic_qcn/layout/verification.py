@@ -22,9 +22,15 @@ from photonic_qcn.layout.conventions import Kit
 from photonic_qcn.layout.drawing import Drawing, Violation
 from photonic_qcn.layout.polygons import ARRAY_CELL
 from photonic_qcn.layout.ports import Port, read_ports
-from photonic_qcn.layout.reading import NotAnArray, merged_shapes, read_layout, read_walls
+from photonic_qcn.layout.reading import (
+    DuplicateCell,
+    NotAnArray,
+    merged_shapes,
+    read_layout,
+    read_walls,
+)
 from photonic_qcn.layout.recipe import Design
-from photonic_qcn.layout.rules import duplicate_cells, rule_violations
+from photonic_qcn.layout.rules import rule_violations
 from photonic_qcn.layout.settings import InputStage, load_stage
 from photonic_qcn.layout.tracing import Tracer
 from photonic_qcn.solver.arrays import Complex, random_states, single_threaded
@@ -36,6 +42,7 @@ SHARED_MODEL_NOTE = (
 LARGEST_POWER_ERROR = 0.002
 LEAST_FIDELITY = 0.999
 _TRIAL_STATES = 64
+_SAME_UM = 1e-9
 
 
 @dataclass(frozen=True)
@@ -112,11 +119,14 @@ def check_file(
     stages: Mapping[str, InputStage],
 ) -> Verification:
     """Every check, with the port map and each array's input stage given."""
-    layout = read_layout(path)
+    try:
+        layout = read_layout(path)
+    except DuplicateCell as fault:
+        return Verification((Violation("duplicate cell", str(fault)),))
     designs = sorted(designs, key=lambda design: design.array != ARRAY_CELL)
     regions = [merged_shapes(layout, design.array, kit.guide_layer) for design in designs]
     drawing = Drawing(layout, kit)
-    findings = [*duplicate_cells(path), *rule_violations(drawing)]
+    findings = rule_violations(drawing)
     arrays = [_array(drawing, *pair) for pair in zip(designs, regions, strict=True)]
     findings += [finding for array in arrays for finding in array.findings]
     first = replace(arrays[0], top_cell=drawing.top.name)
@@ -158,18 +168,27 @@ def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification
         min_radius_um=float(1 / max(np.abs(slices.curvatures_per_um).max(), 1e-9)),
     )
     try:
-        drawn, designed = (_effects(chip, each) for each in (slices, chip.slices))
+        error = _power_error(chip, slices)
     except ValueError as outside_tables:
         return replace(measured, findings=found(*faults, str(outside_tables)))
-    error = float(np.abs(np.linalg.eigvalsh(drawn - designed)).max())
     if error > LARGEST_POWER_ERROR * np.abs(chip.readout).max():
         faults.append(f"the polygons move class powers by up to {error:.3f} from the chip's")
     return replace(measured, findings=found(*faults), power_error=error, optics=(platform, slices))
 
 
-def _effects(chip: Chip, slices: Slices) -> Complex:
-    columns = CouplingModel(chip.platform).transfer_matrices(slices, chip.input_guides)[0]
-    return class_effects(columns, chip.readout)
+def _power_error(chip: Chip, slices: Slices) -> float:
+    model, designed = CouplingModel(chip.platform), chip.slices
+    model.require_covered(slices)
+    if slices.widths_um.shape == designed.widths_um.shape and all(
+        np.abs(value - getattr(designed, name)).max() < _SAME_UM
+        for name, value in vars(slices).items()
+    ):
+        return 0.0  # the very same walls: simulating them twice would be most of a large export
+    drawn, meant = (
+        class_effects(model.transfer_matrices(each, chip.input_guides)[0], chip.readout)
+        for each in (slices, designed)
+    )
+    return float(np.abs(np.linalg.eigvalsh(drawn - meant)).max())
 
 
 def _biased(bounds: ArrayBounds, bias_nm: float) -> ArrayBounds:
