@@ -27,6 +27,7 @@ _STATE_COUNT = 20_000
 _POWER_NOISE = 0.0005
 # A new row is expected near a known one: within these shares of its class's and table's spread.
 _CLASS_JITTER, _TABLE_JITTER = 0.5, 0.15
+_FITTING_REACH = 1.4  # the fit looks further out, so that it holds for the odd row too
 
 
 def class_effects(columns: Complex, readout: Real) -> Complex:
@@ -44,7 +45,7 @@ def contrast(effects: Numbers) -> Numbers:
 
 
 def nearby_states(
-    target: Measurement, rows: Numbers, count: int, rng: np.random.Generator
+    target: Measurement, rows: Numbers, count: int, rng: np.random.Generator, reach: float = 1.0
 ) -> Numbers:
     """Encoded states of made-up rows that resemble the given ones."""
     if len(rows) > count:
@@ -59,7 +60,7 @@ def nearby_states(
     for group in np.unique(groups):
         members, chosen = rows[groups == group], groups[picks] == group
         spread = np.linalg.qr((members - members.mean(axis=0)) / np.sqrt(len(members)), mode="r")
-        made_up[chosen] += _CLASS_JITTER * noise(int(chosen.sum()), len(spread)) @ spread
+        made_up[chosen] += reach * _CLASS_JITTER * noise(int(chosen.sum()), len(spread)) @ spread
     return target.encoding.encode(made_up)
 
 
@@ -96,7 +97,10 @@ class Goal:
         if rows is None:
             states = random_states(2 * _STATE_COUNT, self.n_inputs, rng, real=not self.is_complex)
         else:
-            states = nearby_states(target, rows, 2 * _STATE_COUNT, rng)
+            reaches = (_FITTING_REACH, 1.0)
+            states = np.concatenate(
+                [nearby_states(target, rows, _STATE_COUNT, rng, r) for r in reaches]
+            )
         self.fitting_states, self._test_states = states[:_STATE_COUNT], states[_STATE_COUNT:]
         self._test_scores = expectations(self.contrast, self._test_states)
         self._triangle = np.triu_indices(self.n_inputs)

@@ -1,6 +1,6 @@
 """Design for yield: reshaping a finished array so that mis-built copies still classify.
 
-The cost is the cross-entropy of sampled builds against the model's class probabilities. True
+The cost is the cross-entropy of sampled builds against the model's own softened labels. True
 labels play no part: tuning toward them would change the nominal chip's labels.
 """
 
@@ -23,6 +23,7 @@ from photonic_qcn.solver.arrays import Complex, Numbers, Real, expectations, pro
 LEAST_AGREEMENT = 0.994  # of the nominal chip with the model, on states left out of the fit
 _LEAST_ROW_AGREEMENT = 0.99
 _STATES, _ANCHOR_STATES = 1500, 5000
+_GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
 _STAGES = ((1.2, 180), (5.0, 60), (20.0, 60))  # the anchor's weight, and iterations
 _TEST_BUILDS = 200
@@ -44,9 +45,9 @@ class _CrossEntropy:
         )
         return (flat.conj() @ self._projectors.T).real.reshape(*effects.shape[:2], -1)
 
-    def __call__(self, columns: Complex, readout: Real, scale: float) -> tuple[float, Complex]:
-        """The mean over builds (B, N, L), and its gradient. `scale` is the chip's contrast."""
-        gain = self._gain / scale
+    def __call__(self, columns: Complex, readout: Real) -> tuple[float, Complex]:
+        """The mean over builds (B, N, L), and its gradient."""
+        gain = self._gain
         logits, weights = self._logits(columns, readout, gain), self._weights / len(columns)
         logits -= logits.max(axis=1, keepdims=True)
         shares = np.exp(logits)
@@ -79,7 +80,7 @@ def tuned_for_yield(
 ) -> Candidate | None:
     """The first start that, once tuned, keeps the model's labels and beats the last start."""
     states, labels = target.encoding.encode(rows), target.scores(rows).argmax(axis=1)
-    spread, anchor = _costs(goal, target, rng)
+    spread, anchor = _costs(goal, target, starts[-1].score.scale, rng)
 
     def keeps_labels(tuned: Candidate) -> bool:
         powers = expectations(class_effects(tuned.columns, tuned.ports.readout), states)
@@ -122,8 +123,8 @@ def _tunings(
     model = CouplingModel(shape.platform, _sampler(start, variation).balanced(pairs, rng))
 
     def cost(weight: float, columns: Complex) -> tuple[float, Complex]:
-        held, held_gradient = anchor(columns[:1], ports.readout, start.score.scale)
-        value, gradient = spread(columns[1:], ports.readout, start.score.scale)
+        held, held_gradient = anchor(columns[:1], ports.readout)
+        value, gradient = spread(columns[1:], ports.readout)
         return value + weight * held, np.concatenate([weight * held_gradient, gradient])
 
     for weight, iterations in tracked(_STAGES, "Tuning for yield"):
@@ -133,13 +134,13 @@ def _tunings(
 
 
 def _costs(
-    goal: Goal, target: Measurement, rng: np.random.Generator
+    goal: Goal, target: Measurement, scale: float, rng: np.random.Generator
 ) -> tuple[_CrossEntropy, _CrossEntropy]:
     """The cost of the sampled builds, and the one that anchors the nominal chip."""
     states = goal.fitting_states
-    logits = target.gain * expectations(target.effects, states)
+    logits = _GAIN * scale * expectations(target.effects, states)
     ranked = np.sort(logits, axis=1)
-    leads, gain = ranked[:, -1] - ranked[:, -2], target.gain
+    leads = ranked[:, -1] - ranked[:, -2]
 
     # States near a tie decide the yield, so they are sampled more often and weighted less.
     chance = 1 / (1 + (leads / 6) ** 2)
@@ -147,10 +148,10 @@ def _costs(
     kept = rng.random(len(states)) < chance
     weights = 1 / chance[kept]
     spread = _CrossEntropy(
-        states[kept], softmax(2 * logits[kept], axis=1), weights / weights.sum(), gain
+        states[kept], softmax(2 * logits[kept], axis=1), weights / weights.sum(), _GAIN
     )
 
     close = np.argsort(leads)[:_ANCHOR_STATES]
     wanted = softmax(2 * _ANCHOR_SHARPNESS * logits[close], axis=1)
     weights = np.full(len(close), 1 / len(states))
-    return spread, _CrossEntropy(states[close], wanted, weights, _ANCHOR_SHARPNESS * gain)
+    return spread, _CrossEntropy(states[close], wanted, weights, _ANCHOR_SHARPNESS * _GAIN)

@@ -86,7 +86,8 @@ def roomier_array(
     """A slightly larger array than `found`, whose spare freedom tuning for yield can spend."""
     # A guide carries two real dimensions of an effect, and guides beyond those add nothing.
     useful = goal.n_classes * (goal.n_inputs if goal.is_complex else (goal.n_inputs + 1) // 2)
-    n_guides = max(found.ports.n_guides, min(found.ports.n_guides + 2, useful, max_guides))
+    fewest = found.ports.n_guides
+    n_guides = max(fewest, min(useful if useful <= fewest + 3 else fewest + 2, max_guides))
     shape = found.shape
     length_um = max(shape.length_um, 10 * round(0.11 * shape.scales.shortest_um(n_guides)))
     length_um = float(min(length_um, np.floor(max_length_um)))

@@ -1,5 +1,6 @@
 """Thin commands over the package."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -21,6 +22,8 @@ for _topic in (
 
 def main() -> None:
     """Run `pqcn`. Bad input ends in one line on standard error and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has a µ
     try:
         app(prog_name="pqcn")
     except (ValueError, OSError, MemoryError) as error:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from photonic_qcn.files.text import read_text
 
+COMMENT = r"#(\s|$)"  # "#3" may be a sample's name, and "#N/A" is a missing cell
 _SAMPLE_LINES = 300
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,'’ \u00a0\u202f]*)?[.,]?\d\.?([eE][-+]?\d+)?")
@@ -132,7 +133,8 @@ def _header_line(rows: dict[int, list[str]], path: Path) -> int:
     # A title may hold a number or two, but it is narrower than the table.
     filled = {line: sum(map(bool, row)) for line, row in rows.items()}
     usual = sorted(filled[line] for line in data)[len(data) // 2]
-    first = next(line for line in data if filled[line] > usual / 2 and rows[line][0][:1] != "#")
+    wide = [line for line in data if filled[line] > usual / 2]
+    first = next((line for line in wide if not re.match(COMMENT, rows[line][0])), wide[0])
     above = [line for line in rows if line < first and filled[line] >= max(2, usual - 1)]
     if above:
         return max(reversed(above), key=lambda line: len(set(rows[line]) - {""}))

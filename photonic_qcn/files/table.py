@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.files.atomic import PathLike, staged_file
-from photonic_qcn.files.sheets import decimal_mark, find_sheet, is_number
+from photonic_qcn.files.sheets import COMMENT, decimal_mark, find_sheet, is_number
 from photonic_qcn.files.text import checked_path
 
 MAX_ROWS = 5_000_000
@@ -211,8 +211,7 @@ def _without_notes(frame: pd.DataFrame) -> pd.DataFrame:
     alone = frame.iloc[:, 1:].isna().all(axis=1)
     remark = alone & first.isin([cell for cell in first[alone] if not is_number(cell)])
     footer = remark[::-1].cummin()[::-1]
-    # "#3" may be a sample's name, and "#N/A" is a missing cell.
-    comment = first.str.match(r"#(\s|$)") | (remark & first.str.startswith("#"))
+    comment = first.str.match(COMMENT) | (remark & first.str.startswith("#"))
     return frame[~(footer | comment | (alone & (first == "")))]
 
 

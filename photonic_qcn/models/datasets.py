@@ -17,6 +17,7 @@ from photonic_qcn.solver.arrays import Numbers
 
 BUILT_IN = ("iris", "wine", "breast_cancer", "digits")
 _LABEL_NAMES = ("label", "class", "target", "species", "category", "outcome", "diagnosis")
+_NOTE_NAMES = {"note", "remark", "comment", "description", "date"}
 _ID_NAMES = {"", "#", "id", "index", "idx", "row", "no", "no.", "nr", "sample", "name", "unnamed:0"}
 
 
@@ -83,7 +84,7 @@ def load_dataset(
     """A table to train on: a file, or one of `BUILT_IN`.
 
     Without `label`, the labels are the column with a usual name such as "label" or "class", else
-    the last column. Row numbers, ids and names are set aside; every other column is a feature.
+    the last column. Row numbers, ids, names and notes are set aside; the rest are features.
     """
     table = _table(source)
     ignored = [table.require(name) for name in ignore]
@@ -182,7 +183,8 @@ def _is_identifier(table: Table, name: str) -> bool:
     ):
         return True
     if not table.is_numeric(name):
-        return bool(cells.nunique() > 0.9 * cells.count() > 3)
+        is_note = key.rstrip("s") in _NOTE_NAMES or cells.count() < len(cells) / 2
+        return bool(is_note or cells.nunique() > 0.9 * cells.count() > 3)
     counts_up = cells.dtype.kind in "if" and len(cells) > 9 and (np.diff(cells) == 1).all()
     return bool(counts_up and len(table.columns) > 2)
 

@@ -11,7 +11,7 @@ from photonic_qcn.models.encoding import Encoding, raw_encoding
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Real, expectations
 
-DEFAULT_GAIN = 30.0
+DEFAULT_GAIN = 20.0
 
 
 class Measurement(Record):

@@ -10,10 +10,12 @@ from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
 from photonic_qcn.models.states import checked_rows, normalised
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger, expectations
+from photonic_qcn.solver.doubling import dwell_times
 from photonic_qcn.solver.lyapunov import Relaxation
 
 MAX_SITES = 2000
 MAX_DEPHASING_RATIO = 1e5  # beyond it, transport is slower than rounding can resolve
+_DOUBLING_SIZES = range(24, 128)  # where it beats an eigendecomposition
 _TRAPPED_SHARE = 1e-12  # less than this is rounding
 
 
@@ -134,8 +136,7 @@ class Network:
 
     def probabilities(self, states: ArrayLike) -> Real:
         """(S, C) probability of leaving by each exit. The rest is lost or trapped."""
-        effects = self._input_operators[: self.n_exits]
-        return expectations(effects, self._states(states)).clip(0, 1)
+        return self._expected(states)[:, : self.n_exits].clip(0, 1)
 
     def trapped(self, states: ArrayLike) -> Real:
         """(S,) share of each state that lies in dark states and never leaves."""
@@ -144,9 +145,9 @@ class Network:
 
     def currents(self, states: ArrayLike) -> Real:
         """(S, C) steady currents. A state with any trapped share blocks the network: zero."""
-        values = expectations(self._input_operators, self._states(states))
-        probabilities, dwell = values[:, : self.n_exits], values[:, self.n_exits, None]
-        currents = probabilities.clip(0) * (self.source_rate / (1 + self.source_rate * dwell))
+        values = self._expected(states)
+        injections = self.source_rate / (1 + self.source_rate * values[:, self.n_exits, None])
+        currents = np.maximum(values[:, : self.n_exits], 0) * injections
         if values.shape[1] > self.n_exits + 1:
             currents[values[:, -1] > _TRAPPED_SHARE] = 0
         return currents
@@ -200,6 +201,23 @@ class Network:
     def _states(self, states: ArrayLike) -> Numbers:
         return normalised(checked_rows(states, self.n_inputs, "amplitude"))
 
+    def _expected(self, states: ArrayLike) -> Real:
+        """Each state's values of `_input_operators`."""
+        unit = self._states(states)
+        # A first lone state is quicker alone. A second suggests more, which share one solution.
+        is_first = not vars(self).keys() & {"_asked", "_relaxation"}
+        vars(self)["_asked"] = True
+        if (
+            is_first
+            and len(unit) == 1
+            and len(self.hamiltonian) in _DOUBLING_SIZES
+            and not self.dephasing.any()
+        ):
+            times = dwell_times(self.hamiltonian, self.site_decay, unit[0])
+            if times is not None:
+                return (self.observed() @ times)[None]
+        return expectations(self._input_operators, unit)
+
     @cached_property
     def _relaxation(self) -> Relaxation:
         return Relaxation(self.hamiltonian, self.site_decay, self.site_dephasing)
@@ -208,8 +226,9 @@ class Network:
     def _input_operators(self) -> Complex:
         """The effects, the dwell time and, where there are dark states, their projector."""
         operators = self._relaxation.observables(self.observed(), self.n_inputs)
-        trapped = self._relaxation.trapped(self.n_inputs)
-        return np.concatenate([operators, trapped[None]]) if trapped.any() else operators
+        if not self._relaxation.traps:
+            return operators
+        return np.concatenate([operators, self._relaxation.trapped(self.n_inputs)[None]])
 
 
 def _checked_hamiltonian(hamiltonian: ArrayLike) -> Numbers:
@@ -237,6 +256,7 @@ def _checked_rates(name: str, rates: ArrayLike, count: int) -> Real:
         raise ValueError(f"{name} must be one number or {count} numbers, got shape {given.shape}")
     if not all(0 <= rate < np.inf for rate in given.ravel().tolist()):
         raise ValueError(f"{name} must be finite and not negative, got {given}")
-    array = np.full(count, given)
+    array = np.empty(count)
+    array[:] = given
     array.setflags(write=False)
     return array

@@ -34,9 +34,9 @@ def checked_rows(
 
 
 def normalised(states: Numbers) -> Numbers:
-    """Each row scaled to unit length."""
-    with np.errstate(over="ignore", under="ignore"):
-        norms = np.sqrt(np.einsum("sl,sl->s", states, states.conj()).real)
+    """Each row of float or complex numbers scaled to unit length."""
+    parts = np.ascontiguousarray(states).view(float)
+    norms = np.sqrt(np.einsum("sl,sl->s", parts, parts))
     if len(norms) and not 1e-150 < norms.min() <= norms.max() < 1e150:
         largest = np.abs(states).max(axis=1)
         if not largest.all():
@@ -45,4 +45,4 @@ def normalised(states: Numbers) -> Numbers:
                 "drop it, or use an encoding with a bias amplitude"
             )
         return normalised(states / largest[:, None])
-    return states / norms[:, None]
+    return (parts * (1 / norms)[:, None]).view(states.dtype)

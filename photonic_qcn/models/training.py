@@ -85,7 +85,7 @@ def best_descent(
     objective: Objective, starts: Iterable[Real], max_iter: int, tol: float
 ) -> Descent:
     """Descend a little from every start, then finish the most promising one."""
-    heat = min(max_iter, max(10, max_iter // 30))
+    heat = min(max_iter, max(5, max_iter // 50))
     trials = [descend(objective, start, heat, tol) for start in starts]
     best = min(trials, key=lambda trial: trial.curve[-1])
     if len(best.curve) >= max_iter:

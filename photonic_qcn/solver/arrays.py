@@ -23,16 +23,19 @@ def dagger(matrices: Numbers) -> Numbers:
 def expectations(operators: Numbers, states: Numbers) -> Real:
     """ψ†Eψ for Hermitian operators (C, L, L) and states (S, L), as (S, C)."""
     count, size, _ = operators.shape
-    if not np.iscomplexobj(states):
-        operators = operators.real
-    stacked = operators.reshape(-1, size).T
-    values = np.empty((len(states), count))
-    block = max(1, 2**16 // (count * size))  # rows that stay in cache
+    is_complex = states.dtype.kind == "c"
+    stacked = (operators if is_complex else operators.real).reshape(-1, size)
+    values = np.empty((count, len(states)))
+    block = max(64, 2**16 // (count * size))  # rows that stay in cache
+    # Samples run along the fast axis, and real and imaginary parts are taken as plain numbers.
     for start in range(0, len(states), block):
-        rows = states[start : start + block]
-        images = (rows @ stacked).reshape(len(rows), count, size)
-        values[start : start + block] = np.einsum("scl,sl->sc", images, rows.conj()).real
-    return values
+        columns = np.ascontiguousarray(
+            states[start : start + block].T, complex if is_complex else float
+        )
+        images = (stacked @ columns).view(float).reshape(count, size, -1)
+        parts = np.einsum("cls,ls->cs", images, columns.view(float))
+        values[:, start : start + block] = parts[:, ::2] + parts[:, 1::2] if is_complex else parts
+    return values.T
 
 
 def projectors(states: Numbers) -> Numbers:

@@ -33,13 +33,16 @@ class _Coherent:
         # Exact for eigenvectors and Schur vectors, and accurate even where the rate is tiny.
         mode_rates = rates @ np.abs(basis) ** 2 / 2
         self.dark = mode_rates <= _DARK_RATE * np.abs(values).max()
-        values = 1j * values.imag - np.where(self.dark, 1, mode_rates)
+        mode_rates[self.dark] = 1
+        values = 1j * values.imag - mode_rates
         self.basis, self.inverse = basis, inverse
-        self.weights = np.outer(~self.dark, ~self.dark).astype(complex)
         if self.triangle is None:
-            self.weights /= -values[:, None] - values.conj()
+            self.weights = -1 / (values[:, None] + values.conj())
         else:
+            self.weights = np.ones_like(basis)
             np.fill_diagonal(self.triangle, values)
+        if self.dark.any():
+            self.weights[self.dark] = self.weights[:, self.dark] = 0
 
     def _solve(self, right: Complex, *, adjoint: bool) -> Complex:
         right = right * (self.weights.T if adjoint else self.weights)
@@ -83,7 +86,7 @@ class Relaxation:
         self.size = len(hamiltonian)
         while True:
             self._coherent = _Coherent(hamiltonian, decay + dephasing)
-            self._sites = np.flatnonzero(dephasing)
+            (self._sites,) = dephasing.nonzero()
             self._rates = dephasing[self._sites]
             if not self._sites.size:
                 return
@@ -117,6 +120,11 @@ class Relaxation:
             restarts[:, self._sites, self._sites] = jumps @ self._visits
             total += self._coherent.forward(restarts)
         return total
+
+    @property
+    def traps(self) -> bool:
+        """Whether there are states that never decay."""
+        return bool(self._coherent.dark.any())
 
     def trapped(self, size: int) -> Complex:
         """The first size × size block of the projector on states that never decay."""

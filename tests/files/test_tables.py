@@ -40,6 +40,8 @@ VARIANTS = {
     "upper case": CLEAN.replace("species", "SPECIES").encode(),
     "ids": with_column("ID", [7, 3, 9, 4]).encode(),
     "pandas index": with_column("", range(4)).encode(),
+    "hash names": with_column("specimen", ["#1", "#2", "#3", "#4"]).encode(),
+    "notes": with_column("Remarks", ["", "wet", "wet", ""]).encode(),
     "names": with_column("who", "wxyz").encode(),
     "label first": "".join(f"{c},{a},{b}\n" for a, b, c in [HEADER, *ROWS]).encode(),
 }
@@ -88,6 +90,7 @@ def test_row_numbers_are_not_a_feature_and_slips_of_case_are_one_class(tmp_path)
         (CLEAN.replace("18.25", ""), "row 4, column 'mass' is empty"),
         ("Title\n\n" + CLEAN.replace("18.25", "NaN"), "row 6, column 'mass' is empty or NaN"),
         (CLEAN.replace("18.25", "inf"), "row 4, column 'mass' is infinite"),
+        (CLEAN.replace("5.1", "#DIV/0!"), "row 2, column 'length' holds '#DIV/0!'"),
         (CLEAN.replace("18.25", "18 kg"), "row 4, column 'mass' holds '18 kg'"),
         (CLEAN.replace("3.0,béta", "3.0,"), "row 3, column 'species' is empty"),
         (CLEAN.replace("18.25", "18,25"), "row 4: column 4 has a value but no name"),

@@ -6,6 +6,7 @@ import qutip
 
 from photonic_qcn import Network
 from photonic_qcn.solver.arrays import dagger, random_states
+from photonic_qcn.solver.doubling import dwell_times
 from photonic_qcn.solver.lyapunov import Relaxation
 from tests.references import qutip_system, random_network
 
@@ -33,6 +34,26 @@ def test_steady_state_and_currents_equal_qutip(seed):
     currents = network.drain_rate * expected.diagonal().real[-network.n_exits :]
     np.testing.assert_allclose(network.currents(state)[0], currents, rtol=0, atol=1e-10)
     np.testing.assert_allclose(network.steady_state(state), expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("complex_hoppings", [False, True])
+def test_a_lone_state_on_a_larger_network_equals_qutip(rng, complex_hoppings):
+    network = random_network(
+        (8, 15, 3), rng, complex_hoppings=complex_hoppings, drain_rate=[1, 2, 0.5]
+    )
+    state = random_states(1, 8, rng, real=False)[0]
+    populations = qutip.steadystate(*qutip_system(network, state)).diag().real
+    assert dwell_times(network.hamiltonian, network.site_decay, state) is not None
+    for _ in range(2):  # the first call sums the series, the second uses the effects
+        np.testing.assert_allclose(
+            network.currents(state)[0], network.drain_rate * populations[-3:], rtol=0, atol=1e-10
+        )
+
+
+def test_a_lone_state_that_is_partly_dark_is_still_solved(rng):
+    hamiltonian = random_network((16, 7, 3), rng).hamiltonian * (1 - np.eye(26))
+    network, state = Network(hamiltonian, 16, 3), np.ones(16)
+    assert network.probabilities(state).sum() == pytest.approx(1 - network.trapped(state)[0])
 
 
 def test_currents_equal_the_authors_code(shared):

@@ -1,0 +1,77 @@
+"""Default QCN training beside scikit-learn's MLP, by five-fold validation over five shuffles."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+from sklearn import datasets
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_validate
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.harness import SHARED, compare, measure, report, run_parts, seconds
+from benchmarks.tables import gaussian_classes
+from photonic_qcn import QCNClassifier, load_dataset
+
+warnings.simplefilter("ignore", ConvergenceWarning)
+
+
+def mlp(**settings):
+    return make_pipeline(StandardScaler(), MLPClassifier(random_state=0, **settings))
+
+
+def accuracy_and_speed():
+    tables = {
+        "Iris": (datasets.load_iris(return_X_y=True), 0.95),
+        "Wine": (datasets.load_wine(return_X_y=True), 0.97),
+        "Breast cancer": (datasets.load_breast_cancer(return_X_y=True), 0.96),
+        "Digits": (datasets.load_digits(return_X_y=True), None),
+        "Synthetic 2,000 × 6": (gaussian_classes(2000, 6, 4), None),
+    }
+    for name in ("xor", "circles") if SHARED.is_dir() else ():
+        table = load_dataset(SHARED / f"data/tables/{name}.csv")
+        tables[name] = ((table.rows, table.labels), 0.98)
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=2027)
+    for name, (table, least) in tables.items():
+        ours = cross_validate(QCNClassifier(random_state=0), *table, cv=folds)
+        report(f"{name}: accuracy", ours["test_score"].mean(), least=least)
+        for solver in ("adam", "lbfgs"):
+            peer = cross_validate(mlp(solver=solver), *table, cv=folds)
+            times = np.median(ours["fit_time"]), np.median(peer["fit_time"])
+            score = peer["test_score"].mean()
+            note = f"{times[0]:.3g} s against {times[1]:.3g} s, at accuracy {score:.3f}"
+            report(
+                f"  fit against the MLP with {solver}, times faster",
+                times[1] / times[0],
+                least=2,
+                note=note,
+            )
+
+
+def large():
+    for rows, features, classes in (
+        (10, 2, 2),
+        (100_000, 8, 3),
+        (1_000_000, 8, 3),
+        (20_000, 64, 10),
+    ):
+        table, labels = gaussian_classes(rows + 5000, features, classes)
+        ours, peer = QCNClassifier(random_state=0), mlp(early_stopping=rows > 1000)
+        name = f"{rows:,} × {features}, {classes} classes"
+        fits = [partial(model.fit, table[:rows], labels[:rows]) for model in (ours, peer)]
+        compare(f"Fit {name}, against the MLP", fits[0], seconds(fits[1]))
+        scores = [model.score(table[rows:], labels[rows:]) for model in (ours, peer)]
+        report("  held-out accuracy", scores[0], note=f"the MLP's {scores[1]:.3f}")
+        compare(
+            "  predict",
+            partial(ours.predict, table[:rows]),
+            seconds(partial(peer.predict, table[:rows])),
+        )
+    unreduced = QCNClassifier(n_components=None, random_state=0)
+    measure("Fit 2,000 × 63 on 64 inputs", partial(unreduced.fit, *gaussian_classes(2000, 63, 2)))
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, accuracy_and_speed, large)
