@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from photonic_qcn.calibration.calibrator import calibrate as calibrate
     from photonic_qcn.chip.designer import design as design
     from photonic_qcn.chip.device import Chip as Chip
     from photonic_qcn.chip.platform import build_platform as build_platform
@@ -40,6 +41,7 @@ _HOMES = {
     "QCNClassifier": "models.qcn",
     "blackbird_text": "simulation.engines",
     "build_platform": "chip.platform",
+    "calibrate": "calibration.calibrator",
     "click_distribution": "simulation.photons",
     "coincidences": "simulation.photons",
     "design": "chip.designer",

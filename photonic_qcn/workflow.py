@@ -1,6 +1,7 @@
 """The whole job in one call, and opening what it saved."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from photonic_qcn.chip.device import Chip
     from photonic_qcn.chip.platform import Platform
     from photonic_qcn.chip.process import Variation
-    from photonic_qcn.layout.verification import Verification
+    from photonic_qcn.layout.export import Export
     from photonic_qcn.models.datasets import Dataset
     from photonic_qcn.models.iqc import IQCClassifier
     from photonic_qcn.models.qcn import QCNClassifier
@@ -57,7 +58,7 @@ class RunResult:
     chip: "Chip"
     training: "Dataset"
     held_out: "Dataset"
-    verification: "Verification"
+    export: "Export"
     study: "Tolerance"
     model_accuracy: float
     chip_accuracy: float
@@ -77,13 +78,14 @@ class RunResult:
             ("Table", self.training.describe()),
             ("Inputs", describe_inputs(self.model.encoding_)),
             ("Array", self.chip.describe()),
-            ("GDS read back", f"no violations; {self.verification.describe()}"),
+            *self.export.facts()[:1],
+            ("GDS read back", f"no violations; {self.export.describe()}"),
             ("Held-out accuracy", accuracy),
             (
                 "Same label",
                 f"on {self.agreement:.1%} of the {len(self.held_out.rows)} held-out rows",
             ),
-            *(fact for fact in self.study.facts() if fact[0] == "Yield"),
+            *self.study.yield_facts(),
         ]
 
 
@@ -97,6 +99,7 @@ def run(
     test_share: float = 0.25,
     seed: int = 0,
     variation: "Variation | None" = None,
+    die: Mapping[str, Any] | None = None,
     **design_options: Any,
 ) -> RunResult:
     """Train, design, draw and verify; write model.json, chip.json, chip.gds and report.html.
@@ -112,13 +115,13 @@ def run(
         test_share: Share of the rows held out from training and design.
         seed: Seed of the split, the default model and the design.
         variation: The fabrication error to tune for and report on, if not the platform's.
+        die: Options for `Chip.write_gds`, such as {"inputs": "facet"}.
         **design_options: Passed to `design`.
     """
     from sklearn.base import clone
 
     from photonic_qcn.chip.designer import design
     from photonic_qcn.chip.platform import load_platform
-    from photonic_qcn.layout.export import export_chip
     from photonic_qcn.models.datasets import Dataset, load_dataset
     from photonic_qcn.models.qcn import QCNClassifier
     from photonic_qcn.simulation.margins import tolerance
@@ -135,18 +138,24 @@ def run(
     with staged_folder(out) as folder:
         fitted.save(folder / "model.json")
         chip.save(folder / "chip.json")
-        verification = export_chip(chip, folder / "chip.gds")
+        export = _exported(chip, folder / "chip.gds", die or {})
         truth, by_model = held_out.required_labels(), fitted.predict(held_out.rows)
-        by_chip = chip.predict(held_out.rows, verification.transfer_matrix)
+        by_chip = chip.predict(held_out.rows, export.transfer_matrix)
         classes, counts = np.unique(training.required_labels(), return_counts=True)
         result = RunResult(
             fitted,
             chip,
             training,
             held_out,
-            verification,
+            export,
             tolerance(
-                chip, held_out.rows, truth, sweeps={}, variation=variation, random_state=seed
+                chip,
+                held_out.rows,
+                truth,
+                sweeps={},
+                variation=variation,
+                routes=export.stage,
+                random_state=seed,
             ),
             model_accuracy=float(np.mean(by_model == truth)),
             chip_accuracy=float(np.mean(by_chip == truth)),
@@ -155,12 +164,26 @@ def run(
             folder=Path(out),
         )
         _write_report(folder / "report.html", result, {"Network": by_model, "Drawn chip": by_chip})
-    return result
+    moved = tuple(Path(out) / file.name for file in export.files)
+    return replace(result, export=replace(export, files=moved))
+
+
+def _exported(chip: "Chip", path: Path, options: Mapping[str, Any]) -> "Export":
+    from photonic_qcn.layout.export import RejectedLayout, export_chip
+
+    try:
+        return export_chip(chip, path, **options)
+    except RejectedLayout as rejection:  # its markers vanish with the scratch folder
+        raise ValueError(
+            f"nothing was written, as the die breaks a rule: {rejection.violations[0]}; "
+            "run train, design and export one by one to get its markers"
+        ) from None
 
 
 def _write_report(path: Path, result: RunResult, predictions: dict[str, Any]) -> None:
     from photonic_qcn.layout.verification import SHARED_MODEL_NOTE
     from photonic_qcn.report import design_sections
+    from photonic_qcn.report.die_section import die_section
     from photonic_qcn.report.page import Grid, Section, write_page
     from photonic_qcn.report.tolerance_sections import tolerance_section
 
@@ -169,6 +192,7 @@ def _write_report(path: Path, result: RunResult, predictions: dict[str, Any]) ->
         design_sections.model_section(result.model),
         design_sections.accuracy_section(result.chip, result.held_out, predictions),
         design_sections.chip_section(result.chip, result.held_out),
+        die_section(result.export),
         tolerance_section(result.study),
     ]
     write_page(path, f"A photonic classifier for {result.training.name}", sections)

@@ -1,7 +1,7 @@
 """`pqcn run`: the main job."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -38,6 +38,10 @@ def run(
     mismatch_nm: options.Spread = None,
     max_guides: options.MaxGuides = None,
     max_length_um: options.MaxLength = 20_000,
+    inputs: Annotated[
+        Literal["tunable", "facet"],
+        typer.Option(help="One laser and heaters, or edge couplers and no metal."),
+    ] = "tunable",
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -69,6 +73,7 @@ def run(
         test_share=test_share,
         seed=seed,
         variation=options.make_variation(platform, mismatch_nm=mismatch_nm),
+        die={"inputs": inputs},
         method=method,
         for_yield=for_yield,
         max_guides=max_guides,
@@ -79,6 +84,7 @@ def run(
         "chip_accuracy": result.chip_accuracy,
         "agreement": result.agreement,
         "yield": result.study.fabrication and vars(result.study.fabrication.passing),
+        "yield_untrimmed": result.study.untrimmed and vars(result.study.untrimmed.passing),
         "held_out_rows": len(result.held_out.rows),
         "guides": result.chip.n_guides,
         "length_um": result.chip.length_um,

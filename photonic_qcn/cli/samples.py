@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from photonic_qcn.files.table import Table
 from photonic_qcn.models.datasets import Dataset, load_samples
 from photonic_qcn.models.measurement import measurement_of
 
@@ -15,7 +16,7 @@ def classes_of(subject: Any) -> NDArray[Any]:
     return np.asarray(measurement_of(getattr(subject, "target", subject)).classes)
 
 
-def samples_for(subject: Any, source: str, label: str | None) -> Dataset:
+def samples_for(subject: Any, source: str | Table, label: str | None) -> Dataset:
     """The table's features in the order that `subject` takes them, and its labels if it has any."""
     if hasattr(subject, "encoding_"):
         encoding = subject.encoding_

@@ -262,6 +262,7 @@ def tolerance(
         drop=drop / 100,
         draws=draws,
         variation=options.make_variation(getattr(subject, "platform", None), **spread),
+        routes=_routes(subject, file) if draws else None,
         photons=photons,
         detector=Detector(efficiency, dark_counts),
         random_state=seed,
@@ -280,9 +281,22 @@ def tolerance(
             for name, sweep in study.sweeps.items()
         },
         "yield": study.fabrication and vars(study.fabrication.passing),
+        "yield_untrimmed": study.untrimmed and vars(study.untrimmed.passing),
         "report": page,
     }
     emit(summary, aligned([*study.facts(), ("Report", str(page))]), as_json)
+
+
+def _routes(subject: Any, file: Path) -> Any:
+    """The input stage that `export` left beside a chip, unless calibration has taken it in."""
+    from photonic_qcn.chip.device import Chip
+    from photonic_qcn.layout.companions import Companions
+    from photonic_qcn.layout.settings import load_stage
+
+    path = Companions(file).stage()
+    if isinstance(subject, Chip) and not subject.as_built and path.is_file():
+        return load_stage(path, subject)
+    return None
 
 
 def _numbers(name: str, text: str) -> list[float]:

@@ -1,5 +1,6 @@
 """`pqcn train` and `pqcn predict`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -90,21 +91,24 @@ def predict(
         Path | None, typer.Option("--out", "-o", help="The CSV to write. [default: print it]")
     ] = None,
     label: LabelOption = None,
+    unit: Annotated[
+        str | None, typer.Option(help="Of measured powers, if the file does not say: mW, dBm, ...")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Label a table's rows with a saved model or chip.
 
     Gives each row's label and class scores: a model's probabilities, or a chip's class powers.
+    A chip also labels measured output powers, in columns out_0, out_1 and so on.
     If the table has labels, the accuracy is printed too.
     """
-    from photonic_qcn.cli.samples import accuracy_of, class_columns, classes_of, samples_for
+    from photonic_qcn.cli.samples import accuracy_of, class_columns, classes_of
     from photonic_qcn.files.table import table_text, write_table
     from photonic_qcn.workflow import load
 
     require_distinct(out, file, data)
     subject = load(file)
-    samples = samples_for(subject, data, label)
-    name, scores = _scores(subject, samples.rows)
+    samples, name, scores = _scored(subject, data, label, unit)
     classes = classes_of(subject)
     predicted = classes[scores.argmax(axis=1)]
     columns = {"predicted": predicted} | class_columns(name, classes, scores)
@@ -122,9 +126,27 @@ def predict(
         print(note, file=sys.stderr)
 
 
-def _scores(subject: Any, rows: Any) -> tuple[str, Any]:
-    if hasattr(subject, "predict_proba"):
-        return "probability", subject.predict_proba(rows)
-    if hasattr(subject, "class_powers"):
-        return "power", subject.class_powers(rows)
-    return "probability", subject.probabilities(rows)
+def _scored(subject: Any, data: str, label: str | None, unit: str | None) -> tuple[Any, str, Any]:
+    """The table's samples, what their (S, C) scores are called, and the scores."""
+    from photonic_qcn.cli.samples import samples_for
+    from photonic_qcn.models.datasets import Dataset, known_labels, open_table
+
+    table, is_chip = open_table(data), hasattr(subject, "readout")
+    if is_chip:
+        from photonic_qcn.calibration.labelling import measured_class_powers
+        from photonic_qcn.calibration.power_columns import has_outputs
+
+        if has_outputs(table) and not _has_numbered_outputs_as_features(subject):
+            shares = measured_class_powers(subject, table, unit)
+            labels = known_labels(table, subject.classes.tolist(), label)
+            return Dataset(table.path.name, shares, labels, ()), "share", shares
+    samples = samples_for(subject, table, label)
+    if is_chip:
+        return samples, "power", subject.class_powers(samples.rows)
+    probabilities = getattr(subject, "predict_proba", None) or subject.probabilities
+    return samples, "probability", probabilities(samples.rows)
+
+
+def _has_numbered_outputs_as_features(chip: Any) -> bool:
+    names = chip.target.encoding.feature_names or ()
+    return any(re.match(r"out(put)?[ _-]*0", name, re.IGNORECASE) for name in names)

@@ -137,7 +137,8 @@ def _header_line(rows: dict[int, list[str]], path: Path) -> int:
     first = next((line for line in wide if not re.match(COMMENT, rows[line][0])), wide[0])
     above = [line for line in rows if line < first and filled[line] >= max(2, usual - 1)]
     if above:
-        return max(reversed(above), key=lambda line: len(set(rows[line]) - {""}))
+        words = {line: {c for c in rows[line] if c and not is_number(c)} for line in above}
+        return max(reversed(above), key=lambda line: len(words[line]))
     if _names_columns_by_number(rows[first], [row for line, row in rows.items() if line > first]):
         return first
     raise ValueError(f"{path} has no header above line {first}; add a row that names the columns")

@@ -86,7 +86,7 @@ def load_dataset(
     Without `label`, the labels are the column with a usual name such as "label" or "class", else
     the last column. Row numbers, ids, names and notes are set aside; the rest are features.
     """
-    table = _table(source)
+    table = open_table(source)
     ignored = [table.require(name) for name in ignore]
     others = [name for name in table.columns if name not in ignored]
     label = table.require(label) if label else _usual_label(others) or _last_label(table, others)
@@ -107,18 +107,14 @@ def load_dataset(
 
 
 def load_samples(
-    source: PathLike, encoding: Encoding, classes: Sequence[Any], label: str | None = None
+    source: PathLike | Table, encoding: Encoding, classes: Sequence[Any], label: str | None = None
 ) -> Dataset:
     """A table for a trained model or chip: its features by name, and its labels if it has them."""
-    table = _table(source)
+    table = source if isinstance(source, Table) else open_table(source)
     if encoding.feature_names:
         features = [table.require(name) for name in encoding.feature_names]
     others = [c for c in table.columns if not (encoding.feature_names and c in features)]
-    label = (
-        table.require(label)
-        if label
-        else _usual_label(others) or _column_of(table, others, classes)
-    )
+    label = _label_among(table, others, classes, label)
     if not encoding.feature_names:
         features = [name for name in others if name != label and not _is_identifier(table, name)]
         if len(features) != encoding.n_features:
@@ -127,13 +123,28 @@ def load_samples(
                 f"{encoding.n_features}; remove the others, or name the label with --label"
             )
     rows = table.numbers(features, allow_complex=encoding.is_complex)
-    labels = None
-    if label and table.text(label, allow_missing=True).astype(bool).any():
-        labels = _spelled_as(_labels(table, label), classes, f"{table.path}, column {label!r}")
+    labels = known_labels(table, classes, label) if label else None
     return Dataset(table.path.name, rows, labels, encoding.feature_names or tuple(features), label)
 
 
-def _table(source: PathLike) -> Table:
+def known_labels(table: Table, classes: Sequence[Any], label: str | None) -> NDArray[Any] | None:
+    """The table's labels, spelt as `classes` are; None if it has no such column or it is blank."""
+    label = _label_among(table, table.columns, classes, label)
+    if label is None or (table.text(label, allow_missing=True) == "").all():
+        return None
+    return _spelled_as(_labels(table, label), classes, f"{table.path}, column {label!r}")
+
+
+def _label_among(
+    table: Table, columns: list[str], classes: Sequence[Any], named: str | None
+) -> str | None:
+    if named:
+        return table.require(named)
+    return _usual_label(columns) or _column_of(table, columns, classes)
+
+
+def open_table(source: PathLike) -> Table:
+    """A file, or one of `BUILT_IN`."""
     name = str(source).lower().replace("-", "_")
     if name not in BUILT_IN or Path(source).is_file():
         if not Path(source).suffix and not Path(source).exists():

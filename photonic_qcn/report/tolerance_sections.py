@@ -33,7 +33,7 @@ def plot_sweep(sweep: Sweep) -> Figure:
     if sweep.is_rate and len(values) > 1 and values[-1] > 30 * values[1]:
         axes.set_xscale("symlog", linthresh=values[1], linscale=0.3)
         axes.xaxis.set_major_formatter("{x:g}")
-    axes.set(xlabel=f"{sweep.title} ({sweep.unit})", ylim=(None, 1.01), xmargin=0)
+    axes.set(xlabel=f"{sweep.title} ({sweep.unit})", ylim=(None, 1.004), xmargin=0)
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     figure.legend(loc="outside right center")
     return figure
@@ -54,7 +54,7 @@ def plot_yield(result: Yield) -> Figure:
     axes.axvline(result.model_accuracy, color="black", linewidth=0.8, label="network")
     axes.axvline(result.model_accuracy - result.drop, color="C3", linestyle="--", label="pass mark")
     axes.set(xlabel="accuracy", ylabel="chips that reach it", ylim=(0, 1.03))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     figure.legend(loc="outside right center")
     return figure
@@ -67,7 +67,7 @@ def pictures_of(study: Tolerance) -> dict[str, Picture]:
         for sweep in study.sweeps.values()
     }
     if study.fabrication:
-        caption = "Simulated chips under fabrication error, before any calibration."
+        caption = "Simulated chips under fabrication error, given the right input phases."
         pictures["yield"] = Picture(plot_yield(study.fabrication), caption)
     return pictures
 

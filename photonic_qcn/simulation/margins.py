@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,24 +21,38 @@ from photonic_qcn.simulation.sweeps import (
     run_sweep,
 )
 from photonic_qcn.simulation.trials import Trial, make_trial
-from photonic_qcn.simulation.yields import Yield, estimate_yield
+from photonic_qcn.simulation.yields import Routes, Yield, estimate_yield, route_phase_rad
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Simulated tolerance of one chip or model. Only a chip has a `fabrication` yield."""
+    """Simulated tolerance of one chip or model.
+
+    Attributes:
+        fabrication: A chip's yield when its inputs arrive with the right phases.
+        untrimmed: Its yield when the routes' phase errors are left in too, if routes were given.
+    """
 
     trial: Trial
     sweeps: dict[str, Sweep]
     fabrication: Yield | None
+    untrimmed: Yield | None
 
     def facts(self) -> list[tuple[str, str]]:
         """The limits, in words."""
         facts = [("Scored on", self.trial.describe())]
         facts += [(sweep.title, sweep.describe()) for sweep in self.sweeps.values()]
+        spread = [("Variation", self.fabrication.variation.describe())] if self.fabrication else []
+        return facts + self.yield_facts() + spread
+
+    def yield_facts(self) -> list[tuple[str, str]]:
+        facts = []
         if self.fabrication:
-            facts.append(("Yield", self.fabrication.describe()))
-            facts.append(("Variation", self.fabrication.variation.describe()))
+            facts.append(("Yield, inputs trimmed", self.fabrication.describe()))
+        if self.untrimmed:
+            passing = self.untrimmed.passing
+            advice = "; calibrate the input phases first" * (passing.value < 0.8)
+            facts.append(("Yield, untrimmed", f"{passing} with the routes' phase errors{advice}"))
         return facts
 
     def write_tables(self, folder: Path) -> None:
@@ -53,9 +68,10 @@ class Tolerance:
             write_table(folder / f"{sweep.file_stem}.csv", columns)
         if self.fabrication:
             accuracies = self.fabrication.accuracies
-            write_table(
-                folder / "yield.csv", {"draw": np.arange(len(accuracies)), "accuracy": accuracies}
-            )
+            columns = {"draw": np.arange(len(accuracies)), "accuracy": accuracies}
+            if self.untrimmed:
+                columns["accuracy_untrimmed"] = self.untrimmed.accuracies
+            write_table(folder / "yield.csv", columns)
 
 
 def tolerance(
@@ -67,7 +83,7 @@ def tolerance(
     drop: float = ALLOWED_DROP,
     draws: int = 1000,
     variation: Variation | None = None,
-    input_phase_rad: ArrayLike = 0.0,
+    routes: Routes | None = None,
     photons: float = 1000,
     detector: Detector = IDEAL_DETECTOR,
     random_state: int = 0,
@@ -85,7 +101,7 @@ def tolerance(
         drop: The fall in accuracy that sets each sweep's limit.
         draws: Simulated builds of a chip for its yield; 0 for none.
         variation: Their spread, if not the platform's.
-        input_phase_rad: Each input's rms phase error in those builds, such as a route's.
+        routes: A die's input stage, for a second yield with its routes' phase errors.
         photons: Photons launched per decision in a chip's loss sweep.
         detector: What counts them.
         random_state: One seed gives one result, however many workers there are.
@@ -101,21 +117,24 @@ def tolerance(
         raise ValueError(f"there is no {unknown[0]} sweep for this; choose from {', '.join(known)}")
     values = {name: checked_values(name, known[name], given) for name, given in wanted.items()}
 
-    fabrication = None
+    fabrication = untrimmed = None
     if isinstance(subject, Chip) and draws:
-        fabrication = estimate_yield(
+        sample = partial(
+            estimate_yield,
             subject,
             trial,
             draws,
             variation=variation,
-            input_phase_rad=input_phase_rad,
             seed=random_state,
             workers=workers,
         )
+        fabrication = sample()
+        if routes:
+            untrimmed = sample(input_phase_rad=route_phase_rad(routes, fabrication.variation))
     elif not values:
         raise ValueError("there is nothing to study; ask for a sweep, or for draws of a chip")
     results = {
         name: run_sweep(name, known[name], points, trial, drop, random_state, workers)
         for name, points in values.items()
     }
-    return Tolerance(trial, results, fabrication)
+    return Tolerance(trial, results, fabrication, untrimmed)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import erf
 
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.device import Chip
@@ -25,7 +27,7 @@ _MOST_OUTSIDE = 0.05
 
 @dataclass(frozen=True)
 class Yield:
-    """Simulated copies of one chip, none of them calibrated.
+    """Simulated copies of one chip, with no correction for what was built.
 
     Attributes:
         accuracies: (draws,); NaN for a build beyond the platform's tables, which counts as failed.
@@ -48,12 +50,29 @@ class Yield:
         return float(np.nanmean(self.accuracies))
 
     def describe(self) -> str:
-        advice = "; plan to calibrate this chip" if self.passing.value < 0.8 else ""
+        advice = "; plan to calibrate the array" if self.passing.value < 0.8 else ""
         return (
             f"{self.passing} of {len(self.accuracies):,} simulated chips stay within "
             f"{100 * self.drop:g} points of the network; mean accuracy "
             f"{self.mean_accuracy:.1%}{advice}"
         )
+
+
+class Routes(Protocol):
+    """The (L,) guides that lead to an array, such as a die's `InputStage`."""
+
+    @property
+    def route_um(self) -> Real: ...
+
+    @property
+    def phase_per_nm(self) -> Real: ...
+
+
+def route_phase_rad(routes: Routes, variation: Variation) -> Real:
+    """(L,) rms phase error of each route, whose own mismatch partly averages out along it."""
+    x = np.maximum(routes.route_um / variation.correlation_um, 1e-3)
+    kept = (np.sqrt(np.pi) * x * erf(x) + np.expm1(-(x**2))) / x**2
+    return routes.phase_per_nm * variation.mismatch_nm * np.sqrt(kept)
 
 
 def estimate_yield(

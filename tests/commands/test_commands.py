@@ -46,7 +46,7 @@ def test_run_iris(pqcn, model):
         p.name for p in Path("out").iterdir()
     }
     assert summary["network_accuracy"] > 0.85 and summary["agreement"] > 0.97
-    assert summary["yield"]["value"] > 0.5
+    assert summary["yield"]["value"] > max(0.5, summary["yield_untrimmed"]["value"])
     assert pqcn("verify", "out/chip.gds").returncode == 0
     if model == "qcn":
         assert summary["guides"] <= 9 and summary["length_um"] <= 500
@@ -90,6 +90,19 @@ def test_predict_finds_columns_in_any_order_and_case(pqcn, table, made):
         answer(pqcn("predict", made / "chip.json", f, "--json")) for f in (table, "new.csv")
     )
     assert bare["predicted"] == labelled["predicted"] and bare["accuracy"] is None
+
+
+def test_predict_labels_measured_powers(pqcn, table, made):
+    chip, rows = pq.load(made / "chip.json"), pd.read_csv(table)
+    dbm = 10 * np.log10(pq.simulate(chip, rows).port_powers) - 20
+    pd.DataFrame(dbm).add_prefix("out_").assign(kind=rows["kind"]).to_csv(
+        "measured.csv", index=False
+    )
+    from_rows, from_light = (
+        answer(pqcn("predict", made / "chip.json", f, "--json")) for f in (table, "measured.csv")
+    )
+    assert from_light["predicted"] == from_rows["predicted"]
+    assert from_light["accuracy"] == from_rows["accuracy"]
 
 
 def test_users_text_stays_text(pqcn, table, made):

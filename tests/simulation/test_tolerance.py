@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from distributed import LocalCluster
@@ -8,6 +10,8 @@ from photonic_qcn import load_platform, simulate, tolerance
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.simulation.metrics import wilson
+from photonic_qcn.simulation.trials import make_trial
+from photonic_qcn.simulation.yields import estimate_yield, route_phase_rad
 
 SPREAD = load_platform("sin300").process.variation
 
@@ -76,8 +80,9 @@ def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
 
 def test_without_variation_every_chip_passes_until_its_input_phases_stray(case):
     exact = SPREAD.replace(width_nm=0, thickness_nm=0, mismatch_nm=0)
+    trial = make_trial(*case, seed=0)
     steady, stray = (
-        tolerance(*case, sweeps={}, draws=100, variation=exact, input_phase_rad=phase).fabrication
+        estimate_yield(case[0], trial, 100, variation=exact, input_phase_rad=phase)
         for phase in (0, 1)
     )
     np.testing.assert_allclose(steady.accuracies, np.mean(case[0].predict(case[1]) == case[2]))
@@ -93,6 +98,14 @@ def test_sampled_builds_have_the_stated_statistics(plain_iris_chip, rng):
     )
     along = 16 + 9 * np.exp(-((8 * slices.step_um / 80) ** 2))
     np.testing.assert_allclose(covariance[0], [25, along, 16], rtol=0.04)
+
+
+def test_a_routes_phase_error_is_its_mismatch_integrated_along_it():
+    z = np.linspace(0, 9000, 1001)
+    variance = np.exp(-np.square((z[:, None] - z) / SPREAD.correlation_um)).mean()
+    routes = SimpleNamespace(route_um=np.array([9000.0, 1.0]), phase_per_nm=np.array([3.6, 4e-4]))
+    expected = SPREAD.mismatch_nm * routes.phase_per_nm * np.sqrt([variance, 1])
+    np.testing.assert_allclose(route_phase_rad(routes, SPREAD), expected, rtol=1e-3)
 
 
 def test_one_seed_gives_one_result_on_threads_and_on_a_cluster(case, study):
