@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeFloat
 
 from photonic_qcn.chip.platform import Platform
-from photonic_qcn.chip.process import GRID_UM, Layer
+from photonic_qcn.chip.process import GRID_UM, Layer, Process
 from photonic_qcn.files.documents import Record, parse
 
 _FOUNDRIES = Path(__file__).parent / "foundries"
@@ -106,7 +106,7 @@ class Kit:
     @classmethod
     def of(cls, platform: Platform, changes: Mapping[str, Any] | None = None) -> "Kit":
         process = platform.process
-        style = _conventions(process.foundry, changes or {})
+        style = _conventions(process, changes or {})
         layers = style.layers | process.layers
         for name, (number, datatype) in _UNPRINTED_LAYERS.items():
             while name not in layers and (number, datatype) in layers.values():
@@ -138,10 +138,13 @@ def even(size_um: float) -> float:
     return round(round(size_um / GRID_UM / 2) * 2 * GRID_UM, 6)
 
 
-def _conventions(foundry: str, changes: Mapping[str, Any]) -> Conventions:
+def _conventions(process: Process, changes: Mapping[str, Any]) -> Conventions:
     files = {path.stem: path for path in _FOUNDRIES.glob("*.toml")}
-    path = files.get(foundry.strip().lower())
+    path = files.get(process.foundry.strip().lower())
     content = tomllib.loads(path.read_text(encoding="utf-8")) if path else {}
+    grating = content.get("grating", {})
+    if grating.pop("stack_um", None) != [process.wavelength_um, process.thickness_um]:
+        grating.pop("period_um", None)  # it would couple at another angle, or not at all
     for key, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(content.get(key), dict)
         content[key] = content[key] | value if both_tables else value

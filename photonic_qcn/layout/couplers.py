@@ -29,7 +29,7 @@ def grating_coupler(kit: Kit, *, compact: bool = False) -> FibreCoupler:
     if period - trench < rules.min_width_um:
         raise ValueError(
             f"a grating of period {period:g} µm breaks the platform's width and space rules; "
-            "import the foundry's own coupler, or use edge couplers"
+            "import the foundry's own coupler, or use edge couplers and no test structures"
         )
     start, half = -(_COMPACT_TAPER_UM if compact else style.taper_um), even(style.width_um) / 2
     end, near_sides = start - style.periods * period, start - period * np.arange(style.periods)

@@ -5,12 +5,13 @@ sideways on concentric arcs adds the same length to all its guides, and the two 
 join share the distance between them so that the shorter catches up. No meander is needed.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 
+from photonic_qcn.chip.process import GRID_UM
 from photonic_qcn.layout.conventions import Kit
 from photonic_qcn.layout.polygons import snap, snapped
 from photonic_qcn.layout.routes import QUARTER, Route, fan_radii_um, shift_excess_um, shift_span_um
@@ -33,7 +34,8 @@ def share_distance(
 
     if distance_um <= 0 or mismatch(0) > 0 or mismatch(distance_um) < 0:
         raise LanesTooClose("the input routes cannot be matched; raise lane_pitch_um")
-    return snap(brentq(mismatch, 0, distance_um, xtol=1e-7))
+    steps = range(round(distance_um / GRID_UM))
+    return GRID_UM * bisect_left(steps, True, key=lambda k: mismatch((k + 0.4) * GRID_UM) > 0)
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,8 @@ class Tracer:
         chip = design.drawn
         array = next(p for p in self._drawing.placed(ARRAY_CELL) if p.cell.name == design.array)
         ports = [p for p in self._ports if p.array == design.array and p.kind in ("laser", "input")]
+        if not ports:
+            raise BrokenStage(f"the port map has no laser or input for {design.array!r}")
         ports.sort(key=lambda port: port.input or 0)
         entries = [self._piece(probe(port)) for port in ports]
         starts = (guide_start(array, chip.walls, guide, -PROBE_UM) for guide in chip.input_guides)

@@ -209,7 +209,7 @@ def _with_stages(
     fidelities, unchecked, faults, tracer = [], [], [], None
     for design in designs:
         entries = [p for p in ports if p.array == design.array and p.kind in ("laser", "input")]
-        if len({port.device for port in entries}) != 1:
+        if len({port.device for port in entries}) > 1:
             continue  # single-input tests prepare no state
         try:
             tracer = tracer or Tracer(drawing, ports)

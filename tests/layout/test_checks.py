@@ -125,7 +125,13 @@ def test_another_chips_array_is_caught(die):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(",0,z,", ",1,z,"), (",0,z,", ",0,y,"), ("out0_z,", "out9_z,"), (",M0,", ",M1,")],
+    [
+        (",0,z,", ",1,z,"),
+        (",0,z,", ",0,y,"),
+        ("out0_z,", "out9_z,"),
+        (",M0,", ",M1,"),
+        (",laser,", ",spiral,"),
+    ],
 )
 def test_a_wrong_port_map_is_caught(old, new, cyclic_chip, edited):
     path = edited(lambda _: None)

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from photonic_qcn import verify
+from photonic_qcn.calibration.structures import fit_structures
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.platform import load_platform
 from photonic_qcn.layout.conventions import Kit
@@ -25,7 +26,9 @@ from tests.layout.chips import random_chip
 RECIPES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("layouts/*/chip.toml"))
 # SiEPIC registers technologies process-wide, so it runs in a process of its own.
 SIEPIC = """
-import sys, pya, siepic_ebeam_pdk
+import sys
+sys.modules["requests"] = None  # or importing SiEPIC looks its newest version up online
+import pya, siepic_ebeam_pdk
 from SiEPIC.utils import get_technology_by_name
 from SiEPIC.verification import layout_check
 for path, automated in zip(sys.argv[1::2], sys.argv[2::2]):
@@ -172,6 +175,30 @@ def test_width_variants_differ_by_their_bias(layouts):
     assert np.diff([w.slices().widths_um.mean() for w in walls]) == pytest.approx(0.01, abs=1e-4)
 
 
+def test_a_foundrys_grating_period_is_kept_only_on_its_own_stack():
+    platform = load_platform("sin300")
+    thicker = platform.model_copy(update={"process": platform.process.replace(thickness_um=0.4)})
+    assert [Kit.of(each).style.grating.period_um for each in (platform, thicker)] == [1.32, None]
+
+
+def test_the_port_map_serves_as_the_calibrations_manifest(die, tmp_path):
+    """Simulated sweeps, with a coupling of 0.013 rad/µm and a loss of 2 dB/cm."""
+    ports = pd.read_csv(die.path.with_suffix(".ports.csv"))
+    measured = ports[ports.port.isin(["bar", "cross", "out"])]
+    sweeps = {"wavelength_nm": np.linspace(1530, 1570, 81)}
+    for port in measured.itertuples():
+        length = np.nan_to_num(port.length_um)
+        cross = np.sin(0.013 * (length + 20)) ** 2
+        share = {"cross": cross, "bar": 1 - cross, "out": 10 ** (-2e-5 * length)}[port.port]
+        sweeps[f"{port.label} (mW)"] = np.full(81, 0.05 * share)
+    pd.DataFrame(sweeps).to_csv(tmp_path / "sweeps.csv", index=False)
+    ports.loc[measured.index, "file"], ports["channel"] = "sweeps.csv", measured.label + " (mW)"
+    ports.to_csv(tmp_path / "manifest.csv", index=False)
+    found = fit_structures(tmp_path)
+    assert found.couplers[0].coupling_per_um == pytest.approx(0.013, rel=1e-3)
+    assert found.loss.db_per_cm == pytest.approx(2, rel=1e-3)
+
+
 def test_a_users_own_platform(layouts, tmp_path):
     text = (layouts / "platform-template.toml").read_text(encoding="utf-8")
     (tmp_path / "passive.toml").write_text(
@@ -208,10 +235,10 @@ def test_siepics_own_check_passes(layouts, tmp_path):
     built_in = export_recipe(layouts / "openebl" / "chip.toml", tmp_path / "built_in.gds")
     whole = export_chip(random_chip(6, 3, 100, "soi220"), tmp_path / "whole.gds", **black_box)
     assert small.size_um == (605, 410)
-    # The last shows that the check can fail: six outputs are too many for the automated station.
+    # The last shows that the check can fail: the automated station cannot reach these outputs.
     cases = [small.path, "1", built_in.path, "1", whole.path, "0", whole.path, "1"]
     run = subprocess.run([sys.executable, "-c", SIEPIC, *cases], capture_output=True, text=True)
-    assert re.findall(r"ERRORS (\d+)", run.stdout) == ["0", "0", "0", "6"], run.stdout + run.stderr
+    assert re.findall(r"ERRORS (\d+)", run.stdout) == ["0", "0", "0", "12"], run.stdout + run.stderr
 
 
 def test_the_loss_budget_and_the_report(die, tmp_path):
