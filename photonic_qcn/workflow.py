@@ -124,6 +124,7 @@ def run(
     from photonic_qcn.chip.platform import load_platform
     from photonic_qcn.models.datasets import Dataset, load_dataset
     from photonic_qcn.models.qcn import QCNClassifier
+    from photonic_qcn.report.die_preview import save_preview
     from photonic_qcn.simulation.margins import tolerance
 
     platform = load_platform(platform)
@@ -139,6 +140,8 @@ def run(
         fitted.save(folder / "model.json")
         chip.save(folder / "chip.json")
         export = _exported(chip, folder / "chip.gds", die or {})
+        preview = save_preview(export)
+        export = replace(export, files=(*export.files, preview))
         truth, by_model = held_out.required_labels(), fitted.predict(held_out.rows)
         by_chip = chip.predict(held_out.rows, export.transfer_matrix)
         classes, counts = np.unique(training.required_labels(), return_counts=True)

@@ -6,9 +6,16 @@ import numpy as np
 import pytest
 
 import photonic_qcn
+from photonic_qcn.solver.arrays import single_threaded
 from tests.references import random_network
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_per_worker():
+    with single_threaded():
+        yield
 
 
 @pytest.fixture(scope="session")

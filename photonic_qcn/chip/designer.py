@@ -64,6 +64,12 @@ def design(
     target, platform = measurement_of(model), load_platform(platform)
     if len(target.classes) < 2:
         raise ValueError("the network has one exit, so it classifies nothing; give it two or more")
+    n_classes, n_inputs, _ = target.effects.shape
+    if (fewest := max(n_inputs, n_classes)) > max_guides:
+        raise ValueError(
+            f"{n_inputs} inputs and {n_classes} classes need at least {fewest} guides and the cap "
+            f"is {max_guides}; raise it, or train with fewer components"
+        )
     rows = None if X is None else target.encoding.rows(X)
     rng = np.random.default_rng(random_state)
 

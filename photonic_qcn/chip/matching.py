@@ -22,6 +22,7 @@ from photonic_qcn.solver.arrays import (
 
 MatchKind = Literal["effects", "powers"]
 
+MAX_FREE_ELEMENTS = 8192  # the metric holds their square
 _STATE_COUNT = 20_000
 # Class powers are never known better than this, which makes a strong contrast worth having.
 _POWER_NOISE = 0.0005
@@ -93,6 +94,13 @@ class Goal:
         self.contrast = self._seen(contrast(target.effects))
         if np.abs(self.contrast).max() < 1e-9:
             raise ValueError("the model gives every class the same power, so no chip can classify")
+
+        free = self.n_classes * self.n_inputs**2 // (1 if self.is_complex else 2)
+        if rows is not None and free > MAX_FREE_ELEMENTS:
+            raise ValueError(
+                f"{self.n_inputs} inputs and {self.n_classes} classes have {free:,} elements to "
+                f"match on rows and the limit is {MAX_FREE_ELEMENTS:,}; train with fewer components"
+            )
 
         if rows is None:
             states = random_states(2 * _STATE_COUNT, self.n_inputs, rng, real=not self.is_complex)

@@ -127,11 +127,6 @@ def _sizes(
 def _fewest_guides(goal: Goal, max_guides: int, rng: np.random.Generator) -> tuple[int, Score]:
     """The guide count at which another guide stops paying, judged on ideal lossless N-ports."""
     fewest, enough = max(goal.n_inputs, goal.n_classes), goal.n_inputs * goal.n_classes
-    if fewest > max_guides:
-        raise ValueError(
-            f"{goal.n_inputs} inputs and {goal.n_classes} classes need at least {fewest} guides "
-            f"and the cap is {max_guides}; raise it, or train with fewer components"
-        )
     scores: dict[int, Score] = {}
     best, best_cost = None, np.inf
     for n_guides in range(fewest, min(max_guides, enough) + 1):

@@ -68,7 +68,7 @@ def simulate(
     subject, detector = load(file), Detector(efficiency, dark_counts)
     samples = samples_for(subject, data, label)
     rates: dict[str, Any] = {"loss_db_per_cm": loss_db_per_cm, "dephasing_per_mm": dephasing_per_mm}
-    settings = rates | {"dephasing": dephasing, "time": time, "random_state": seed}
+    settings: dict[str, Any] = rates | {"dephasing": dephasing, "time": time, "random_state": seed}
     program = (
         engines.strawberry_program(subject, samples.rows[0], **settings) if blackbird else None
     )

@@ -140,7 +140,7 @@ class NetworkCircuit:
         # Half of each step's loss falls on either side of the tap.
         losses = [
             (ops.LossChannel(float(np.exp(-network.loss[site] * self._step / 2))), [site])
-            for site in np.flatnonzero(network.loss)
+            for site in np.flatnonzero(network.loss).tolist()
         ]
         for count, step in enumerate(steps):
             yield self._whole if step else self._half, range(size)

@@ -4,13 +4,13 @@ import numpy as np
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.network import Network
-from photonic_qcn.solver.arrays import Complex, dagger
+from photonic_qcn.solver.arrays import Complex, Real, dagger
 from photonic_qcn.solver.lindblad import evolve_observables
 from photonic_qcn.solver.lyapunov import Relaxation
 from photonic_qcn.solver.series import evolve_densities
 
 
-def dephased_effects(chip: Chip, dephasing_per_mm: float, weights: Complex) -> Complex:
+def dephased_effects(chip: Chip, dephasing_per_mm: float, weights: Real) -> Complex:
     """(K, L, L) operators on the input amplitudes, for K rows (K, N) of weights on the outputs."""
     slices, guides, (before, after) = chip.slices, chip.input_guides, chip.port_gains
     bands, rate = chip.coupling_model().bands(slices), dephasing_per_mm * 1e-3

@@ -34,7 +34,7 @@ class Ensemble:
         samples: (R, C, L, L) each pair's class effects, from which the standard error follows.
     """
 
-    operators: Complex
+    operators: Numbers
     samples: Complex
 
     def standard_error(self, states: Numbers) -> Real:
@@ -122,7 +122,8 @@ def _averaged(
         operators = run(phases)
         return Ensemble(operators, np.tensordot(readout, operators, 1)[None])
     total: Numbers = np.zeros(1)
-    samples, wanted = [], _FEWEST_PAIRS
+    samples: list[Complex] = []
+    wanted = _FEWEST_PAIRS
     while wanted > len(samples):
         for _ in tracked(range(wanted - len(samples)), "Averaging random phases"):
             pair = (run(phases := draw()) + run(-phases)) / 2

@@ -200,9 +200,7 @@ def run_sweep(
             good = values[index]
         return float(good), True
 
-    limits, open_ended = zip(
-        limit(range(home - 1, -1, -1)), limit(range(home + 1, len(values))), strict=True
-    )
+    below, above = limit(range(home - 1, -1, -1)), limit(range(home + 1, len(values)))
     by_name = {key: [point[key] for point in points] for key in points[0]}
     return Sweep(
         f"{trial.kind}_{name}",
@@ -213,8 +211,8 @@ def run_sweep(
         by_name,
         points[home]["accuracy"].value,
         drop,
-        limits,
-        open_ended,
+        limits=(below[0], above[0]),
+        open_ended=(below[1], above[1]),
     )
 
 

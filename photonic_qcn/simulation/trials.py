@@ -49,9 +49,9 @@ def make_trial(subject: Any, X: ArrayLike, y: ArrayLike | None, seed: int) -> Tr
         rows, own = states, network.probabilities(states)
     if not len(rows) or (y is not None and np.shape(y) != (len(rows),)):
         raise ValueError(f"give at least one row and one label for each, got {len(rows)} rows")
-    own = own.argmax(axis=1)
-    truth = own if y is None else class_numbers(classes, y)
+    chosen = own.argmax(axis=1)
+    truth = chosen if y is None else class_numbers(classes, y)
     kept = np.sort(np.random.default_rng(seed).permutation(len(rows))[:MAX_ROWS])
-    accuracy = float(np.mean(own[kept] == truth[kept]))
+    accuracy = float(np.mean(chosen[kept] == truth[kept]))
     kind = "chip" if isinstance(subject, Chip) else "model"
     return Trial(kind, rows[kept], states[kept], truth[kept], len(classes), accuracy, y is not None)

@@ -17,7 +17,7 @@ from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.simulation.batches import LOCAL, Workers
 from photonic_qcn.simulation.metrics import Estimate, wilson
 from photonic_qcn.simulation.trials import Trial
-from photonic_qcn.solver.arrays import Complex, Real, projectors
+from photonic_qcn.solver.arrays import Complex, Numbers, Real, projectors
 
 MAX_DRAWS = 10_000_000
 YIELD_DROP = 0.03
@@ -132,7 +132,7 @@ class _Copies:
             1j * self._phase_rad * rng.standard_normal((count, 1, 1, len(self._inputs)))
         )
         effects = phases.conj().swapaxes(2, 3) * effects * phases
-        flat = effects.reshape(-1, self._projectors.shape[1])
+        flat: Numbers = effects.reshape(-1, self._projectors.shape[1])
         flat = flat.conj() if np.iscomplexobj(self._projectors) else flat.real
         powers = (flat @ self._projectors.T).real.reshape(count, len(self._readout), -1)
         own = np.take_along_axis(powers, self._truth[None, None], axis=1)[:, 0]

@@ -11,9 +11,7 @@ _ROUNDING = 1e-14
 
 def evolve_columns(bands: Bands, step: float, columns: Numbers) -> Complex:
     """Apply e^{−iH·step} slice by slice to column vectors (N, M). `bands` has no B axis."""
-    parts = np.array([columns.real, columns.imag], float, order="C")
-    _evolve(*map(np.ascontiguousarray, bands), float(step), 0.0, False, parts)
-    return parts[0] + 1j * parts[1]
+    return _evolved(bands, step, 0.0, False, columns)
 
 
 def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Numbers) -> Complex:
@@ -24,9 +22,15 @@ def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Num
     """
     count, size, _ = densities.shape
     side_by_side = densities.swapaxes(0, 1).reshape(size, -1)
-    parts = np.array([side_by_side.real, side_by_side.imag], float, order="C")
-    _evolve(*map(np.ascontiguousarray, bands), float(step), dephasing * abs(step), True, parts)
-    return (parts[0] + 1j * parts[1]).reshape(size, count, size).swapaxes(0, 1)
+    evolved = _evolved(bands, step, dephasing * abs(step), True, side_by_side)
+    return evolved.reshape(size, count, size).swapaxes(0, 1)
+
+
+def _evolved(bands: Bands, step: float, fading: float, two_sided: bool, start: Numbers) -> Complex:
+    parts = np.array([start.real, start.imag], float, order="C")
+    diagonal, couplings = np.ascontiguousarray(bands[0]), np.ascontiguousarray(bands[1])
+    _evolve(diagonal, couplings, float(step), float(fading), two_sided, parts)
+    return parts[0] + 1j * parts[1]
 
 
 @njit(cache=True, fastmath=True, nogil=True)
