@@ -170,8 +170,8 @@ def sizes(chip, shared, scratch):
         training, held_out = held_out_rows(name)
         if method:
             # A chain separates two classes; the petals tell the last two species apart.
-            chosen = training.labels != training.labels.min()
-            rows = held_out.rows[held_out.labels != training.labels.min(), 2:]
+            chosen = training.labels != "setosa"
+            rows = held_out.rows[held_out.labels != "setosa", 2:]
             model = QCNClassifier(topology="chain", random_state=0)
             chip = design(
                 model.fit(training.rows[chosen, 2:], training.labels[chosen]), method=method

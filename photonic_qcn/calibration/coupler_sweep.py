@@ -17,6 +17,7 @@ from photonic_qcn.solver.arrays import Real
 LEAST_LENGTHS = 3
 _MOST_RMS = 0.05
 _GAIN_SPREAD = 0.15  # of ln g from one device to the next, where the spectra cannot show it
+_MOST_BEND_ANGLE = 0.45 * np.pi  # κ·L0; exchanging cross and bar adds π/2 to it
 _FRINGE_SWING = 0.15
 _LEAST_FRINGE_POINTS = 24
 
@@ -137,9 +138,9 @@ def fit_coupler_sweep(
             f"the coupler sweep does not fit: shares miss by {rms:.2f} rms, most at {worst:g} µm; "
             "check the lengths, and which channel is cross and which is bar"
         )
-    if not fringes and np.cos(2 * best[0] * best[2]) < 0:
+    if not fringes and best[0] * best[2] > _MOST_BEND_ANGLE:
         raise ValueError(
-            "the coupler sweep fits only if the bends alone cross most of the light, so cross and "
+            "the coupler sweep fits only if the bends alone cross all the light, so cross and "
             "bar look swapped; exchange them"
         )
 

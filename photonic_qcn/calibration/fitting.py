@@ -1,7 +1,7 @@
 """The whole fit: try valleys until one explains the readings, and look for its rivals."""
 
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -38,9 +38,17 @@ class Fit:
 
 
 def fit_readings(
-    bench: Bench, rng: np.random.Generator, *, noise: float | None = None, effort: float = 1
+    bench: Bench,
+    rng: np.random.Generator,
+    *,
+    noise: float | None = None,
+    effort: float = 1,
+    first: Real | None = None,
 ) -> Fit:
-    """Fit a bench's readings. The result may have failed: see `goodness.passed`."""
+    """Fit a bench's readings. The result may have failed: see `goodness.passed`.
+
+    `effort` scales the number of starts, and `first` is the device's parameters to try first.
+    """
     # Large devices get fewer tries, so that a hopeless file is refused in a fair time.
     effort *= min(1, _FULL_EFFORT_SIZE / (bench.device.n_outputs**2 * bench.n_bands))
     tries, candidates = max(2, round(48 * effort)), max(6, round(300 * min(effort, 1)))
@@ -49,13 +57,13 @@ def fit_readings(
     valleys: list[Valley] = []
     best: tuple[Valley, Posterior, Goodness] | None = None
     spare = _CONFIRMING_STARTS
-    for start in islice(starts(bench, rng, candidates), tries):
+    given = [] if first is None else [first]
+    for start in islice(chain(given, starts(bench, rng, candidates)), tries):
         if (valley := descend(bench, start)) is None:
             continue
         valleys.append(valley)
         if best is None or valley.cost < best[0].cost - 1:
-            if (posterior := refine(bench, valley.parameters, noise)) is None:
-                continue
+            posterior = refine(bench, valley.parameters, noise)
             best = valley, posterior, judge(bench, posterior, noise)
         goodness = best[2]
         if goodness.passed:
@@ -84,7 +92,7 @@ def _with_rivals(bench: Bench, first: Posterior, valleys: list[Valley], noise: f
     for valley in sorted(valleys, key=lambda valley: valley.cost):
         if valley.cost < deepest + _RIVAL_COST and is_new(valley.parameters):
             posterior = refine(bench, valley.parameters, noise)
-            if posterior and is_new(posterior.parameters):
+            if is_new(posterior.parameters):
                 found.append(posterior)
 
     def misfit(posterior: Posterior) -> float:

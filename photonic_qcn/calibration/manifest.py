@@ -96,7 +96,9 @@ class Manifest:
             said["port"] = said["port"].casefold()
             said["kind"] = said["kind"].casefold() or _implied_kind(said["port"], given)
             if said["kind"] not in _KINDS:
-                raise self.fault(line, f"needs a kind, one of {', '.join(_KINDS)}")
+                raise self.fault(
+                    line, f"needs a guide, bar or cross as its port, or a kind: {', '.join(_KINDS)}"
+                )
             fields: dict[str, Any] = said | given
             entries.append(Entry(int(line), **fields))
         return entries

@@ -78,10 +78,9 @@ def _wavelengths(subject: Any, given_nm: ArrayLike | None, single_input: bool) -
         return np.array([design_um])
     span = subject.platform.coverage.wavelength
     if given_nm is None:
-        reach = min(design_um - span.low, span.high - design_um)
-        shares: Real = np.array(_SWEEP_SHARES if single_input else [0.0])
-        return np.asarray(design_um + reach * shares, float).round(6)
-    wavelengths = np.unique(np.round(np.r_[design_um, np.ravel(given_nm) * 1e-3], 6))
+        reach = min(design_um - span.low, span.high - design_um) * single_input
+        given_nm = [1e3 * (design_um + reach * share) for share in _SWEEP_SHARES]
+    wavelengths: Real = np.unique(np.r_[design_um, np.ravel(given_nm) * 1e-3].round(6))
     span.require(wavelengths)
     if len(wavelengths) > MOST_WAVELENGTHS:
         raise ValueError(f"a fit uses at most {MOST_WAVELENGTHS} wavelengths; give fewer")

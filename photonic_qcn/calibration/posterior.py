@@ -195,12 +195,17 @@ class _Fit:
         return predicted
 
 
-def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Posterior | None:
-    """Polish a valley on the drawn walls; None if they have no model. `noise` is a stated share."""
+def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Posterior:
+    """Polish a valley on the drawn walls. `noise` is a stated share of each reading."""
     try:
         fit, settled = _Fit(bench, parameters, noise), False
     except OutsideModel:
-        return None
+        # The valley lies at the tables' edge, and the grid puts the drawn walls just beyond it.
+        if np.abs(parameters[bench.own]).max() < 1:
+            raise
+        inside = parameters.copy()
+        inside[bench.own] *= 0.9
+        return refine(bench, inside, noise)
     for number in range(_MOST_ROUNDS):
         kept = fit.kept
         if number >= _HOPELESS_ROUND and kept.sum() < _HOPELESS_KEPT * fit.counted.sum():
@@ -209,7 +214,8 @@ def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Poster
         step = fit.resize()
         gain = float(fit.pull @ step)
         moved = fit.advance(step)
-        settled = gain < 1 or not moved
+        # The derivatives are good to a percent or so, which stops a fit just short of the bottom.
+        settled = gain < (1 if moved else np.sqrt(bench.size).item())
         if not moved or (settled and (kept == fit.kept).all()):
             break
     return Posterior(

@@ -92,7 +92,12 @@ def probes_in(table: Table, n_inputs: int) -> tuple[Probes, list[str]]:
         raise ValueError(
             f"{table.path}: {strange[0]!r} has a unit, but amp_i is a field amplitude; give √power"
         )
-    amplitudes = np.nan_to_num(table.numbers(list(sizes), allow_missing=True)).astype(complex)
+    given = table.numbers(list(sizes), allow_missing=True)
+    if (given == 0).any():
+        # Where unlit inputs are written as 0, an empty cell is a lost value and not another 0.
+        kept = Table(table.path, table.frame[~np.isnan(given).all(axis=1)], table.decimal, [])
+        kept.numbers(list(sizes))
+    amplitudes = np.nan_to_num(given).astype(complex)
     used = list(sizes)
     if (np.count_nonzero(amplitudes, axis=1) > 1).any() or _has_phases(table):
         phases = numbered_columns(table, "phase", n_inputs, "phase", "inputs")

@@ -50,7 +50,7 @@ class Refit:
         directions: The combinations of the device's parameters, the best determined first.
         ambiguities: What these readings cannot tell apart.
         notes: What was set aside or assumed.
-        converged: Whether the last step of the fit gained nothing.
+        converged: Whether further steps of the fit would gain next to nothing.
     """
 
     goodness: Goodness
@@ -182,9 +182,9 @@ class Calibration(Refit):
             return known.replace(**found)
         except ValueError:
             raise ValueError(
-                f"a bias of {found['width_nm']:+g} nm in width and {found['thickness_nm']:+g} nm in "
-                "thickness is more than a platform can carry; put the built thickness in a platform "
-                "of your own, and run `pqcn platform build`"
+                f"a bias of {found['width_nm']:+g} nm in width and {found['thickness_nm']:+g} nm "
+                "in thickness is more than a platform can carry; put the built thickness in a "
+                "platform of your own, and run `pqcn platform build`"
             ) from None
 
     def save_platform(self, path: PathLike) -> None:

@@ -39,16 +39,20 @@ def usable_rows(readings: Readings, span: Span | None, design_um: float) -> Read
         readings = replace(readings, wavelengths_um=np.full(len(readings.powers), design_um))
     else:
         readings = _at_few_wavelengths(readings, span, design_um)
-    readings = _without_dark_rows(readings)
-    if len(readings.powers) > MOST_ROWS:
-        order = np.random.default_rng(0).permutation(len(readings.powers))
-        # One of each different setting comes before any repeat.
-        settings = np.c_[readings.amplitudes, readings.wavelengths_um][order]
-        repeat = np.ones(len(order), bool)
-        repeat[np.unique(settings, axis=0, return_index=True)[1]] = False
-        readings = readings.rows(np.sort(order[np.argsort(repeat, kind="stable")][:MOST_ROWS]))
-        readings = readings.noted(f"The fit uses {MOST_ROWS} of the {len(order)} rows, at random.")
+    readings = _without_dark_rows(_without_overranges(readings))
+    if (count := len(readings.powers)) > MOST_ROWS:
+        note = f"The fit uses {MOST_ROWS} of the {count} rows, at random."
+        readings = thinned(readings, MOST_ROWS).noted(note)
     return _with_clipping(readings)
+
+
+def thinned(readings: Readings, count: int) -> Readings:
+    """Some rows at random. One of each different setting comes before any repeat."""
+    order = np.random.default_rng(0).permutation(len(readings.powers))
+    settings = np.c_[readings.amplitudes, readings.wavelengths_um][order]
+    repeat = np.ones(len(order), bool)
+    repeat[np.unique(settings, axis=0, return_index=True)[1]] = False
+    return readings.rows(np.sort(order[np.argsort(repeat, kind="stable")][:count]))
 
 
 def weak_ports(readings: Readings, device: Device) -> NDArray[np.bool_]:
@@ -137,23 +141,30 @@ def _at_few_wavelengths(readings: Readings, span: Span, design_um: float) -> Rea
     return readings.rows(np.isin(at, chosen)).noted(note)
 
 
+def _without_overranges(readings: Readings) -> Readings:
+    """Blank the odd absurd value, such as the 9.9e37 that a meter gives out of its range."""
+    sizes = np.abs(np.nan_to_num(readings.powers))
+    absurd = sizes > _UNIT_STEP * np.quantile(sizes.sum(axis=1), 0.6)
+    if not 0 < absurd.sum() <= 1 + 0.02 * absurd.size:
+        return readings
+    cells = [f"row {readings.names[row]} out_{port}" for row, port in np.argwhere(absurd)]
+    blanked = replace(readings, powers=np.where(absurd, np.nan, readings.powers))
+    return blanked.noted(f"Readings out of all range were left out: {listed(cells)}.")
+
+
 def _without_dark_rows(readings: Readings) -> Readings:
     launched = np.square(np.abs(readings.amplitudes)).sum(axis=1)
     if not launched.any():
         raise ValueError(f"{readings.source} has too few probes: every amp_i is 0 or empty")
     whole = (launched > 0) & (np.isfinite(readings.powers).mean(axis=1) > 0.5)
-    totals = np.nanmean(readings.powers, axis=1) / np.where(whole, launched, 1)
+    totals = np.nansum(readings.powers, axis=1) / np.where(whole, launched, 1)
     dark = np.zeros(len(totals), bool)
     for wavelength in np.unique(readings.wavelengths_um[whole]):
         rows = whole & (readings.wavelengths_um == wavelength)
         dark[rows] = totals[rows] < np.sort(totals[rows])[-2:][0] / _UNIT_STEP
-    lit = readings.amplitudes != 0
-    alone = lit & ~readings.superposed[:, None]
-    if (
-        (dead := alone.any(axis=0) & ~alone[~dark].any(axis=0)).any()
-        and dead.sum() == 1
-        and ((dark == alone[:, dead.argmax()]).all())
-    ):
+    alone = (readings.amplitudes != 0) & ~readings.superposed[:, None]
+    dead = alone.any(axis=0) & (alone == dark[:, None]).all(axis=0)
+    if dead.any():
         raise ValueError(
             f"{readings.source}: no light arrives from input {dead.argmax()} (row "
             f"{listed(readings.names[dark])}); check that input, and that row's unit"

@@ -16,7 +16,10 @@ from photonic_qcn.files.text import checked_path, read_text
 from photonic_qcn.solver.arrays import Real
 
 _AXIS = re.compile(r"wavelength|lambda|λ|wl")
-_AXIS_ROW = re.compile(r'^[ "]*(?:wavelength|lambda)[^,;\t\n\r]*([,;\t])[ "]*\d', re.I | re.M)
+# A row of wavelengths ends in a number and is followed by a row that starts with a name.
+_AXIS_ROW = re.compile(
+    r'^[ "]*(?:wavelength|lambda)[^,;\t\n]*([,;\t]).*\d[ ",;\t]*\n[\s",;]*[^\W\d]', re.I | re.M
+)
 _LINEAR_MW = {"w": 1e3, "mw": 1.0, "uw": 1e-3, "μw": 1e-3, "nw": 1e-6}
 _UNIT = re.compile(r"[\s_(\[/](dbm|db|[munμ]?w)[)\]]?$")
 _LASER = re.compile(r"laser power\W*?(-?\d+(?:\.\d+)?)\s*dBm", re.I)
@@ -91,7 +94,7 @@ def read_sweep(path: PathLike) -> Sweep:
     if path.suffix.lower() == ".mat":
         series = _mat_series(path)
     elif path.suffix.lower() in (".xlsx", ".xlsm") or not (
-        row := _AXIS_ROW.search(text := read_text(path))
+        row := _AXIS_ROW.search(text := "\n".join(read_text(path).splitlines()))
     ):
         table = read_table(path)
         names = [name for name in table.columns if name and table.is_numeric(name)]
@@ -109,7 +112,7 @@ def read_sweep(path: PathLike) -> Sweep:
     }
     if not channels or len(wavelengths) < 2:
         raise ValueError(f"{path} has no channel with one power per wavelength; export it again")
-    if not (wavelengths > 0).all():
+    if not (np.isfinite(wavelengths) & (wavelengths > 0)).all():
         raise ValueError(f"{path} has a wavelength that is missing or not positive; correct it")
     order, laser = np.argsort(wavelengths), _LASER.search(header)
     return Sweep(
@@ -144,7 +147,7 @@ def _row_series(path: Path, text: str, start: int, delimiter: str) -> dict[str, 
         try:
             values = np.array([cell.strip() or "nan" for cell in cells.split(delimiter)], float)
         except ValueError as error:
-            raise ValueError(f"{path}, row {number}: {error}; correct it") from None
+            raise ValueError(f"{path}, row {number}: {str(error)[:70]}; correct it") from None
         if series and len(values) != len(first := next(iter(series.values()))):
             raise ValueError(
                 f"{path}, row {number} has {len(values)} values for {len(first)} wavelengths, so "

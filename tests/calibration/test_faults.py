@@ -187,3 +187,17 @@ def test_a_dead_input_is_named(fit, probes, lab):
     blocked = Probes(probes.amplitudes * [1, 1, 0, 1, 1])
     with pytest.raises(ValueError, match="no light arrives from input 2"):
         fit(probes.columns(lab.measure(blocked)))
+
+
+def test_a_meters_overrange_code_is_left_out(fit, probes, powers, lab, rng):
+    powers[6, 2] = 9.9e37
+    result = fit(probes.columns(powers))
+    assert result.notes == ["Readings out of all range were left out: row 8 out_2."]
+    assert share_error(result, lab.columns(), rng) < 0.003
+
+
+def test_a_lost_amplitude_is_not_read_as_zero(fit, probes, powers):
+    columns = probes.columns(powers)
+    columns["amp_0"][6] = np.nan
+    with pytest.raises(ValueError, match="row 8, column 'amp_0' is empty"):
+        fit(columns)

@@ -1,0 +1,141 @@
+"""From a fit to a calibration's result."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photonic_qcn.calibration import estimates, screening
+from photonic_qcn.calibration.ambiguities import array_ambiguities, network_ambiguities
+from photonic_qcn.calibration.array_device import ArrayDevice
+from photonic_qcn.calibration.correction import correct
+from photonic_qcn.calibration.fitting import Fit
+from photonic_qcn.calibration.network_device import NetworkDevice
+from photonic_qcn.calibration.results import Calibration, NetworkCalibration, Ports
+from photonic_qcn.calibration.structures import Structures
+from photonic_qcn.calibration.subjects import (
+    design_wavelength_um,
+)
+from photonic_qcn.chip.as_built import AsBuilt
+from photonic_qcn.solver.arrays import Numbers
+
+_PHASES_HOLD_UM = 2e-4  # routes of unequal length turn the inputs' phases with wavelength
+_LEAST_NOISE = 0.01  # that the corrected read-out must stand
+
+
+def _common(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, Any]:
+    """The fields that every result has, apart from its estimates."""
+    bench, goodness, readings = fit.bench, fit.goodness, fit.bench.readings
+    before, after, background = bench.ports(fit.posterior.parameters)
+    after = after * ~dead
+    tops = np.abs(before).max(axis=1), after.max(axis=1)
+    wavelengths = np.unique(readings.wavelengths_um)
+    ports = Ports(
+        wavelengths,
+        before / tops[0][:, None] * np.exp(-1j * np.angle(before[:, :1])),
+        after / tops[1][:, None],
+        tops[0] ** 2 * tops[1] * bench.unit / bench.launched,
+        background * ~dead * bench.unit,
+        int(np.abs(wavelengths - design_um).argmin()),
+    )
+    notes = list(readings.notes)
+    if dead.any():
+        notes.append(f"Dead or unmeasured outputs, left out: {_ports(dead)}.")
+    if (clipped := readings.clipping.astype(bool) & bench.fitted).any():
+        notes.append(
+            f"{clipped.sum()} readings at a detector's limit count only as bounds: "
+            f"{_ports(clipped.any(axis=0))}."
+        )
+    if goodness.outliers.any():
+        cells = [
+            f"row {readings.names[row]} out_{port}" for row, port in np.argwhere(goodness.outliers)
+        ]
+        notes.append(f"Outliers, left out: {screening.listed(cells)}.")
+    if not fit.posterior.settled:
+        notes.append("The fit explains the readings but had not settled; its intervals are rough.")
+    for name, prior in bench.device.priors.items():
+        if (widened := fit.posterior.spreads[bench.where[name]][0]) > 2 * prior.spread:
+            notes.append(
+                f"The readings widened the prior on {name} "
+                f"from {prior.spread:.2g} to {widened:.2g}."
+            )
+    return {
+        "goodness": goodness,
+        "ports": ports,
+        "notes": notes,
+        "converged": fit.posterior.settled,
+    }
+
+
+def _ports(chosen: NDArray[np.bool_]) -> str:
+    return screening.listed([f"out_{port}" for port in np.flatnonzero(chosen)])
+
+
+def network_result(device: NetworkDevice, fit: Fit, dead: NDArray[np.bool_]) -> NetworkCalibration:
+    elements = estimates.network_elements(fit, device)
+    network = device.network.replace(hamiltonian=device.hamiltonian(fit.own))
+    return NetworkCalibration(
+        **_common(fit, dead, 0),
+        estimates={"network": elements},
+        directions=estimates.directions(fit, [f"[{element.name}]" for element in elements]),
+        ambiguities=network_ambiguities(fit, device),
+        effects_at=lambda _: network.effects(),
+        network=network,
+    )
+
+
+def chip_result(
+    device: ArrayDevice,
+    fit: Fit,
+    dead: NDArray[np.bool_],
+    rows: Numbers | None,
+    structures: Structures | None,
+    rng: np.random.Generator,
+) -> Calibration:
+    chip, readings = device.chip, fit.bench.readings
+    design_um = design_wavelength_um(chip)
+    common = _common(fit, dead, design_um)
+    ports, builds = common["ports"], device.builds(fit.own)
+    near = np.abs(readings.wavelengths_um - design_um) < _PHASES_HOLD_UM
+    phases_known = not screening.unphased_inputs(readings.amplitudes[near] != 0).size
+    if readings.superposed.any() and not phases_known:
+        raise ValueError(
+            f"{readings.source} does not fix the inputs' phases at the design wavelength, "
+            f"{1e3 * design_um:g} nm, where the chip works; measure the superpositions there"
+        )
+    built = AsBuilt(
+        width_nm=np.ravel(builds.width_nm),
+        pitch_nm=np.ravel(builds.pitch_nm),
+        thickness_nm=float(fit.own[1]),
+        input_gains=ports.input_gains[ports.nearest],
+        output_gains=ports.output_gains[ports.nearest],
+        background=ports.background / ports.levels[ports.nearest],
+    )
+    noise = max(fit.goodness.noise, _LEAST_NOISE)
+    correction = correct(
+        chip, built, rows, noise, max(device.model_error, fit.posterior.model_error), rng
+    )
+
+    terms = estimates.ArrayTerms(fit, device, (0, chip.length_um))
+    tables = {
+        "deviations": estimates.deviations(fit, device),
+        "couplings": terms.couplings(),
+        "propagation constants": terms.propagation_constants(),
+        "detunings": terms.detunings(),
+    }
+    network = None
+    if chip.sites:
+        straight = estimates.ArrayTerms(fit, device, chip.sites.straight_um)
+        network, tables["network"] = estimates.chain_elements(straight, chip.sites)
+    return Calibration(
+        **common,
+        estimates=tables,
+        directions=estimates.directions(fit, estimates.array_parameter_names(chip.n_guides)),
+        ambiguities=array_ambiguities(fit, phases_known),
+        effects_at=cache(lambda band: device.drawn_effects(fit.own, band)),
+        correction=correction,
+        phases_known=phases_known,
+        network=network,
+        structures=structures,
+    )
