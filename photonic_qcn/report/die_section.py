@@ -17,8 +17,8 @@ def die_section(export: Export) -> Section:
             "the heaters are calibrated" if stage.heaters else "the input phases are calibrated"
         )
         blocks.append(
-            f"The inputs travel {stage.route_um.max() / 1000:.1f} mm on separate routes, and 1 nm of "
-            f"width along one shifts its phase by {stage.phase_per_nm.max():.2f} rad. "
+            f"The inputs run for {stage.route_um.max() / 1000:.1f} mm on their own; 1 nm of "
+            f"width along one route shifts its phase by {stage.phase_per_nm.max():.2f} rad. "
             f"Expect a fabricated die to classify only once {remedy}."
         )
     if export.budgets:
