@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from photonic_qcn.calibration.calibrator import calibrate as calibrate
+    from photonic_qcn.calibration.diagnosis import FitError as FitError
+    from photonic_qcn.calibration.planning import plan_probes as plan_probes
+    from photonic_qcn.calibration.structures import fit_structures as fit_structures
+    from photonic_qcn.calibration.sweeps import read_sweep as read_sweep
+    from photonic_qcn.calibration.virtual import VirtualLab as VirtualLab
     from photonic_qcn.chip.designer import design as design
     from photonic_qcn.chip.device import Chip as Chip
     from photonic_qcn.chip.platform import build_platform as build_platform
     from photonic_qcn.chip.platform import load_platform as load_platform
     from photonic_qcn.chip.sites import site_table as site_table
+    from photonic_qcn.layout.export import export_chip as export_chip
+    from photonic_qcn.layout.export import export_recipe as export_recipe
     from photonic_qcn.layout.verification import verify as verify
     from photonic_qcn.models.datasets import load_dataset as load_dataset
     from photonic_qcn.models.iqc import IQCClassifier as IQCClassifier
@@ -36,22 +43,29 @@ if TYPE_CHECKING:
 _HOMES = {
     "Chip": "chip.device",
     "Detector": "simulation.photons",
+    "FitError": "calibration.diagnosis",
     "IQCClassifier": "models.iqc",
     "Network": "models.network",
     "QCNClassifier": "models.qcn",
+    "VirtualLab": "calibration.virtual",
     "blackbird_text": "simulation.engines",
     "build_platform": "chip.platform",
     "calibrate": "calibration.calibrator",
     "click_distribution": "simulation.photons",
     "coincidences": "simulation.photons",
     "design": "chip.designer",
+    "export_chip": "layout.export",
+    "export_recipe": "layout.export",
     "fit_effects": "models.training",
+    "fit_structures": "calibration.structures",
     "hong_ou_mandel": "simulation.photons",
     "load": "workflow",
     "load_dataset": "models.datasets",
     "load_platform": "chip.platform",
     "photon_budget": "simulation.budget",
     "photon_distribution": "simulation.photons",
+    "plan_probes": "calibration.planning",
+    "read_sweep": "calibration.sweeps",
     "run": "workflow",
     "simulate": "simulation.engines",
     "site_table": "chip.sites",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from photonic_qcn.chip.platform import Platform
     from photonic_qcn.chip.process import Variation
     from photonic_qcn.layout.export import Export
+    from photonic_qcn.models.assessment import Assessment
     from photonic_qcn.models.datasets import Dataset
     from photonic_qcn.models.iqc import IQCClassifier
     from photonic_qcn.models.qcn import QCNClassifier
@@ -49,9 +50,8 @@ class RunResult:
     """What `run` made. Every share is of the held-out rows.
 
     Attributes:
-        chip_accuracy: Of the polygons read back from the GDS.
+        assessment: Of the labels that the polygons read back from the GDS give.
         agreement: How often those polygons give the model's label.
-        majority_accuracy: Of always naming the commonest training class.
     """
 
     model: "QCNClassifier | IQCClassifier"
@@ -61,23 +61,25 @@ class RunResult:
     export: "Export"
     study: "Tolerance"
     model_accuracy: float
-    chip_accuracy: float
+    assessment: "Assessment"
     agreement: float
-    majority_accuracy: float
     folder: Path
+
+    @property
+    def chip_accuracy(self) -> float:
+        return self.assessment.accuracy
 
     def facts(self) -> list[tuple[str, str]]:
         """The headline results, in words."""
         from photonic_qcn.models.datasets import describe_inputs
 
         accuracy = (
-            f"network {self.model_accuracy:.1%}, drawn chip {self.chip_accuracy:.1%} (simulated); "
-            f"commonest class alone {self.majority_accuracy:.1%}"
+            f"network {self.model_accuracy:.1%}, drawn chip {self.chip_accuracy:.1%} (simulated)"
         )
         return [
             ("Table", self.training.describe()),
             ("Inputs", describe_inputs(self.model.encoding_)),
-            ("Array", self.chip.describe()),
+            ("Array", self.chip.describe() + ", tuned for yield" * self.chip.match.tuned_for_yield),
             *self.export.facts()[:1],
             ("GDS read back", f"no violations; {self.export.describe()}"),
             ("Held-out accuracy", accuracy),
@@ -85,6 +87,7 @@ class RunResult:
                 "Same label",
                 f"on {self.agreement:.1%} of the {len(self.held_out.rows)} held-out rows",
             ),
+            *self.assessment.facts(),
             *self.study.yield_facts(),
         ]
 
@@ -122,6 +125,7 @@ def run(
 
     from photonic_qcn.chip.designer import design
     from photonic_qcn.chip.platform import load_platform
+    from photonic_qcn.models.assessment import assess
     from photonic_qcn.models.datasets import Dataset, load_dataset
     from photonic_qcn.models.qcn import QCNClassifier
     from photonic_qcn.report.die_preview import save_preview
@@ -144,7 +148,7 @@ def run(
         export = replace(export, files=(*export.files, preview))
         truth, by_model = held_out.required_labels(), fitted.predict(held_out.rows)
         by_chip = chip.predict(held_out.rows, export.transfer_matrix)
-        classes, counts = np.unique(training.required_labels(), return_counts=True)
+        _require_same_labels(by_chip == by_model)
         result = RunResult(
             fitted,
             chip,
@@ -161,14 +165,25 @@ def run(
                 random_state=seed,
             ),
             model_accuracy=float(np.mean(by_model == truth)),
-            chip_accuracy=float(np.mean(by_chip == truth)),
+            assessment=assess(by_chip, held_out, training),
             agreement=float(np.mean(by_chip == by_model)),
-            majority_accuracy=float(np.mean(truth == classes[counts.argmax()])),
             folder=Path(out),
         )
         _write_report(folder / "report.html", result, {"Network": by_model, "Drawn chip": by_chip})
     moved = tuple(Path(out) / file.name for file in export.files)
     return replace(result, export=replace(export, files=moved))
+
+
+def _require_same_labels(same: Any) -> None:
+    """Refuse more changed labels than a true rate of 1% would give, one time in a thousand."""
+    from scipy.special import bdtrc
+
+    changed = int(np.sum(~same))
+    if changed and bdtrc(changed - 1, len(same), 0.01) < 1e-3:
+        raise ValueError(
+            f"nothing was written, as the chip and the network label {changed} of the {len(same)} "
+            "held-out rows differently; give more rows, or train and then design without --data"
+        )
 
 
 def _exported(chip: "Chip", path: Path, options: Mapping[str, Any]) -> "Export":

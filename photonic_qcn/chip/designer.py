@@ -12,7 +12,7 @@ from photonic_qcn.chip.matching import Goal, class_effects
 from photonic_qcn.chip.platform import Platform, load_platform
 from photonic_qcn.chip.process import Variation
 from photonic_qcn.chip.robustness import tuned_for_yield
-from photonic_qcn.chip.search import roomier_array, smallest_array
+from photonic_qcn.chip.search import smallest_array
 from photonic_qcn.chip.sites import network_of
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.models.measurement import Measurable, Measurement, measurement_of
@@ -32,7 +32,7 @@ def design(
     for_yield: bool = True,
     variation: Variation | None = None,
     max_guides: int | None = None,
-    max_length_um: float = MAX_LENGTH_UM,
+    max_length_um: float = 12_000,
     random_state: int | np.random.Generator | None = 0,
 ) -> Chip:
     """Design the smallest waveguide array that gives the model's labels.
@@ -48,7 +48,7 @@ def design(
             the nominal chip keeps the model's label on at least 99% of the rows.
         variation: The fabrication error to tune for, if not the platform's.
         max_guides: Cap on the number of guides: 64 unless given, or 256 for "direct".
-        max_length_um: Cap on the array's length.
+        max_length_um: Cap on the array's length; the default fits CORNERSTONE's design area.
         random_state: Seed.
 
     Raises:
@@ -77,12 +77,9 @@ def design(
         if method == "direct":
             return direct_chip(network_of(model), target, platform, max_guides, max_length_um, rng)
         goal = Goal(target, rows, rng)
-        found = smallest_array(goal, platform, max_guides, max_length_um, rng)
-        tuned = None
-        if for_yield and rows is not None:
-            spread = variation or platform.process.variation
-            roomier = roomier_array(goal, found, max_guides, max_length_um, rng)
-            tuned = tuned_for_yield((roomier, found), goal, target, rows, spread, rng)
+        tunes, spread = for_yield and rows is not None, variation or platform.process.variation
+        found = smallest_array(goal, platform, max_guides, max_length_um, rng, roomy=tunes)
+        tuned = tuned_for_yield(found, goal, target, spread, rng) if tunes else None
     found = tuned or found
     offsets = class_effects(found.columns, found.ports.readout) - found.score.scale * target.effects
     return Chip(

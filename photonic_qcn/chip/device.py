@@ -29,6 +29,7 @@ class Match(Record):
             with. "sites" is the direct mapping, one guide per site.
         residual: Root-mean-square error of the class powers on states left out of the fit.
         agreement: Share of those states that get the model's label.
+        row_agreement: The same share of the rows that it was designed with, if any.
         tuned_for_yield: Whether exactness was then traded for tolerance of fabrication error.
     """
 
@@ -37,6 +38,7 @@ class Match(Record):
     offset: Array
     residual: float
     agreement: float
+    row_agreement: float | None = None
     tuned_for_yield: bool = False
 
     def describe(self) -> str:
@@ -45,10 +47,11 @@ class Match(Record):
             "powers": "the model's class powers, on rows like the training rows",
             "sites": "the network itself, one guide per site",
         }
-        return (
-            f"{what[self.matched]}; the model's label on {self.agreement:.1%} of simulated states "
-            f"left out of the fit{'; tuned for yield' if self.tuned_for_yield else ''}"
-        )
+        text = f"{what[self.matched]}; its label on {self.agreement:.1%} of new simulated states"
+        if self.row_agreement is None:
+            return text
+        tuning = "tuned" if self.tuned_for_yield else "not tuned"
+        return f"{text} and {self.row_agreement:.1%} of the rows; {tuning} for yield"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from photonic_qcn.models.encoding import without_wild_values
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.solver.arrays import (
     Complex,
@@ -51,6 +52,7 @@ def nearby_states(
     """Encoded states of made-up rows that resemble the given ones."""
     if len(rows) > count:
         rows = rows[rng.choice(len(rows), count, replace=False)]
+    rows = without_wild_values(rows)
     groups = target.scores(rows).argmax(axis=1)
     picks = rng.integers(len(rows), size=count)
 
@@ -73,11 +75,13 @@ class Score:
         scale: The s in E → sE + F.
         residual: Root-mean-square error of the class powers.
         agreement: Share of the states that get the model's label.
+        row_agreement: The same share of the given rows, if there were any.
     """
 
     scale: float
     residual: float
     agreement: float
+    row_agreement: float | None
 
 
 class Goal:
@@ -102,9 +106,11 @@ class Goal:
                 f"match on rows and the limit is {MAX_FREE_ELEMENTS:,}; train with fewer components"
             )
 
+        self._row_states = None
         if rows is None:
             states = random_states(2 * _STATE_COUNT, self.n_inputs, rng, real=not self.is_complex)
         else:
+            self._row_states = _checked_states(target, rows, rng)
             reaches = (_FITTING_REACH, 1.0)
             states = np.concatenate(
                 [nearby_states(target, rows, _STATE_COUNT, rng, r) for r in reaches]
@@ -133,9 +139,12 @@ class Goal:
         powers, wanted = expectations(chip, self._test_states), self._test_scores
         scale = float(np.vdot(powers, wanted) / np.vdot(wanted, wanted))
         residual = float(np.sqrt(np.mean(np.square(powers - scale * wanted))))
-        # Where the model itself is tied, either label is the model's.
-        chosen = np.take_along_axis(wanted, powers.argmax(axis=1)[:, None], axis=1)[:, 0]
-        return Score(scale, residual, float(np.mean(chosen >= wanted.max(axis=1) - 1e-12)))
+        on_rows = None
+        if self._row_states is not None:
+            on_rows = _agreement(
+                *(expectations(e, self._row_states) for e in (chip, self.contrast))
+            )
+        return Score(scale, residual, _agreement(powers, wanted), on_rows)
 
     def _seen(self, effects: Numbers) -> Numbers:
         return effects if self.is_complex else effects.real
@@ -183,3 +192,22 @@ class Goal:
             return flat.real + flat.imag
         rows, columns = self._triangle
         return states[:, rows] * states[:, columns] * (2 - (rows == columns))
+
+
+def _checked_states(target: Measurement, rows: Numbers, rng: np.random.Generator) -> Numbers:
+    """The states of the rows, or of a sample of them."""
+    if len(rows) > _STATE_COUNT:
+        rows = rows[rng.choice(len(rows), _STATE_COUNT, replace=False)]
+    if len(np.unique(target.scores(rows).argmax(axis=1))) < 2:
+        raise ValueError(
+            f"the model gives all {len(rows)} rows one label, so a chip for them would classify "
+            "nothing; give the whole training table, or train on features that tell the classes "
+            "apart"
+        )
+    return target.encoding.encode(rows)
+
+
+def _agreement(powers: Real, wanted: Real) -> float:
+    """Where the model itself is tied, either label is the model's."""
+    chosen = np.take_along_axis(wanted, powers.argmax(axis=1)[:, None], axis=1)[:, 0]
+    return float(np.mean(chosen >= wanted.max(axis=1) - 1e-12))

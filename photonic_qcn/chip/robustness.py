@@ -4,7 +4,6 @@ The cost is the cross-entropy of sampled builds against the model's own softened
 labels play no part: tuning toward them would change the nominal chip's labels.
 """
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,19 +12,18 @@ from scipy.special import softmax
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.matching import Goal, class_effects, columns_gradient
 from photonic_qcn.chip.process import Variation
-from photonic_qcn.chip.search import Candidate, polished
-from photonic_qcn.chip.shaping import descend
+from photonic_qcn.chip.search import LEAST_ROW_AGREEMENT, Candidate, polished
+from photonic_qcn.chip.shaping import Term, descend
 from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.files.progress import tracked
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, expectations, projectors
 
 LEAST_AGREEMENT = 0.994  # of the nominal chip with the model, on states left out of the fit
-_LEAST_ROW_AGREEMENT = 0.99
 _STATES, _ANCHOR_STATES = 1500, 5000
 _GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
-_STAGES = ((1.2, 180), (5.0, 60), (20.0, 60))  # the anchor's weight, and iterations
+_STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))  # the anchor's weight, and iterations
 _TEST_BUILDS = 200
 
 
@@ -71,66 +69,41 @@ class _CrossEntropy:
 
 
 def tuned_for_yield(
-    starts: Sequence[Candidate],
+    start: Candidate,
     goal: Goal,
     target: Measurement,
-    rows: Numbers,
     variation: Variation,
     rng: np.random.Generator,
 ) -> Candidate | None:
-    """The first start that, once tuned, keeps the model's labels and beats the last start."""
-    states, labels = target.encoding.encode(rows), target.scores(rows).argmax(axis=1)
-    spread, anchor = _costs(goal, target, starts[-1].score.scale, rng)
-
-    def keeps_labels(tuned: Candidate) -> bool:
-        powers = expectations(class_effects(tuned.columns, tuned.ports.readout), states)
-        on_rows = np.mean(powers.argmax(axis=1) == labels) >= _LEAST_ROW_AGREEMENT
-        return bool(on_rows and not tuned.breaches and tuned.score.agreement >= LEAST_AGREEMENT)
-
-    def mislabelled(array: Candidate) -> float:
-        fresh = _sampler(array, variation).draw(_TEST_BUILDS, rng)[0]
-        columns = array.shape.columns(array.vector, CouplingModel(array.shape.platform, fresh))
-        return spread.mislabelled(columns, array.ports.readout)
-
-    untuned = mislabelled(starts[-1])
-    for start in starts:
-        tuned = next(
-            filter(keeps_labels, _tunings(start, goal, spread, anchor, variation, rng)), None
-        )
-        if tuned and mislabelled(tuned) < untuned:
-            return tuned
-    return None
-
-
-def _sampler(array: Candidate, variation: Variation) -> BuildSampler:
-    """Builds on the coarse slices, to which the array's shape is set as well."""
-    shape = array.shape
+    """The array tuned, if that keeps the model's labels and fresh builds then mislabel less."""
+    shape, ports, platform = start.shape, start.ports, start.shape.platform
     shape.refine(shape.scales.step_um)
-    return BuildSampler(shape.platform, variation, array.geometry.slices(shape.scales.step_um))
-
-
-def _tunings(
-    start: Candidate,
-    goal: Goal,
-    spread: _CrossEntropy,
-    anchor: _CrossEntropy,
-    variation: Variation,
-    rng: np.random.Generator,
-) -> Iterator[Candidate]:
-    """The array tuned under an ever heavier anchor."""
-    shape, ports, vector = start.shape, start.ports, start.vector
+    sampler = BuildSampler(platform, variation, start.geometry.slices(shape.scales.step_um))
+    spread, anchor = _costs(goal, target, start.score.scale, rng)
     pairs = int(np.clip(ports.n_guides + 2, 12, 16))
-    model = CouplingModel(shape.platform, _sampler(start, variation).balanced(pairs, rng))
+    first, second = (CouplingModel(platform, half) for half in sampler.balanced(pairs, rng))
+    fresh = CouplingModel(platform, sampler.draw(_TEST_BUILDS, rng)[0])
 
-    def cost(weight: float, columns: Complex) -> tuple[float, Complex]:
+    def mislabelled(vector: Real) -> float:
+        return spread.mislabelled(shape.columns(vector, fresh), ports.readout)
+
+    def anchored(weight: float, columns: Complex) -> tuple[float, Complex]:
         held, held_gradient = anchor(columns[:1], ports.readout)
         value, gradient = spread(columns[1:], ports.readout)
         return value + weight * held, np.concatenate([weight * held_gradient, gradient])
 
+    vector = start.vector
     for weight, iterations in tracked(_STAGES, "Tuning for yield"):
-        weighted = partial(cost, weight)
-        vector, _ = descend(shape, vector, model, weighted, stiffness=0.5, iterations=iterations)
-        yield polished(goal, shape, vector, ports, model, weighted, stiffness=2.0, iterations=10)
+        terms: list[Term] = [
+            (first, partial(anchored, weight)),
+            (second, partial(spread, readout=ports.readout)),
+        ]
+        vector = descend(shape, vector, terms, stiffness=1.0, iterations=iterations)
+        tuned = polished(goal, shape, vector, ports, terms, stiffness=4.0, iterations=10)
+        keeps_rows = (tuned.score.row_agreement or 0) >= LEAST_ROW_AGREEMENT
+        if keeps_rows and not tuned.breaches and tuned.score.agreement >= LEAST_AGREEMENT:
+            return tuned if mislabelled(tuned.vector) < mislabelled(start.vector) else None
+    return None
 
 
 def _costs(

@@ -1,6 +1,6 @@
 """Finding the smallest array that meets a goal: first its guides, then its length."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -13,12 +13,13 @@ from photonic_qcn.chip.matching import Goal, Score
 from photonic_qcn.chip.platform import Platform
 from photonic_qcn.chip.ports import Ports, assign_ports, ideal_score
 from photonic_qcn.chip.scales import Scales
-from photonic_qcn.chip.shaping import ColumnCost, Shape, descend
+from photonic_qcn.chip.shaping import Shape, Term, descend
 from photonic_qcn.files.progress import tracked
 from photonic_qcn.solver.arrays import Complex, Real
 
 # On states left out of the fit. What is left of 1% is for the coupling model's own error.
 LEAST_AGREEMENT = {"powers": 0.995, "effects": 0.998}
+LEAST_ROW_AGREEMENT = 0.99
 _LARGEST_EFFECTS_RESIDUAL = 0.001
 # One more guide, or one more step in length, must win this share of the labels to be worth it.
 _PRICE = 0.001
@@ -40,58 +41,55 @@ class Candidate:
 
 def is_acceptable(goal: Goal, score: Score) -> bool:
     exact_enough = goal.kind == "powers" or score.residual <= _LARGEST_EFFECTS_RESIDUAL
-    return exact_enough and score.agreement >= LEAST_AGREEMENT[goal.kind]
+    keeps_rows = score.row_agreement is None or score.row_agreement >= LEAST_ROW_AGREEMENT
+    return exact_enough and keeps_rows and score.agreement >= LEAST_AGREEMENT[goal.kind]
 
 
 def smallest_array(
-    goal: Goal, platform: Platform, max_guides: int, max_length_um: float, rng: np.random.Generator
+    goal: Goal,
+    platform: Platform,
+    max_guides: int,
+    max_length_um: float,
+    rng: np.random.Generator,
+    *,
+    roomy: bool = False,
 ) -> Candidate:
-    """The first acceptable array on a ladder of sizes; an error with the residual if none is."""
+    """The first good array on a ladder of sizes; an error with the residual if there is none.
+
+    A `roomy` ladder starts a little higher, to leave freedom that tuning for yield can spend.
+    """
     scales = Scales.of(platform)
+    first, ideal = _fewest_guides(goal, max_guides, rng)
+    if roomy:
+        # A guide carries two real dimensions of an effect, and guides beyond those add nothing.
+        useful = goal.n_classes * (goal.n_inputs if goal.is_complex else (goal.n_inputs + 1) // 2)
+        first = max(first, min(useful if useful <= first + 3 else first + 2, max_guides))
+    sizes = _ladder(scales, first, max_guides, max_length_um, 1.1 if roomy else 1.0)
+
     tried: list[Candidate] = []
-    sizes = list(_sizes(goal, scales, max_guides, max_length_um, rng))
-    for n_guides, length_um, ideal in tracked(sizes, "Designing the array"):
-        best = max(tried, key=lambda c: c.score.agreement, default=None)
-        if best and is_acceptable(goal, best.score) and n_guides > best.ports.n_guides:
+    best: Candidate | None = None
+    for n_guides, length_um in tracked(sizes, "Designing the array"):
+        if best and n_guides > best.ports.n_guides:
             break
         candidate = _optimise(goal, platform, scales, n_guides, length_um, rng)
-        if candidate.breaches:
-            continue
-        tried.append(candidate)
-        if _is_near_ideal(goal, candidate.score, ideal):
-            return candidate
-        # A longer array that gained little: the shorter one is the better chip.
-        if (
-            best
-            and is_acceptable(goal, best.score)
-            and candidate.score.agreement < best.score.agreement + _PRICE / 2
-        ):
+        if not candidate.breaches:
+            tried.append(candidate)
+        is_good = not candidate.breaches and is_acceptable(goal, candidate.score)
+        if best and not (is_good and candidate.score.agreement > best.score.agreement + _PRICE / 2):
+            break  # the longer array gained little, so the shorter is the better chip
+        best = candidate if is_good else None
+        if best and best.score.agreement >= ideal.agreement - _PRICE:
             break
-    if acceptable := [c for c in tried if is_acceptable(goal, c.score)]:
-        most = max(c.score.agreement for c in acceptable)
-        return next(c for c in acceptable if c.score.agreement >= most - _PRICE / 2)
+    if best:
+        return best
     if not tried:
         raise ValueError(
             f"{sizes[0][0]} guides cannot fan in and out within {max_length_um:g} µm at the "
             "platform's least radius; allow a longer array"
         )
-    best = max(tried, key=lambda c: c.score.agreement)
-    size = f"{best.ports.n_guides} guides and {best.geometry.length_um:g} µm"
-    raise _no_fit(goal, best.score, size)
-
-
-def roomier_array(
-    goal: Goal, found: Candidate, max_guides: int, max_length_um: float, rng: np.random.Generator
-) -> Candidate:
-    """A slightly larger array than `found`, whose spare freedom tuning for yield can spend."""
-    # A guide carries two real dimensions of an effect, and guides beyond those add nothing.
-    useful = goal.n_classes * (goal.n_inputs if goal.is_complex else (goal.n_inputs + 1) // 2)
-    fewest = found.ports.n_guides
-    n_guides = max(fewest, min(useful if useful <= fewest + 3 else fewest + 2, max_guides))
-    shape = found.shape
-    length_um = max(shape.length_um, 10 * round(0.11 * shape.scales.shortest_um(n_guides)))
-    length_um = float(min(length_um, np.floor(max_length_um)))
-    return _optimise(goal, shape.platform, shape.scales, n_guides, length_um, rng)
+    nearest = max(tried, key=lambda c: c.score.agreement)
+    size = f"{nearest.ports.n_guides} guides and {nearest.geometry.length_um:g} µm"
+    raise _no_fit(goal, nearest.score, size)
 
 
 def drawn(goal: Goal, shape: Shape, vector: Real, ports: Ports) -> Candidate:
@@ -108,20 +106,21 @@ def drawn(goal: Goal, shape: Shape, vector: Real, ports: Ports) -> Candidate:
     )
 
 
-def _sizes(
-    goal: Goal, scales: Scales, max_guides: int, max_length_um: float, rng: np.random.Generator
-) -> Iterator[tuple[int, float, Score]]:
-    """Guide counts and lengths to try, in order, with the best score that each count allows."""
-    first, ideal = _fewest_guides(goal, max_guides, rng)
-    more = {min(first + extra, max_guides) for extra in (0, 1 + first // 12, 2 + first // 5)}
-    for n_guides in sorted(more):
-        if n_guides > first:
-            ideal = max(ideal, ideal_score(goal, n_guides, rng), key=lambda s: s.agreement)
-        lengths = 10 * np.ceil(
-            scales.shortest_um(n_guides) * _LENGTH_STEP ** np.arange(_LENGTH_STEPS) / 10
+def _ladder(
+    scales: Scales, first: int, max_guides: int, max_length_um: float, stretch: float
+) -> list[tuple[int, float]]:
+    """Guide counts and lengths to try, in order."""
+    counts = {min(first + extra, max_guides) for extra in (0, 1 + first // 12, 2 + first // 5)}
+    factors = stretch * _LENGTH_STEP ** np.arange(_LENGTH_STEPS)
+    return [
+        (n_guides, float(length_um))
+        for n_guides in sorted(counts)
+        for length_um in np.unique(
+            np.minimum(
+                10 * np.round(scales.shortest_um(n_guides) * factors / 10), np.floor(max_length_um)
+            )
         )
-        for length_um in np.unique(np.minimum(lengths, np.floor(max_length_um))):
-            yield n_guides, float(length_um), ideal
+    ]
 
 
 def _fewest_guides(goal: Goal, max_guides: int, rng: np.random.Generator) -> tuple[int, Score]:
@@ -139,14 +138,10 @@ def _fewest_guides(goal: Goal, max_guides: int, rng: np.random.Generator) -> tup
         if is_acceptable(goal, score) and has_room and cost < best_cost:
             best, best_cost = n_guides, cost
     if best is None:
-        best = max(scores, key=lambda n: scores[n].agreement)
+        best = max(scores, key=lambda n: (is_acceptable(goal, scores[n]), scores[n].agreement))
         if not is_acceptable(goal, scores[best]):
             raise _no_fit(goal, scores[best], f"{best} guides of any length")
     return best, scores[best]
-
-
-def _is_near_ideal(goal: Goal, score: Score, ideal: Score) -> bool:
-    return is_acceptable(goal, score) and score.agreement >= ideal.agreement - _PRICE
 
 
 def _optimise(
@@ -159,27 +154,27 @@ def _optimise(
 ) -> Candidate:
     ports, _ = assign_ports(goal, n_guides)
     shape = Shape(platform, scales, n_guides, ports.input_guides, length_um)
-    model, values = CouplingModel(platform), [np.inf]
+    values = [np.inf]
 
     def cost(columns: Complex) -> tuple[float, Complex]:
         value, gradient = goal.distance(columns[0], ports.readout)
         return value, gradient[None]
 
-    def stalled(_: Real, value: float) -> bool:
+    def stalled(value: float) -> bool:
         values.append(value)
         return all(later > 0.97 * earlier for earlier, later in pairwise(values[-3:]))
 
-    vector, _ = descend(
+    terms = [(CouplingModel(platform), cost)]
+    vector = descend(
         shape,
         shape.start(rng),
-        model,
-        cost,
+        terms,
         stiffness=0.01,
         iterations=60 * n_guides + 300,
         finished=stalled,
     )
     shape.refine(scales.step_um / 2.5)
-    return polished(goal, shape, vector, ports, model, cost)
+    return polished(goal, shape, vector, ports, terms)
 
 
 def polished(
@@ -187,17 +182,14 @@ def polished(
     shape: Shape,
     vector: Real,
     ports: Ports,
-    model: CouplingModel,
-    cost: ColumnCost,
+    terms: Sequence[Term],
     *,
     stiffness: float = 0.1,
     iterations: int = 40,
 ) -> Candidate:
     """Descend a little further, holding the limits more firmly until the drawn walls keep them."""
     for firmer in (1, 30, 1000):
-        vector, _ = descend(
-            shape, vector, model, cost, stiffness=firmer * stiffness, iterations=iterations
-        )
+        vector = descend(shape, vector, terms, stiffness=firmer * stiffness, iterations=iterations)
         if not (candidate := drawn(goal, shape, vector, ports)).breaches:
             break
     return candidate
@@ -209,8 +201,12 @@ def _no_fit(goal: Goal, score: Score, size: str) -> ValueError:
         if goal.kind == "effects"
         else "train with fewer components"
     )
+    on_rows = (
+        "" if score.row_agreement is None else f" and on {score.row_agreement:.1%} of the rows"
+    )
     return ValueError(
         f"the model does not fit the caps: {size} reach a residual of {score.residual:.2g} in "
         f"class power and the model's label on {score.agreement:.1%} of states "
-        f"({LEAST_AGREEMENT[goal.kind]:.1%} needed); allow more guides or length, or {remedy}"
+        f"({LEAST_AGREEMENT[goal.kind]:.1%} needed){on_rows}; allow more guides or length, or "
+        f"{remedy}"
     )

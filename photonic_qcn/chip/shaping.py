@@ -1,6 +1,7 @@
 """An array of fixed size as an optimisation problem: its free knots, its limits, its gradient."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import numpy as np
@@ -16,6 +17,7 @@ from photonic_qcn.solver.banded import banded_gradient, evolve_banded
 
 # A cost of transfer columns (B, N, L): its value and its gradient in them.
 ColumnCost = Callable[[Complex], tuple[float, Complex]]
+Term = tuple[CouplingModel, ColumnCost]  # the builds, and their cost
 
 _FIXED_KNOTS = 3  # at each end: the guides arrive straight, parallel and uncoupled
 _RADIUS_MARGIN = 1.04
@@ -143,29 +145,37 @@ class Shape:
 def descend(
     shape: Shape,
     vector: Real,
-    model: CouplingModel,
-    cost: ColumnCost,
+    terms: Sequence[Term],
     *,
     stiffness: float,
     iterations: int,
-    finished: Callable[[Real, float], bool] | None = None,
-) -> tuple[Real, float]:
-    """Bounded L-BFGS; `finished(vector, value)` is asked every 50 iterations."""
-    counter = count(1)
+    finished: Callable[[float], bool] | None = None,
+) -> Real:
+    """Bounded L-BFGS on a sum of terms, a thread each; `finished` is asked every 50 iterations."""
+    counter, share = count(1), stiffness / len(terms)
 
     def watch(intermediate_result: OptimizeResult) -> None:
-        due = next(counter) % 50 == 0
-        if due and finished and finished(intermediate_result.x, intermediate_result.fun):
+        if next(counter) % 50 == 0 and finished and finished(intermediate_result.fun):
             raise StopIteration
 
-    result = minimize(
-        shape.evaluate,
-        vector,
-        args=(model, cost, stiffness),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=Bounds(0, shape.upper),
-        callback=watch,
-        options={"maxiter": iterations, "maxcor": 25, "ftol": 1e-12, "gtol": 1e-9},
-    )
-    return result.x, float(result.fun)
+    def total(point: Real) -> tuple[float, Real]:
+        others = [pool.submit(shape.evaluate, point, *term, share) for term in terms[1:]]
+        values, gradients = zip(
+            shape.evaluate(point, *terms[0], share),
+            *(other.result() for other in others),
+            strict=True,
+        )
+        return sum(values), np.sum(gradients, axis=0)
+
+    options = {"maxiter": iterations, "maxcor": 25, "ftol": 1e-12, "gtol": 1e-9}
+    with ThreadPoolExecutor(len(terms)) as pool:
+        bounds = Bounds(0, shape.upper)
+        return minimize(
+            total,
+            vector,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            callback=watch,
+            options=options,
+        ).x

@@ -43,13 +43,14 @@ class BuildSampler:
         """Independent builds, and which of them had to be cut back to the platform's tables."""
         return self._builds(rng.standard_normal((count, self._n_normals)))
 
-    def balanced(self, pairs: int, rng: np.random.Generator) -> Builds:
-        """The nominal build, then opposite pairs that cover the main directions evenly."""
+    def balanced(self, pairs: int, rng: np.random.Generator) -> tuple[Builds, Builds]:
+        """The nominal build and some that cover the main directions evenly; their opposites."""
         normals = rng.standard_normal((pairs, self._n_normals))
         main = 2 + self._n_guides
         left, _, right = np.linalg.svd(normals[:, :main], full_matrices=False)
         normals[:, :main] = left @ right * np.sqrt(max(pairs, main))
-        return self._builds(np.r_[np.zeros((1, self._n_normals)), normals, -normals])[0]
+        with_nominal = np.r_[np.zeros((1, self._n_normals)), normals]
+        return self._builds(with_nominal)[0], self._builds(-normals)[0]
 
     def _builds(self, normals: Real) -> tuple[Builds, NDArray[np.bool_]]:
         spread, centre = self._variation, self._centre

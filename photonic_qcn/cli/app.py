@@ -35,7 +35,13 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JS
 
 def emit(summary: Mapping[str, Any], text: str, as_json: bool) -> None:
     """Print a command's result, for a program or for a person."""
-    print(json.dumps(summary, indent=1, default=_plain) if as_json else text)
+    print(_json(summary) if as_json else text)
+
+
+def _json(summary: Mapping[str, Any]) -> str:
+    # NaN and infinity are not JSON, so they become null.
+    plain = json.loads(json.dumps(summary, default=_plain), parse_constant=lambda _: None)
+    return json.dumps(plain, indent=1)
 
 
 def _plain(value: Any) -> Any:
@@ -49,6 +55,6 @@ def aligned(facts: Sequence[tuple[str, str]]) -> str:
 
 
 def require_distinct(output: Path | None, *inputs: Path | str | None) -> None:
-    """Refuse to write over a file that the command reads."""
+    """Refuse to write over a file that the command reads, or also writes."""
     if output and any(source and output.resolve() == Path(source).resolve() for source in inputs):
-        raise ValueError(f"{output} is also an input, and would be lost; write to another file")
+        raise ValueError(f"{output} is named twice, and would be lost; write to another file")

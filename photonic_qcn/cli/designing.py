@@ -32,7 +32,7 @@ def design(
     for_yield: options.ForYield = True,
     mismatch_nm: options.Spread = None,
     max_guides: options.MaxGuides = None,
-    max_length_um: options.MaxLength = 20_000,
+    max_length_um: options.MaxLength = 12_000,
     profile: Annotated[
         Path | None, typer.Option(help="Also write couplings and propagation constants as CSV.")
     ] = None,
@@ -52,8 +52,11 @@ def design(
     from photonic_qcn.cli.samples import samples_for
     from photonic_qcn.workflow import MODEL_KINDS, load
 
-    for output in (out, profile, plot, sites):
-        require_distinct(output, model, data, platform)
+    outputs = (out, profile, plot, sites)
+    for index, output in enumerate(outputs):
+        require_distinct(output, model, data, platform, *outputs[:index])
+    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"--plot {plot} must end in .png, .pdf or .svg")
     trained = load(model, *MODEL_KINDS)
     if sites:
         site_table(trained, platform).write_csv(sites)

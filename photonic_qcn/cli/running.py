@@ -37,7 +37,7 @@ def run(
     for_yield: options.ForYield = True,
     mismatch_nm: options.Spread = None,
     max_guides: options.MaxGuides = None,
-    max_length_um: options.MaxLength = 20_000,
+    max_length_um: options.MaxLength = 12_000,
     inputs: Annotated[
         Literal["tunable", "facet"],
         typer.Option(help="One laser and heaters, or edge couplers and no metal."),
@@ -85,6 +85,7 @@ def run(
         "agreement": result.agreement,
         "yield": result.study.fabrication and vars(result.study.fabrication.passing),
         "yield_untrimmed": result.study.untrimmed and vars(result.study.untrimmed.passing),
+        "warnings": result.assessment.warnings(),
         "held_out_rows": len(result.held_out.rows),
         "guides": result.chip.n_guides,
         "length_um": result.chip.length_um,

@@ -32,3 +32,16 @@ def accuracy_of(predicted: NDArray[Any], samples: Dataset) -> float | None:
 def class_columns(name: str, classes: NDArray[Any], values: NDArray[Any]) -> dict[str, Any]:
     """A table column for each class, from (S, C) values."""
     return {f"{name}_{label}": column for label, column in zip(classes, values.T, strict=True)}
+
+
+def unlike_model(subject: Any, rows: Any) -> tuple[int, str]:
+    """How many rows an undisturbed chip labels unlike its model, and a warning if over 2%."""
+    if not hasattr(subject, "target"):
+        return 0, ""
+    count = int(np.sum(subject.predict(rows) != subject.target.predict(rows)))
+    if count <= 0.02 * len(rows):
+        return count, ""
+    return count, (
+        f"the chip and its model label {count} of the {len(rows)} rows differently; check that "
+        "they are in the training table's units, or design without --data to match every row"
+    )

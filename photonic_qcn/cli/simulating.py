@@ -55,7 +55,7 @@ def simulate(
     import numpy as np
 
     from photonic_qcn.chip.device import Chip
-    from photonic_qcn.cli.samples import accuracy_of, class_columns, samples_for
+    from photonic_qcn.cli.samples import accuracy_of, class_columns, samples_for, unlike_model
     from photonic_qcn.files.atomic import write_text
     from photonic_qcn.files.table import write_table
     from photonic_qcn.simulation import engines
@@ -63,8 +63,8 @@ def simulate(
     from photonic_qcn.simulation.photons import Detector
     from photonic_qcn.workflow import load
 
-    for output in (out, blackbird):
-        require_distinct(output, file, data)
+    require_distinct(out, file, data)
+    require_distinct(blackbird, file, data, out)
     subject, detector = load(file), Detector(efficiency, dark_counts)
     samples = samples_for(subject, data, label)
     rates: dict[str, Any] = {"loss_db_per_cm": loss_db_per_cm, "dephasing_per_mm": dephasing_per_mm}
@@ -86,6 +86,8 @@ def simulate(
     facts = [("Simulated", f"{len(samples.rows)} rows on the {engine} engine")]
     if summary["accuracy"] is not None:
         facts.append(("Accuracy", f"{summary['accuracy']:.1%}"))
+    summary["unlike_model"], warning = unlike_model(subject, samples.rows)
+    facts += [("Warning", warning)] * bool(warning)
     facts.append(("Light out", f"{summary['mean_power']:.2%} on average"))
     columns = {"predicted": result.labels} | class_columns(
         "power", result.classes, result.class_powers

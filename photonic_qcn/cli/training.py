@@ -47,7 +47,7 @@ def train(
     """
     import numpy as np
 
-    from photonic_qcn.cli.samples import accuracy_of
+    from photonic_qcn.models.assessment import assess
     from photonic_qcn.models.datasets import describe_inputs, load_dataset
 
     require_distinct(out, data)
@@ -68,12 +68,16 @@ def train(
         rows, held_out = rows.split(test_share, np.random.default_rng(seed))
     estimator.fit(rows.frame(), rows.required_labels()).save(out)
 
-    accuracy = held_out and accuracy_of(estimator.predict(held_out.rows), held_out)
+    result = held_out and assess(estimator.predict(held_out.rows), held_out, rows)
     facts = [("Table", rows.describe()), ("Inputs", describe_inputs(estimator.encoding_))]
-    if held_out:
-        facts.append(("Held-out accuracy", f"{accuracy:.1%} of {len(held_out.rows)} rows"))
+    if result:
+        facts += [
+            ("Held-out accuracy", f"{result.accuracy:.1%} of {result.n_rows} rows"),
+            *result.facts(),
+        ]
     summary = {
-        "held_out_accuracy": accuracy,
+        "held_out_accuracy": result and result.accuracy,
+        "warnings": result.warnings() if result else [],
         "training_rows": len(rows.rows),
         "features": rows.feature_names,
         "classes": estimator.classes_,
@@ -102,7 +106,7 @@ def predict(
     A chip also labels measured output powers, in columns out_0, out_1 and so on.
     If the table has labels, the accuracy is printed too.
     """
-    from photonic_qcn.cli.samples import accuracy_of, class_columns, classes_of
+    from photonic_qcn.cli.samples import accuracy_of, class_columns, classes_of, unlike_model
     from photonic_qcn.files.table import table_text, write_table
     from photonic_qcn.workflow import load
 
@@ -114,13 +118,15 @@ def predict(
     columns = {"predicted": predicted} | class_columns(name, classes, scores)
     accuracy = accuracy_of(predicted, samples)
     note = f"{len(predicted)} rows" + ("" if accuracy is None else f", accuracy {accuracy:.1%}")
+    unlike, warning = (0, "") if name == "share" else unlike_model(subject, samples.rows)
+    if warning:
+        print(f"warning: {warning}", file=sys.stderr)
+    summary = {"rows": len(predicted), "accuracy": accuracy, "unlike_model": unlike}
     if out:
         write_table(out, columns)
-        emit(
-            {"rows": len(predicted), "accuracy": accuracy, "table": out}, f"{note}: {out}", as_json
-        )
+        emit(summary | {"table": out}, f"{note}: {out}", as_json)
     elif as_json:
-        emit({"rows": len(predicted), "accuracy": accuracy, **columns}, "", as_json)
+        emit(summary | columns, "", as_json)
     else:
         print(table_text(columns), end="")
         print(note, file=sys.stderr)
@@ -129,7 +135,8 @@ def predict(
 def _scored(subject: Any, data: str, label: str | None, unit: str | None) -> tuple[Any, str, Any]:
     """The table's samples, what their (S, C) scores are called, and the scores."""
     from photonic_qcn.cli.samples import samples_for
-    from photonic_qcn.models.datasets import Dataset, known_labels, open_table
+    from photonic_qcn.models.columns import known_labels
+    from photonic_qcn.models.datasets import Dataset, open_table
 
     table, is_chip = open_table(data), hasattr(subject, "readout")
     if is_chip:

@@ -134,7 +134,8 @@ def _header_line(rows: dict[int, list[str]], path: Path) -> int:
     filled = {line: sum(map(bool, row)) for line, row in rows.items()}
     usual = sorted(filled[line] for line in data)[len(data) // 2]
     wide = [line for line in data if filled[line] > usual / 2]
-    first = next((line for line in wide if not re.match(COMMENT, rows[line][0])), wide[0])
+    samples = (n for n in wide if filled[n] == usual or not re.match(COMMENT, rows[n][0]))
+    first = next(samples, wide[0])
     above = [line for line in rows if line < first and filled[line] >= max(2, usual - 1)]
     if above:
         words = {line: {c for c in rows[line] if c and not is_number(c)} for line in above}

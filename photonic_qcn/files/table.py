@@ -166,7 +166,7 @@ def read_table(path: PathLike) -> Table:
         reason = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + sheet.header_line), str(error))
         raise ValueError(f"{path}: {reason.split(': ')[-1].strip()}; correct that row") from None
     frame.index += sheet.header_line + 1
-    frame = _named(_without_notes(frame), sheet.names, path)
+    frame = _named(_without_notes(frame, path), sheet.names, path)
     if frame.empty:
         raise ValueError(f"{path} has a header and no rows; add one row per sample")
     return Table(path, frame, sheet.decimal, sheet.title)
@@ -202,7 +202,7 @@ def _as_text(cells: pd.Series) -> pd.Series:
     return cells.astype(object).fillna("").astype(str).str.strip()
 
 
-def _without_notes(frame: pd.DataFrame) -> pd.DataFrame:
+def _without_notes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Drop empty rows, comment rows, and lone remarks under the table."""
     frame = frame.dropna(how="all")
     if frame.empty or frame[0].dtype.kind in "iufb":
@@ -212,6 +212,12 @@ def _without_notes(frame: pd.DataFrame) -> pd.DataFrame:
     remark = alone & first.isin([cell for cell in first[alone] if not is_number(cell)])
     footer = remark[::-1].cummin()[::-1]
     comment = first.str.match(COMMENT) | (remark & first.str.startswith("#"))
+    whole = comment & frame.notna().eq(frame[~comment].notna().any()).all(axis=1)
+    if whole.any() and not all(map(is_number, first[~(comment | remark)].head(20))):
+        raise ValueError(
+            f"{path}, row {whole.idxmax()} starts with '#' and fills every column, so it could be "
+            "a comment or a sample; delete the row, or drop the '#'"
+        )
     return frame[~(footer | comment | (alone & (first == "")))]
 
 

@@ -16,6 +16,7 @@ Components = int | Literal["auto"] | None
 # A chip needs a guide for each input, and its length grows with them.
 WIDEST_UNREDUCED = 15
 AUTO_COMPONENTS = 12
+_WILD_REACH = 2.0  # beyond the middle 90% of a column, in units of that range
 MAX_DEGREE = 8
 
 
@@ -133,6 +134,7 @@ def fit_encoding(
             raise ValueError("raw states cannot be reduced; leave n_components unset")
         return raw_encoding(width, is_complex=np.iscomplexobj(rows))
     if name == "bias":
+        rows = without_wild_values(rows)
         centre, spread = rows.mean(axis=0), rows.std(axis=0)
     elif name == "paper":
         centre, spread = (rows.max(axis=0) + rows.min(axis=0)) / 2, np.ptp(rows, axis=0) / 2
@@ -150,6 +152,20 @@ def fit_encoding(
         typical_length = np.sqrt(np.square((rows - centre) @ matrix).sum(axis=1).mean()) or 1.0
         matrix, offset = np.c_[matrix / typical_length, np.zeros(width)], np.r_[offset, 1]
     return Encoding(name=name, centre=centre, matrix=matrix, offset=offset, n_components=count)
+
+
+def without_wild_values(rows: Numbers) -> Numbers:
+    """Rows with any value far outside its column's bulk pulled in; ordinary tables are unchanged.
+
+    One −9999 that stands for "missing" would otherwise set its column's scale.
+    """
+    if np.iscomplexobj(rows):
+        return rows
+    sample = np.sort(rows[:: 1 + len(rows) // 10_000], axis=0)
+    tail = min(len(sample) // 20 + 1, (len(sample) - 1) // 4)
+    low, high = sample[tail], sample[-1 - tail]
+    reach = np.where(high > low, _WILD_REACH * (high - low), np.inf)  # a rare flag is not wild
+    return rows.clip(low - reach, high + reach)
 
 
 def inverse_spread(centre: Real, spread: Real) -> Real:

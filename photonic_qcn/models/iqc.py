@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
 from photonic_qcn.models import iqc_gradient, iqc_inputs
-from photonic_qcn.models.encoding import Components, Encoding
+from photonic_qcn.models.encoding import Components, Encoding, without_wild_values
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
 from photonic_qcn.models.iqc_gradient import Training
 from photonic_qcn.models.iqc_qubits import (
@@ -130,6 +130,8 @@ class IQCClassifier(Classifier):
         """Train on rows X (S, F) and labels y (S,)."""
         self._check_settings()
         rows, labels = self._training_rows(X, y)
+        if self._normalisation == "standard":
+            rows = without_wild_values(rows)
         with single_threaded():
             encoding = self._fit_encoding(rows.real, labels)
             train = self._delta if self.training == "delta" else self._gradient

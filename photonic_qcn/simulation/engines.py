@@ -95,7 +95,7 @@ def strawberry_program(
         gates = array.gates(array.phases(rng))
     else:
         network, states, _ = network_and_states(subject, row, dephasing)
-        tapped = circuits.NetworkCircuit(network, time or _emptying_time(network))
+        tapped = circuits.NetworkCircuit(network, _finite_time(network, time))
         inputs, gates = (
             np.arange(network.n_inputs),
             tapped.gates(tapped.phases(rng), range(tapped.n_steps)),
@@ -185,9 +185,7 @@ def _network(
     if engine == "strawberryfields":
         from photonic_qcn.simulation.strawberry_engine import network_ensemble
 
-        if time == np.inf:
-            raise ValueError("Strawberry Fields needs a finite time; give one, or leave it unset")
-        time = time or _emptying_time(network)
+        time = _finite_time(network, time)
         with single_threaded():
             ensemble = network_ensemble(network, time, states, goal, rng)
         values, errors = expectations(ensemble.operators, states), ensemble.standard_error(states)
@@ -201,9 +199,14 @@ def _network(
     return Simulation(engine, classes, powers, powers, errors, values[:, -1], time, realisations)
 
 
-def _emptying_time(network: Network) -> float:
-    for drain_times in _TRIAL_TIMES:
-        time = drain_times / (network.drain_rate.max() or 1.0)
-        if np.linalg.eigvalsh(network_effects(network, time)[1]).max() < _LEFT_INSIDE:
-            break
-    return float(time)
+def _finite_time(network: Network, time: float | None) -> float:
+    """The given time, or the first of the trial times at which the network is nearly empty."""
+    if time == np.inf:
+        raise ValueError("Strawberry Fields needs a finite time; give one, or leave it unset")
+    if time:
+        return time
+    trials = np.divide(_TRIAL_TIMES, network.drain_rate.max() or 1.0).tolist()
+    inside = (np.linalg.eigvalsh(network_effects(network, trial)[1]).max() for trial in trials)
+    return next(
+        (t for t, left in zip(trials, inside, strict=True) if left < _LEFT_INSIDE), trials[-1]
+    )

@@ -98,7 +98,7 @@ def tolerance(
         sweeps: The sweeps to run, each with its values or None for the default; all by default.
             A chip has "dephasing" (per mm), "loss" (dB/cm), "wavelength" (nm) and "temperature"
             (K of change). A network has "dephasing" and "loss", in units of its mean hopping.
-        drop: The fall in accuracy that sets each sweep's limit.
+        drop: The fall in accuracy, as a share, that sets each sweep's limit.
         draws: Simulated builds of a chip for its yield; 0 for none.
         variation: Their spread, if not the platform's.
         routes: A die's input stage, for a second yield with its routes' phase errors.
@@ -109,7 +109,7 @@ def tolerance(
         scheduler: The address of a dask.distributed scheduler to run on instead.
     """
     if not 0 <= drop < 1:
-        raise ValueError(f"drop is a share of the rows, such as 0.02, got {drop:g}")
+        raise ValueError(f"the drop must be from 0 to under 100 points, got {100 * drop:g}")
     trial, workers = make_trial(subject, X, y, random_state), Workers(n_jobs, scheduler)
     known = quantities(subject, trial, photons, detector, random_state)
     wanted = dict.fromkeys(known) if sweeps is None else sweeps

@@ -5,7 +5,7 @@ network's are separate studies, and neither is the other's tolerance.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +27,7 @@ from photonic_qcn.solver.arrays import Integers, Numbers, Real, expectations
 MAX_POINTS = 1000
 ALLOWED_DROP = 0.02
 _NOISY_DECISIONS = 20_000
-_REFINEMENTS = 5
+_MOST_BISECTIONS, _LIMIT_PRECISION = 24, 0.004
 
 # Class numbers (repeats, S) at one value of a quantity.
 Decide = Callable[[float], Integers]
@@ -43,6 +43,7 @@ class Quantity:
     grid: Real
     decide: Decide
     require: Callable[[float], None]
+    noiseless: Integers | None = None  # the labels to compare with, if `decide` is noisy at nominal
 
     @property
     def is_rate(self) -> bool:
@@ -56,7 +57,7 @@ class Sweep:
 
     Attributes:
         scores: "accuracy", "precision" and "recall", each with an `Estimate` per value.
-        limits: The lowest and highest value of that range.
+        limits: The lowest and highest value of that range; NaN if counting noise leaves none.
         open_ended: For each limit, whether it is only where the sweep stopped.
     """
 
@@ -73,6 +74,8 @@ class Sweep:
 
     def describe(self) -> str:
         (low, high), within = self.limits, f"within {100 * self.drop:g} points"
+        if np.isnan(high):
+            return f"not {within} of {self.nominal_accuracy:.1%} even at 0 {self.unit}"
         if self.is_rate:
             beyond = ", the most tried" if self.open_ended[1] else ""
             return f"{within} up to {high:.3g} {self.unit}{beyond}"
@@ -126,6 +129,8 @@ def quantities(
     if not 0 < photons <= 1e15:
         raise ValueError(f"photons must be above 0 and at most 1e15, got {photons:g}")
     states, cover = trial.states, subject.platform.coverage
+    counted = partial(_decide_counted, subject, states, photons, detector, seed)
+    noiseless = expectations(subject.effects(), states).argmax(axis=1)
     return {
         "dephasing": rate(
             "Chip dephasing",
@@ -134,11 +139,8 @@ def quantities(
             partial(_decide_dephased, subject, states),
             MAX_DEPHASING_PER_MM,
         ),
-        "loss": rate(
-            f"Chip loss, {photons:g} photons",
-            "dB/cm",
-            (0, 3.5),
-            partial(_decide_counted, subject, states, photons, detector, seed),
+        "loss": replace(
+            rate(f"Chip loss, {photons:g} photons", "dB/cm", (0, 3.5), counted), noiseless=noiseless
         ),
         "wavelength": Quantity(
             "Wavelength",
@@ -184,14 +186,21 @@ def run_sweep(
     rng = np.random.default_rng(seed)
     points = [scores(confusion, len(trial.truth), rng) for confusion in confusions]
     home = int(np.flatnonzero(values == quantity.nominal)[0])
-    floor = confusions[home].trace() - drop - 1e-12
+    undisturbed = confusions[home].trace()
+    if quantity.noiseless is not None:
+        undisturbed = np.mean(quantity.noiseless == trial.truth)
+    floor = undisturbed - drop - 1e-12
 
     def limit(outward: range) -> tuple[float, bool]:
         good = values[home]
+        if confusions[home].trace() < floor:
+            return np.nan, False
         for index in outward:
             if confusions[index].trace() < floor:
                 bad = values[index]
-                for _ in range(_REFINEMENTS):
+                for _ in range(_MOST_BISECTIONS):
+                    if abs(bad - good) <= _LIMIT_PRECISION * abs(good - quantity.nominal):
+                        break
                     middle = (good + bad) / 2
                     good, bad = (
                         (middle, bad) if measure(middle).trace() >= floor else (good, middle)
@@ -209,7 +218,7 @@ def run_sweep(
         quantity.is_rate,
         values,
         by_name,
-        points[home]["accuracy"].value,
+        float(undisturbed),
         drop,
         limits=(below[0], above[0]),
         open_ended=(below[1], above[1]),

@@ -56,6 +56,18 @@ def test_iris_is_small_and_keeps_its_labels(plain_iris_chip, iris_qcn, iris_spli
         chip.predict(rows * 1j)
 
 
+def test_an_outlier_among_the_rows_costs_no_labels(iris_qcn, iris_split):
+    rows = np.r_[iris_split[0].rows, [[999] * 4]]
+    chip = design(iris_qcn, X=rows, for_yield=False)
+    assert chip.match.row_agreement == np.mean(chip.predict(rows) == iris_qcn.predict(rows)) >= 0.99
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_rows_of_one_label_are_refused(iris_qcn, iris_split, count):
+    with pytest.raises(ValueError, match="one label"):
+        design(iris_qcn, X=iris_split[0].rows[:count])
+
+
 def test_without_rows_the_effects_are_matched(iris_qcn, rng):
     chip, rows = design(iris_qcn), rng.uniform(-5, 15, (3000, 4))
     assert chip.match.matched == "effects" and chip.n_guides <= 9 and chip.length_um <= 500

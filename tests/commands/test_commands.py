@@ -105,6 +105,36 @@ def test_predict_labels_measured_powers(pqcn, table, made):
     assert from_light["accuracy"] == from_rows["accuracy"]
 
 
+def test_predict_warns_of_rows_that_the_chip_was_not_designed_for(
+    pqcn, plain_iris_chip, iris_split
+):
+    plain_iris_chip.save("chip.json")
+    (iris_split[1].frame() * np.random.default_rng(0).uniform(0, 2, (36, 4))).to_csv(
+        "cm.csv", index=False
+    )
+    rows = pd.read_csv("cm.csv")
+    unlike = np.sum(plain_iris_chip.predict(rows) != plain_iris_chip.target.predict(rows))
+    result = pqcn("predict", "chip.json", "cm.csv", "--json")
+    assert answer(result)["unlike_model"] == unlike > 1 and "units" in result.stderr
+
+
+def test_an_accuracy_that_means_little_is_flagged(pqcn, rng):
+    noise = pd.DataFrame(
+        {"a": rng.normal(size=400), "b": rng.normal(size=400), "grade": rng.integers(2, size=400)}
+    )
+    noise.to_csv("noise.csv", index=False)
+    pd.concat([noise[:30]] * 5).to_csv("repeats.csv", index=False)
+    assert "guessing" in answer(pqcn("train", "noise.csv", "--json"))["warnings"][0]
+    assert "repeat a training row" in answer(pqcn("train", "repeats.csv", "--json"))["warnings"][-1]
+    assert answer(pqcn("predict", "model.json", "noise.csv", "--json"))["accuracy"] < 0.6
+
+
+def test_a_table_with_nothing_to_learn_gets_no_chip(pqcn):
+    pd.DataFrame({"a": [1.5] * 40, "label": [0, 1] * 20}).to_csv("flat.csv", index=False)
+    assert_refused(pqcn("run", "flat.csv"), "classify")
+    assert not Path("out/chip.gds").exists()
+
+
 def test_users_text_stays_text(pqcn, table, made):
     page = (made / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page and 'src="http' not in page

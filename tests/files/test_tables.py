@@ -99,6 +99,8 @@ def test_row_numbers_are_not_a_feature_and_slips_of_case_are_one_class(tmp_path)
         (CLEAN.replace("species\n", "species\ncm,g,\n"), "row 2, column 'length' holds 'cm'"),
         ("a;b;label\n1,200;3;x\n2,500;4;y\n", "could be a decimal or thousands"),
         (with_column("site", "aabb"), "'site' holds text.*--ignore"),
+        ("x,sex,lived\n1.5,f,0\n2.5,m,1\n3.5,f,1\n4.5,m,0\n", "either 'sex' or 'lived'"),
+        ("label,x\n# 1,1.5\n# 1,2.5\nb,3.5\nb,4.5\n", "row 2 starts with '#'"),
         ("length,mass,species\n", "no rows of numbers"),
         ("", "no rows of numbers"),
     ],
@@ -107,6 +109,11 @@ def test_a_fault_is_named(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8")
     with pytest.raises(ValueError, match=message):
         load_dataset(tmp_path / "t.csv")
+
+
+def test_measurements_with_names_like_ids_are_kept(tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN.replace("length,mass", "NO,LIPID"), encoding="utf-8")
+    assert load_dataset(tmp_path / "t.csv").feature_names == ("NO", "LIPID")
 
 
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from scipy.linalg import expm
 from photonic_qcn.models.iqc_delta import balanced_order, run_delta_rule
 from photonic_qcn.models.iqc_qubits import PAULI_SUM, IQCSimulation, interaction_of, polar
 from photonic_qcn.solver.entanglement import negativity, partial_trace
+from photonic_qcn.solver.qubit import _weighted
 
 X, Y, Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 both_loadings = pytest.mark.parametrize("in_amplitudes", [False, True])
@@ -87,7 +88,8 @@ def test_dephasing_equals_qutip(in_amplitudes, rate, rng):
     joint = flow(qutip.Qobj(np.outer(start, start), dims=[[2, 3]] * 2))
     result = simulation(interaction_of((0.3, -1, 0.6, 0), rate), *case)
     (couplings, amplitudes), interaction = next(result._blocks()), result.interaction
-    assert np.abs(interaction.joint_states(couplings, amplitudes) - joint.full()).max() < 1e-12
+    density = _weighted(interaction._coherences(couplings), amplitudes)
+    assert np.abs(density - joint.full()).max() < 1e-12
     assert np.abs(result.reduced_states[0, 0] - joint.ptrace(0).full()).max() < 1e-12
     assert result.excitations.item() == pytest.approx(joint.ptrace(0)[1, 1].real, abs=1e-12)
     assert result.negativity.item() == pytest.approx(qutip.negativity(joint, 0), abs=1e-7)

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from photonic_qcn import QCNClassifier, fit_effects, load
+from photonic_qcn import IQCClassifier, QCNClassifier, fit_effects, load
 from photonic_qcn.models import costs
 from photonic_qcn.models.topology import make_topology
 from photonic_qcn.models.training import Objective
@@ -96,6 +96,13 @@ def test_a_wide_table_is_reduced_without_losing_its_one_telling_feature(rng):
     assert (model.encoding_.n_components, model.network_.n_inputs) == (12, 13)
     assert model.score(rows[600:], rows[600:, 17] > 0) > 0.85  # principal components give 0.5
     assert QCNClassifier(n_components=3).fit(rows, rows[:, 17] > 0).network_.n_inputs == 4
+
+
+@pytest.mark.parametrize("model", [QCNClassifier(random_state=0), IQCClassifier("amplitude")])
+def test_a_sentinel_row_does_not_set_the_scale(model):
+    rows = IRIS[0].copy()
+    rows[0] = -9999
+    assert model.fit(rows[::2], IRIS[1][::2]).score(rows[1::2], IRIS[1][1::2]) > 0.9
 
 
 def test_a_constant_feature_is_harmless():

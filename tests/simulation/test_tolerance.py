@@ -44,7 +44,7 @@ def test_a_chips_scores_equal_direct_simulation(case, study):
 def test_the_limits_are_where_accuracy_falls(case, study):
     (chip, rows, labels), sweep = case, study.sweeps["wavelength"]
     assert sweep.limits[0] < 1550 < sweep.limits[1] and not any(sweep.open_ended)
-    for nm, outward in zip(sweep.limits, (-0.2, 0.2), strict=True):
+    for nm, outward in zip(sweep.limits, (-0.3, 0.3), strict=True):
         at, past = (
             np.mean(chip.predict(rows, chip.transfer_matrix(x / 1e3)) == labels)
             for x in (nm, nm + outward)
@@ -56,6 +56,16 @@ def test_loss_costs_accuracy_only_when_few_photons_arrive(study):
     accuracies = [point.value for point in study.sweeps["loss"].scores["accuracy"]]
     assert accuracies[0] > 0.9
     assert accuracies[-1] == pytest.approx(1 / 3, abs=0.02)
+
+
+def test_a_limit_does_not_depend_on_the_grid(case, study):
+    coarse = tolerance(*case, sweeps={"dephasing": [5000]}, draws=0).sweeps["dephasing"]
+    assert coarse.limits[1] == pytest.approx(study.sweeps["dephasing"].limits[1], rel=0.02)
+
+
+def test_too_few_photons_tolerate_no_loss(case):
+    sweep = tolerance(*case, sweeps={"loss": [1]}, draws=0, photons=3).sweeps["loss"]
+    assert sweep.describe().startswith("not within 2 points")
 
 
 def test_a_networks_dephasing_is_in_mean_hoppings(iris_qcn, case):
