@@ -1,12 +1,5 @@
-"""The calibration's targets, each beside its measurement.
+"""The calibration's targets, on the worked example's chip. The first two parts need ../shared."""
 
-    python -m benchmarks.calibration [measured] [oracle] [virtual] [speed] [sizes] [--shared DIR]
-
-All parts run if none is named. The status is 1 if a target is missed. The chip is the worked
-example's. `measured` and `oracle` need the reference material, and are skipped without it.
-"""
-
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -16,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
+from benchmarks.harness import SHARED, report, run_parts
 from photonic_qcn import QCNClassifier, design, load, load_dataset
 from photonic_qcn.calibration.array_device import ArrayDevice
 from photonic_qcn.calibration.bench import Bench
@@ -32,18 +26,6 @@ from tests.calibration import helpers
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "calibration"
-missed = []
-
-
-def report(name, value, least=-np.inf, most=np.inf):
-    met = least <= value <= most
-    bounds = [f">= {least:g}"] * bool(np.isfinite(least)) + [f"<= {most:g}"] * bool(
-        np.isfinite(most)
-    )
-    verdict = f"{', '.join(bounds):<20} {'met' if met else 'MISSED'}" if bounds else ""
-    print(f"{name:<62} {value:<10.4g} {verdict}".rstrip(), flush=True)
-    if not met:
-        missed.append(name)
 
 
 def best_time(job, repeats=5):
@@ -64,8 +46,8 @@ def accuracy_in_the_lab(chip, columns, rows):
     return np.mean(helpers.labels_in_the_lab(chip, columns, rows.rows) == rows.labels)
 
 
-def measured(chip, shared, scratch):
-    folder = shared / "data" / "lab"
+def measured(chip, scratch):
+    folder = SHARED / "data" / "lab"
     files = [file for file in folder.iterdir() if file.suffix in (".csv", ".mat")]
     report("measured files that read", len([read_sweep(file) for file in files]), 12)
     manifest = helpers.write_measured_manifest(scratch / "manifest.csv", folder)
@@ -77,9 +59,9 @@ def measured(chip, shared, scratch):
     report("  seconds to read and fit seven sweeps", seconds)
 
 
-def oracle(chip, shared, scratch):
+def oracle(chip, scratch):
     rng, held_out = np.random.default_rng(0), held_out_rows("iris")[1]
-    built, _ = helpers.misbuilt_by_oracle(chip, shared / "tools", scratch / "built.gds", rng)
+    built, _ = helpers.misbuilt_by_oracle(chip, SHARED / "tools", scratch / "built.gds", rng)
     probes, designed = plan_probes(chip), np.mean(chip.predict(held_out.rows) == held_out.labels)
     figures = []
     for _ in range(20):
@@ -100,7 +82,7 @@ def oracle(chip, shared, scratch):
     report("  corrected", after.min(), designed - 0.02)
 
 
-def virtual(chip, shared, scratch):
+def virtual(chip, scratch):
     probes, held, converged, agreements = plan_probes(chip), [], 0, []
     rows = load_dataset("iris").rows
     for seed in range(200):
@@ -120,7 +102,7 @@ def virtual(chip, shared, scratch):
     report("  and on the worst chip", np.min(agreements))
 
 
-def speed(chip, shared, scratch):
+def speed(chip, scratch):
     seconds, result = best_time(lambda: calibrate(chip, EXAMPLE / "measured.csv"))
     report("Iris: seconds to read, fit and correct", seconds, most=1)
     command = [Path(sys.executable).with_name("pqcn"), "calibrate", EXAMPLE / "chip.json"]
@@ -165,7 +147,7 @@ def by_finite_differences(bench, answer):
     return least_squares(misses, unknowns, x_scale="jac", ftol=1e-3).x[: bench.size]
 
 
-def sizes(chip, shared, scratch):
+def sizes(chip, scratch):
     for name, method in (("wine", None), ("digits", None), ("iris", "direct")):
         training, held_out = held_out_rows(name)
         if method:
@@ -191,23 +173,7 @@ def sizes(chip, shared, scratch):
         )
 
 
-def main():
-    parts = {part.__name__: part for part in (measured, oracle, virtual, speed, sizes)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"there is no part {unknown.pop()}; give {', '.join(parts)}")
-    chip = load(EXAMPLE / "chip.json")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in options.parts or parts:
-            if name in ("measured", "oracle") and not options.shared.is_dir():
-                print(f"{name}: skipped, as there is no {options.shared}")
-            else:
-                parts[name](chip, options.shared.resolve(), Path(scratch))
-    sys.exit(bool(missed))
-
-
 if __name__ == "__main__":
-    main()
+    parts = (measured, oracle) * SHARED.is_dir() + (virtual, speed, sizes)
+    with tempfile.TemporaryDirectory() as folder:
+        run_parts(__doc__, *parts, arguments=[load(EXAMPLE / "chip.json"), Path(folder)])

@@ -12,7 +12,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 _missed = []
 
 
-def report(name, value, *, least=None, most=None, note=""):
+def report(name, value, least=None, most=None, note=""):
     """Print a figure. One that misses its target makes `run_parts` exit with status 1."""
     met = (least is None or value >= least) and (most is None or value <= most)
     target = " ".join(
@@ -74,7 +74,7 @@ def command(*arguments, folder):
     return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def run_parts(description, *parts):
+def run_parts(description, *parts, arguments=()):
     """Run the parts named on the command line, or all of them."""
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
@@ -83,5 +83,5 @@ def run_parts(description, *parts):
     if unknown := set(names) - set(by_name):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(by_name)}")
     for name in names:
-        by_name[name]()
+        by_name[name](*arguments)
     sys.exit(bool(_missed))

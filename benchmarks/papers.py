@@ -1,24 +1,17 @@
-"""The IQC's targets and the two reproductions', each beside its measurement.
+"""The IQC's targets, and the two papers' reproductions, which are left in out/."""
 
-    python benchmarks/papers.py [forward] [speed] [iqc] [qcn] [quick] [--data DIR] [--reference DIR]
-
-All parts run if none is named. The status is 1 if a target is missed.
-"""
-
-import argparse
 import json
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import expm
 from sklearn.datasets import make_classification
 from sklearn.model_selection import StratifiedKFold
 
+from benchmarks.harness import SHARED, report, run_parts
 from photonic_qcn.models.iqc import IQCClassifier
 from photonic_qcn.models.iqc_delta import balanced_order, positives
 from photonic_qcn.models.iqc_qubits import (
@@ -32,31 +25,13 @@ from photonic_qcn.solver.entanglement import negativity, partial_trace
 from photonic_qcn.studies.iqc_protocol import MODELS, paper_model
 from photonic_qcn.studies.sources import bundled
 
-SHARED = Path(__file__).parents[2] / "shared"
 DEFAULT_TARGETS = {"iris": 0.95, "wine": 0.95, "pima": 0.75} | dict.fromkeys(
     ("blobs", "circles", "linear_sep"), 0.98
 )
 POLYNOMIAL_TARGETS = dict.fromkeys(("xor", "moons", "stripes"), 0.97)
-missed = []
 
 
-def report(name, value, *, least=None, most=None):
-    met = value >= least if most is None else value <= most
-    target = f">= {least:g}" if most is None else f"<= {most:g}"
-    print(f"{name:<68} {value:>10.4g}   {target:<9} {'ok' if met else 'MISSED'}", flush=True)
-    if not met:
-        missed.append(name)
-
-
-def dense_state(sigma, weights, row, in_amplitudes):
-    """The joint density matrix from one dense exponential, as the authors' code finds it."""
-    environment = row if in_amplitudes else np.ones(len(row))
-    start = np.kron([1, 1], environment / np.linalg.norm(environment)) / np.sqrt(2)
-    unitary = expm(1j * np.kron(sigma, np.diag(weights if in_amplitudes else weights * row)))
-    return unitary @ np.outer(start, start) @ unitary.conj().T
-
-
-def forward(options):
+def forward():
     def ours(sigma_q, weights, row, in_amplitudes):
         inputs = row / np.linalg.norm(row) if in_amplitudes else row
         result = IQCSimulation(interaction_of(sigma_q), weights[None], inputs[None], in_amplitudes)
@@ -71,7 +46,7 @@ def forward(options):
             ours(sigma_q, *case) - [partial_trace(joint, 2)[1, 1].real, negativity(joint, 2)]
         )
     report("p1 and negativity against dense expm, 200 cases", np.abs(errors).max(), most=1e-12)
-    if not (path := options.reference / "iqc_forward.json").exists():
+    if not (path := SHARED / "reference/iqc_forward.json").exists():
         print(f"skipped: there is no {path}")
         return
     errors = []
@@ -114,7 +89,7 @@ def least_seconds(task, *arguments, repeats=1):
     return min(times), result
 
 
-def speed(options):
+def speed():
     iris = bundled("iris")
     train, _ = next(StratifiedKFold(10, shuffle=True, random_state=0).split(iris.rows, iris.labels))
     fold = iris.rows[train], iris.labels[train]
@@ -141,19 +116,13 @@ def speed(options):
         )
 
 
-def reproduce(paper, options, *flags, most):
-    data = ["--data", options.data] if options.data.is_dir() else []
-    with tempfile.TemporaryDirectory() as folder:
-        command = [
-            Path(sys.executable).with_name("pqcn"),
-            "reproduce",
-            paper,
-            "-o",
-            folder,
-            "--json",
-        ]
-        start = time.perf_counter()
-        output = subprocess.check_output([*command, "--offline", "--jobs", "2", *data, *flags])
+def reproduce(paper, *flags, most):
+    data = ["--data", SHARED / "data/tables"] if SHARED.is_dir() else []
+    command = [Path(sys.executable).with_name("pqcn"), "reproduce", paper, "--json", "--offline"]
+    start = time.perf_counter()
+    output = subprocess.check_output(
+        [*command, "-o", f"out/{paper}{''.join(flags)}", *data, *flags]
+    )
     report(
         f"pqcn reproduce {paper} {' '.join(flags)}, seconds", time.perf_counter() - start, most=most
     )
@@ -163,8 +132,8 @@ def reproduce(paper, options, *flags, most):
     return {name: pd.DataFrame(lines) for name, lines in summary["studies"].items()}
 
 
-def iqc(options):
-    studies = reproduce("iqc", options, most=600)
+def iqc():
+    studies = reproduce("iqc", most=600)
     for metric in "accuracy", "f1":
         for normalisation, part in (
             studies[metric].query("data != 'generated'").groupby("normalisation")
@@ -182,8 +151,8 @@ def iqc(options):
                 report(name, getattr(line, column), least=targets[line.dataset])
 
 
-def qcn(options):
-    studies = reproduce("qcn", options, most=600)
+def qcn():
+    studies = reproduce("qcn", most=600)
     for classes, part in studies["overlap"].groupby("classes"):
         report(
             f"overlap, {classes} classes: least precision or recall", part.default.min(), least=0.99
@@ -197,20 +166,10 @@ def qcn(options):
             print(f"{name:<68} {line.default:>10.4g}")
 
 
-def quick(options):
+def quick():
     for paper in "iqc", "qcn":
-        reproduce(paper, options, "--quick", most=60)
+        reproduce(paper, "--quick", most=60)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (forward, speed, iqc, qcn, quick)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--data", type=Path, default=SHARED / "data/tables")
-    parser.add_argument("--reference", type=Path, default=SHARED / "reference")
-    chosen = parser.parse_args()
-    if unknown := set(chosen.parts) - set(parts):
-        parser.error(f"unknown part {unknown.pop()!r}; choose from {', '.join(parts)}")
-    for name in chosen.parts or parts:
-        parts[name](chosen)
-    sys.exit(bool(missed))
+    run_parts(__doc__, forward, speed, iqc, qcn, quick)
