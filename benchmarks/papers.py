@@ -31,6 +31,14 @@ DEFAULT_TARGETS = {"iris": 0.95, "wine": 0.95, "pima": 0.75} | dict.fromkeys(
 POLYNOMIAL_TARGETS = dict.fromkeys(("xor", "moons", "stripes"), 0.97)
 
 
+def dense_state(sigma, weights, row, in_amplitudes):
+    """The joint density matrix from one dense exponential, as the authors' code finds it."""
+    environment = row if in_amplitudes else np.ones(len(row))
+    start = np.kron([1, 1], environment / np.linalg.norm(environment)) / np.sqrt(2)
+    unitary = expm(1j * np.kron(sigma, np.diag(weights if in_amplitudes else weights * row)))
+    return unitary @ np.outer(start, start) @ unitary.conj().T
+
+
 def forward():
     def ours(sigma_q, weights, row, in_amplitudes):
         inputs = row / np.linalg.norm(row) if in_amplitudes else row
