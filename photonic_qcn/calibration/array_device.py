@@ -24,6 +24,7 @@ from photonic_qcn.solver.banded import Bands, evolve_banded
 
 COUPLING_MODEL_ERROR = 0.003  # in an element of T, against a full-vector solve
 _PITCH_SPREAD_NM = 1.0  # the drawing's grid
+_HOPPING_PITCH_SPREAD_NM = 10.0
 _NUDGE_NM = 0.01
 _WIDTH_COLOURS, _PITCH_COLOURS = 5, 4
 _REACH = 2  # couplings further than this are left out of the derivatives
@@ -45,7 +46,7 @@ class ArrayDevice:
             "width": Prior(1, max(spread.width_nm, 1), 30),
             "thickness": Prior(1, max(spread.thickness_nm, 0.5), 15),
             "mismatch": Prior(self.n_outputs, max(spread.mismatch_nm, 0.1), 15),
-        } | {name: Prior(size, _PITCH_SPREAD_NM, 15) for name, size in _pitch_groups(chip).items()}
+        } | _pitch_priors(chip)
         self.model_error = model_error or float(np.hypot(COUPLING_MODEL_ERROR, self._drift_error()))
         self._anchor = np.zeros(2 * self.n_outputs + 1)
         self._changes = self._band_changes(self._anchor)
@@ -227,10 +228,17 @@ class ArrayDevice:
         return state[:, inputs], derivatives
 
 
-def _pitch_groups(chip: Chip) -> dict[str, int]:
-    """A direct chip's few hoppings get a prior of their own, which the drains cannot narrow."""
+def _pitch_priors(chip: Chip) -> dict[str, Prior]:
+    """A direct chip's hoppings are what is asked for, and each is one gap.
+
+    The readings fix such a gap only to a few nm, so the grid's prior would pull it to the design.
+    """
     if chip.sites is None:
-        return {"pitch": chip.n_guides - 1}
+        return {"pitch": Prior(chip.n_guides - 1, _PITCH_SPREAD_NM, 15)}
     below, within = int(chip.sites.guides.min()) - 1, len(chip.sites.guides) + 1
     above = chip.n_guides - 1 - below - within
-    return {"lower drain's pitch": below, "pitch": within, "upper drain's pitch": above}
+    return {
+        "lower drain's pitch": Prior(below, _PITCH_SPREAD_NM, 15),
+        "pitch": Prior(within, _HOPPING_PITCH_SPREAD_NM, 15),
+        "upper drain's pitch": Prior(above, _PITCH_SPREAD_NM, 15),
+    }

@@ -112,5 +112,9 @@ def _read(
         raise ValueError(
             f"{path} lists wavelength sweeps, and a network has no wavelength; give a table"
         )
+    if unit:
+        raise ValueError(
+            f"{path} lists sweeps, which give their units in their channels' names; drop the unit"
+        )
     manifest = Manifest(table)
     return manifest.readings(subject), manifest

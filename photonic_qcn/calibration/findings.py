@@ -104,11 +104,12 @@ def chip_result(
             f"{readings.source} does not fix the inputs' phases at the design wavelength, "
             f"{1e3 * design_um:g} nm, where the chip works; measure the superpositions there"
         )
+    gains = ports.input_gains[ports.nearest]
     built = AsBuilt(
         width_nm=np.ravel(builds.width_nm),
         pitch_nm=np.ravel(builds.pitch_nm),
         thickness_nm=float(fit.own[1]),
-        input_gains=ports.input_gains[ports.nearest],
+        input_gains=gains if phases_known else np.abs(gains) + 0j,
         output_gains=ports.output_gains[ports.nearest],
         background=ports.background / ports.levels[ports.nearest],
     )

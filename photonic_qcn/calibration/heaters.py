@@ -11,9 +11,7 @@ import numpy as np
 
 from photonic_qcn.calibration.heaters_model import ProbedStage, StageFit
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.layout.settings import (
-    InputStage,
-)
+from photonic_qcn.layout.settings import InputStage
 from photonic_qcn.solver.arrays import Real, single_threaded
 
 LARGEST_RESIDUAL = 0.15
@@ -103,9 +101,7 @@ def _require_usable(chip: Chip, stage: InputStage, powers_mw: Real, outputs: Rea
     if not (np.isfinite(powers_mw).all() and np.isfinite(outputs).all()):
         raise ValueError("some powers are not finite numbers; drop those probes")
     if (dark := outputs.sum(axis=1) <= 0).any():
-        raise ValueError(
-            f"probe {dark.argmax()} has no light; give linear powers, or name columns out_0_dbm, …"
-        )
+        raise ValueError(f"probe {dark.argmax()} has no light; check the unit, or drop the row")
     if (still := np.ptp(powers_mw, axis=0) < stage.pi_power_mw / 4).any():
         raise ValueError(
             f"the power of heater {stage.heaters[still.argmax()]} hardly varies; give it in mW, "

@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from photonic_qcn.calibration.power_columns import output_powers, require_in_range
+from photonic_qcn.calibration.readings import Probes, probes_in
+from photonic_qcn.calibration.screening import SAME_WAVELENGTH_UM
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.table import read_table
+from photonic_qcn.files.table import Table, read_table
 from photonic_qcn.layout.settings import InputStage
 from photonic_qcn.solver.arrays import Numbers, Real
 
@@ -31,21 +34,65 @@ def settings_columns(stage: InputStage, states: Numbers) -> dict[str, Any]:
     return columns | power_columns(stage, powers.round(4)) | {"total_mw": powers.sum(1).round(2)}
 
 
-def read_heater_probes(path: PathLike, stage: InputStage, n_guides: int) -> tuple[Real, Real]:
-    """Heater powers from the columns M0_mw, …, and linear outputs from out_0, … or out_0_dbm, …."""
-    table = read_table(path)
+def delivered(stage: InputStage, probes: Probes) -> Probes:
+    """What the settings for some probes really launch, which is what a calibration must be told.
+
+    A Mach-Zehnder whose splitters are not 50:50 cannot go dark, so it leaks into an unlit input.
+    """
+    if not stage.heaters:
+        return probes
+    fields = stage.prepared(stage.powers_mw(probes.amplitudes))
+    common = np.angle(np.sum(probes.amplitudes.conj() * fields, axis=1, keepdims=True))
+    return Probes((fields * np.exp(-1j * common)).round(6) + 0, probes.wavelengths_um)
+
+
+def has_heater_powers(table: Table) -> bool:
+    return table.find("P0_mw") is not None
+
+
+def heater_powers(table: Table, stage: InputStage) -> Real:
+    """(S, 2L − 1) from the columns M0_mw, …."""
+    stage.require_heaters()
     powers = table.numbers([f"{name}_mw" for name in stage.heaters])
-    if table.find("out_0_dbm"):
-        return powers, 10 ** (table.numbers([f"out_{j}_dbm" for j in range(n_guides)]) / 10)
-    return powers, table.numbers([f"out_{j}" for j in range(n_guides)])
+    if (negative := (powers < 0).any(axis=1)).any():
+        raise ValueError(
+            f"{table.path}, row {table.lines[negative.argmax()]} has a negative heater power; "
+            "give the power in mW"
+        )
+    return powers
 
 
-def read_states(path: PathLike, n_inputs: int) -> Numbers:
-    """(S, L) unit states from a probe table's columns amp_i and phase_i."""
+def read_heater_probes(
+    path: PathLike, stage: InputStage, n_guides: int, unit: str | None = None
+) -> tuple[Real, Real]:
+    """Heater powers and linear outputs of the rows that have been measured."""
     table = read_table(path)
-    amplitudes, phases = (
-        table.numbers([f"{name}_{i}" for i in range(n_inputs)]) for name in ("amp", "phase")
-    )
-    if not (norms := np.linalg.norm(amplitudes, axis=1, keepdims=True)).all():
+    powers, outputs = heater_powers(table, stage), output_powers(table, n_guides, unit).powers
+    require_in_range(table, outputs)
+    empty = np.isnan(outputs)
+    measured = ~empty.all(axis=1)
+    if (holes := np.argwhere(empty & measured[:, None])).size:
+        raise ValueError(
+            f"{path}, row {table.lines[holes[0, 0]]}: out_{holes[0, 1]} is empty, and the heaters' "
+            "fit needs every output; fill it in or drop the row"
+        )
+    if (dark := outputs.sum(axis=1) <= 0).any():
+        raise ValueError(f"{path}, row {table.lines[dark.argmax()]} shows no light; drop the row")
+    return powers[measured], outputs[measured]
+
+
+def read_states(path: PathLike, stage: InputStage, design_um: float) -> Probes:
+    """A probe table's settings as the stage gives them: heaters always share out one laser."""
+    table = read_table(path)
+    probes = probes_in(table, stage.n_inputs)[0]
+    if not stage.heaters:
+        return probes
+    if not (norms := np.linalg.norm(probes.amplitudes, axis=1, keepdims=True)).all():
         raise ValueError(f"{path}, row {table.lines[norms.argmin()]} has no light; drop the row")
-    return amplitudes / norms * np.exp(1j * phases)
+    at = probes.wavelengths_um
+    if at is not None and (away := np.abs(at - design_um) > 2 * SAME_WAVELENGTH_UM).any():
+        raise ValueError(
+            f"{path}, row {table.lines[away.argmax()]} is at {1e3 * at[away][0]:g} nm, and heater "
+            f"settings hold only at {1e3 * design_um:g} nm; use the default plan of `pqcn probes`"
+        )
+    return Probes(probes.amplitudes / norms, at)

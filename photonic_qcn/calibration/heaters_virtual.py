@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from photonic_qcn.calibration.virtual import VirtualLab
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.layout.settings import InputStage
 from photonic_qcn.solver.arrays import Complex, Real
@@ -41,6 +42,12 @@ class VirtualDie:
         gains = 10 ** (rng.normal(0, 1, chip.n_guides) / 20)
         transfer = chip.transfer_matrix() if transfer is None else transfer
         return cls(built, gains[:, None] * transfer[:, chip.input_guides], noise)
+
+    @classmethod
+    def in_lab(cls, lab: VirtualLab, stage: InputStage, seed: int) -> "VirtualDie":
+        """Random heaters before a virtual lab's mis-built array and ports; it reads in mW."""
+        heaters = cls.random(lab.chip, stage, np.random.default_rng([seed, 1])).stage
+        return cls(heaters, lab.columns(), lab.noise)
 
     def measure(self, powers_mw: Real, rng: np.random.Generator) -> Real:
         """(S, N) detector readings at these heater powers, under a laser that drifts by 5%."""

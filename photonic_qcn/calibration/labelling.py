@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from photonic_qcn.calibration.power_columns import output_powers
+from photonic_qcn.calibration.power_columns import output_powers, require_in_range
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.table import Table
 from photonic_qcn.solver.arrays import Real
@@ -22,6 +22,7 @@ def measured_class_powers(chip: Chip, table: Table, unit: str | None = None) -> 
             "fill it in or drop the row"
         )
     powers = np.where(used, powers, 0)
+    require_in_range(table, powers)
     if chip.as_built and (background := chip.as_built.background) is not None:
         # Each row's total says how much was launched, whatever the unit.
         light = np.square(np.abs(chip.input_columns @ chip.input_matrix)).sum(axis=1)

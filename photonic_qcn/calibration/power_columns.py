@@ -1,14 +1,19 @@
 """A table's numbered columns, and its output powers in whatever unit they were written."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from photonic_qcn.files.table import Table, column_key
+from photonic_qcn.files.atomic import PathLike, write_text
+from photonic_qcn.files.table import Table, column_key, read_table, table_text
 from photonic_qcn.solver.arrays import Real
 
 SIMULATED_TITLE = "# Simulated by the virtual lab of photonic-qcn; no device was measured"
+OVERRANGE = 1e30  # meters write 9.9e37 for a reading out of their range
 # By `column_key`, which folds the micro sign to the Greek letter.
 _UNITS = {
     "w": "W",
@@ -63,6 +68,39 @@ def holds_measurements(table: Table) -> bool:
     """Whether any `out_j` cell is filled in, other than by the virtual lab."""
     names = [name for name, _ in _numbered(table, "out|output").values()]
     return not is_simulated(table) and bool(table.frame[names].notna().to_numpy().any())
+
+
+def require_in_range(table: Table, powers: Real) -> None:
+    """Refuse a meter's overrange code, where no fit is there to set it aside."""
+    if (codes := np.argwhere(np.abs(powers) > OVERRANGE)).size:
+        row, port = codes[0]
+        raise ValueError(
+            f"{table.path}, row {table.lines[row]}: out_{port} holds {powers[row, port]:g}, a "
+            "meter's overrange code; measure the row again or drop it"
+        )
+
+
+def require_no_measurements(path: PathLike | None) -> None:
+    """Refuse to write over a table that has been filled in from a real chip."""
+    if path is None or Path(path).suffix.lower() == ".json":
+        return
+    try:
+        table = read_table(path)
+    except (OSError, ValueError):
+        return
+    if holds_measurements(table):
+        raise ValueError(f"{path} holds measurements, which would be lost; write to another file")
+
+
+def write_simulated(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
+    """Write a table under a title that says it is simulated."""
+    write_text(path, f"{SIMULATED_TITLE}\n{table_text(columns)}")
+
+
+def output_columns(powers: ArrayLike, unit: str = "") -> dict[str, Real]:
+    """The `out_j` columns of powers (S, N); NaN is left for the user."""
+    suffix = f"_{unit}" if unit else ""
+    return {f"out_{j}{suffix}": column for j, column in enumerate(np.asarray(powers).T)}
 
 
 def is_simulated(table: Table) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from photonic_qcn.calibration.power_columns import numbered_columns, output_powers
+from photonic_qcn.calibration.power_columns import numbered_columns, output_columns, output_powers
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table, column_key, write_table
 from photonic_qcn.solver.arrays import Complex, Real
@@ -18,6 +18,7 @@ _PHASE_UNITS = {"": 1.0, "rad": 1.0, "radians": 1.0, "deg": np.pi / 180, "degree
 _REMARK = re.compile(
     r"|unnamed:?\d*|#|n|no\.?|probe|row|index|id|sample|label|class|units?|notes?|comments?|remarks?"
     r"|date|time|datetime|timestamp|operator"
+    r"|status|[mp]\d+(?:rad|mw)|totalmw|in\d+(?:amplitude|rad)"  # from `pqcn settings`
 )
 
 
@@ -41,8 +42,7 @@ class Probes:
             ("phase", np.angle(self.amplitudes)),
         ):
             columns |= {f"{name}_{i}": column.round(8) + 0.0 for i, column in enumerate(values.T)}
-        suffix = f"_{unit}" if unit else ""
-        return columns | {f"out_{j}{suffix}": c for j, c in enumerate(np.asarray(powers).T)}
+        return columns | output_columns(powers, unit)
 
     def write_csv(self, path: PathLike, n_outputs: int) -> None:
         """Write the table whose `out_j` columns the user fills in."""

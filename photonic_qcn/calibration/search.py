@@ -13,6 +13,7 @@ from photonic_qcn.solver.arrays import Real
 _AMPLITUDE_ERROR = 0.02  # what the descent takes as a fair miss in √power
 _OUTLIER_SCALE = 3.0  # in fair misses
 _DARK = 0.003  # keeps √power smooth at a dark port
+_ALONE = 0.95  # of the light in one input: a tree of heaters leaks a little into the others
 _MOST_STEPS = 40
 _STARTS_PER_ROUND = 6
 _WIDENINGS = (1, 2, 4, 1.5, 3, 8)  # of the prior, for the candidates of each round
@@ -30,7 +31,8 @@ def starts(bench: Bench, rng: np.random.Generator, candidates: int) -> Iterator[
     widest = bench.spreads(**{name: prior.widest for name, prior in bench.priors.items()})[
         bench.own
     ]
-    alone = np.flatnonzero(np.count_nonzero(bench.amplitudes, axis=1) == 1)
+    launched = np.abs(bench.amplitudes) ** 2
+    alone = np.flatnonzero(launched.max(axis=1) > _ALONE * launched.sum(axis=1))
     inputs, seen = np.abs(bench.amplitudes[alone]).argmax(axis=1), bench.fitted[alone]
     measured = np.sqrt(bench.measured[alone].clip(0))
     while True:

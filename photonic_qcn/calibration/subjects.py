@@ -7,6 +7,7 @@ import numpy as np
 from photonic_qcn.calibration.array_device import ArrayDevice
 from photonic_qcn.calibration.network_device import NetworkDevice
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.layout.settings import as_designed
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Real
 
@@ -22,18 +23,6 @@ def subject_of(thing: Any) -> Chip | Network:
             f"not {type(thing).__name__}; design a chip from it first"
         )
     return network
-
-
-def as_designed(chip: Chip) -> Chip:
-    """The chip without any earlier calibration. Probes are always in the lab's own terms."""
-    if (built := chip.as_built) is None:
-        return chip
-    inputs, readout = built.designed_input_matrix, built.designed_readout
-    return chip.replace(
-        as_built=None,
-        input_matrix=chip.input_matrix if inputs is None else inputs,
-        readout=chip.readout if readout is None else readout,
-    )
 
 
 def port_counts(subject: Chip | Network) -> tuple[int, int]:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
+from photonic_qcn.calibration.power_columns import OVERRANGE
 from photonic_qcn.calibration.readings import in_micrometres
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import column_key, read_table
@@ -21,7 +23,7 @@ _AXIS_ROW = re.compile(
     r'^[ "]*(?:wavelength|lambda)[^,;\t\n]*([,;\t]).*\d[ ",;\t]*\n[\s",;]*[^\W\d]', re.I | re.M
 )
 _LINEAR_MW = {"w": 1e3, "mw": 1.0, "uw": 1e-3, "μw": 1e-3, "nw": 1e-6}
-_UNIT = re.compile(r"[\s_(\[/](dbm|db|[munμ]?w)[)\]]?$")
+_UNIT = re.compile(r"[\s_(\[/](d ?bm|d ?b|(?:[munμ] ?)?w) ?[)\]]?$")
 _LASER = re.compile(r"laser power\W*?(-?\d+(?:\.\d+)?)\s*dBm", re.I)
 _FLOOR_TIES = 10
 
@@ -43,10 +45,11 @@ class Sweep:
     aligned: bool = True
 
     def channel(self, name: str | int) -> Real:
-        """A detector by its name, or by its number as in channel_2; columns count from 1."""
+        """A detector by its name, with or without its unit, or by its number (from 1)."""
         wanted = column_key(str(name))
         for matches in (
             [key for key in self.channels if column_key(key) == wanted],
+            [key for key in self.channels if column_key(_name_and_unit(key)[0]) == wanted],
             [key for key in self.channels if re.findall(r"\d+", key) == [wanted]],
         ):
             if len(matches) == 1:
@@ -124,10 +127,18 @@ def read_sweep(path: PathLike) -> Sweep:
     )
 
 
+def _name_and_unit(text: str) -> tuple[str, str]:
+    """A channel's name without its unit, and that unit in lower case or ""."""
+    text = normalize("NFKC", text).casefold()
+    match = _UNIT.search(text)
+    return (text[: match.start()], match[1].replace(" ", "")) if match else (text, "")
+
+
 def _milliwatts(name: str, values: Real) -> Real:
-    unit = _UNIT.search(name.casefold())
-    if unit and unit[1] in _LINEAR_MW:
-        return values * _LINEAR_MW[unit[1]]
+    unit = _name_and_unit(name)[1]
+    values = np.where((np.abs(values) > OVERRANGE) & (values != -np.inf), np.nan, values)
+    if unit in _LINEAR_MW:
+        return values * _LINEAR_MW[unit]
     # Light that has crossed a chip is below 1 mW, so a trace in dBm is mostly far below zero.
     finite = values[np.isfinite(values)]
     in_decibels = unit or (finite.size and np.median(finite) < -0.2 * max(finite.max(), 0))

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.calibration.array_device import COUPLING_MODEL_ERROR
-from photonic_qcn.calibration.power_columns import SIMULATED_TITLE
+from photonic_qcn.calibration.power_columns import write_simulated
 from photonic_qcn.calibration.readings import Probes
 from photonic_qcn.chip.coupling import Builds, CouplingModel
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.variation import BuildSampler
-from photonic_qcn.files.atomic import PathLike, write_text
-from photonic_qcn.files.table import table_text
+from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.models.states import checked_rows
 from photonic_qcn.solver.arrays import Complex, Real
 
@@ -120,9 +119,4 @@ class VirtualLab:
     ) -> None:
         """Write the filled-in probe table, under a title that says it is simulated."""
         columns = probes.columns(self.measure(probes, random_state), "mW")
-        write_text(
-            path,
-            SIMULATED_TITLE
-            + "\n"
-            + table_text(columns | ({} if labels is None else {"label": labels})),
-        )
+        write_simulated(path, columns | ({} if labels is None else {"label": labels}))

@@ -1,7 +1,7 @@
 """`pqcn probes`, `pqcn virtual-lab`, `pqcn calibrate` and `pqcn structures`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,6 +15,7 @@ from photonic_qcn.cli.app import (
     emit,
     require_distinct,
 )
+from photonic_qcn.cli.exporting import UnitOption
 
 if TYPE_CHECKING:
     from photonic_qcn.calibration.results import Refit
@@ -57,6 +58,7 @@ def probes(
     import numpy as np
 
     from photonic_qcn.calibration.planning import plan_probes
+    from photonic_qcn.calibration.power_columns import require_no_measurements
     from photonic_qcn.calibration.readings import Probes
     from photonic_qcn.calibration.subjects import port_counts, subject_of
     from photonic_qcn.cli.samples import samples_for
@@ -64,7 +66,7 @@ def probes(
     from photonic_qcn.workflow import load
 
     require_distinct(out, chip, data)
-    _require_no_measurements(out)
+    require_no_measurements(out)
     labels = {}
     if data is None:
         subject = load(chip)
@@ -90,7 +92,10 @@ def probes(
 @app.command("virtual-lab")
 def virtual_lab(
     chip: ChipArgument,
-    table: Annotated[Path, typer.Argument(metavar="PROBES", help="A table from `pqcn probes`.")],
+    table: Annotated[
+        Path,
+        typer.Argument(metavar="PROBES", help="From `probes`, `heaters probes` or `settings`."),
+    ],
     out: Annotated[Path, typer.Option("--out", "-o", help="The table to write.")] = Path(
         "simulated.csv"
     ),
@@ -102,27 +107,48 @@ def virtual_lab(
     ] = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Fill in a probe table from a simulated, randomly mis-built chip."""
+    """Fill in a table of settings from a simulated, randomly mis-built chip.
+
+    A table of heater powers is applied to that chip through unknown heaters.
+    """
     import numpy as np
 
+    from photonic_qcn.calibration import heaters_tables, power_columns
+    from photonic_qcn.calibration.heaters_virtual import VirtualDie
     from photonic_qcn.calibration.readings import probes_in
     from photonic_qcn.calibration.virtual import VirtualLab
     from photonic_qcn.files.table import read_table
+    from photonic_qcn.layout.stage_choice import drawn_stage
     from photonic_qcn.workflow import load
 
     require_distinct(out, chip, table)
-    _require_no_measurements(out)
+    power_columns.require_no_measurements(out)
     lab = VirtualLab.random(load(chip, "chip"), seed, spread=spread, gain_db=gain_db, noise=noise)
     settings = read_table(table)
-    plan = probes_in(settings, len(lab.input_gains))[0]
-    labels = settings.text("label", allow_missing=True) if settings.find("label") else None
-    lab.write_csv(out, plan, np.random.default_rng([seed, len(plan)]), labels)
+    rng, heated = (
+        np.random.default_rng([seed, len(settings)]),
+        heaters_tables.has_heater_powers(settings),
+    )
+    columns: dict[str, Any] = {}
+    if heated:
+        stage = drawn_stage(lab.chip, chip)
+        powers = heaters_tables.heater_powers(settings, stage)
+        columns = heaters_tables.power_columns(stage, powers)
+        readings = VirtualDie.in_lab(lab, stage, seed).measure(powers, rng)
+    if not heated or settings.find("amp_0"):
+        plan = probes_in(settings, len(lab.input_gains))[0]
+        columns |= plan.columns(readings if heated else lab.measure(plan, rng), "mW")
+    else:
+        columns |= power_columns.output_columns(readings, "mW")
+    if settings.find("label"):
+        columns["label"] = settings.text("label", allow_missing=True)
+    power_columns.write_simulated(out, columns)
     width, thickness = (
         np.asarray(nm).mean() for nm in (lab.builds.width_nm, lab.builds.thickness_nm)
     )
     facts = [
         ("Simulated build", f"mean width {width:+.1f} nm, thickness {thickness:+.1f} nm"),
-        ("Table", f"{out}, {len(plan)} rows"),
+        ("Table", f"{out}, {len(settings)} rows"),
     ]
     summary = {"simulated": True, "width_nm": width, "thickness_nm": thickness, "table": out}
     emit(summary, aligned(facts), as_json)
@@ -141,10 +167,7 @@ def calibrate(
     out: Annotated[
         Path, typer.Option("--out", "-o", help="The corrected chip, or the refitted network.")
     ] = Path("calibrated.json"),
-    unit: Annotated[
-        str | None,
-        typer.Option(help="W, mW, uW, nW, dBm, dB or counts, if the table does not say."),
-    ] = None,
+    unit: UnitOption = None,
     noise: Annotated[
         float | None,
         typer.Option(help="Each reading's noise, as a share. [default: fitted, to 0.05]"),
@@ -176,6 +199,7 @@ def calibrate(
     from photonic_qcn.calibration import calibrator
     from photonic_qcn.calibration.diagnosis import FitError
     from photonic_qcn.calibration.manifest import files_of
+    from photonic_qcn.calibration.power_columns import require_no_measurements
     from photonic_qcn.cli.samples import samples_for
     from photonic_qcn.workflow import load
 
@@ -183,6 +207,7 @@ def calibrate(
     written = [out, report, save_platform]
     for number, output in enumerate(written):
         require_distinct(output, *read, *written[:number])
+    require_no_measurements(out)
     subject = load(chip, "chip") if data or save_platform else load(chip)
     rows = samples_for(subject, data, label).rows if data else None
     try:
@@ -269,16 +294,3 @@ def _details(result: "Refit") -> list[str]:
             )
             parts.append("\n".join([title, *items]))
     return parts
-
-
-def _require_no_measurements(path: Path) -> None:
-    """Refuse to write over a probe table that has been filled in from a real chip."""
-    from photonic_qcn.calibration.power_columns import holds_measurements
-    from photonic_qcn.files.table import read_table
-
-    try:
-        table = read_table(path)
-    except (OSError, ValueError):
-        return
-    if holds_measurements(table):
-        raise ValueError(f"{path} holds measurements, which would be lost; write to another file")

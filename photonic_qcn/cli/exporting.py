@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,13 +19,12 @@ from photonic_qcn.cli.app import (
     require_distinct,
 )
 
-if TYPE_CHECKING:
-    from photonic_qcn.chip.device import Chip
-    from photonic_qcn.layout.settings import InputStage
-
 _FIGURES = ("power_error", "min_width_um", "min_gap_um", "min_radius_um", "fidelity")
 _SOURCE = typer.Argument(metavar="CHIP|RECIPE", help="A saved chip, or a die's recipe (.toml).")
 
+UnitOption = Annotated[
+    str | None, typer.Option(help="W, mW, uW, nW, dBm, dB or counts, if the table does not say.")
+]
 StageOption = Annotated[
     Path | None,
     typer.Option(
@@ -188,22 +187,36 @@ def settings(
     label: LabelOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Give each heater's phase and power for each sample; for facets, the light to launch."""
-    from photonic_qcn.calibration.heaters_tables import read_states, settings_columns
+    """Give each heater's phase and power for each sample; for facets, the light to launch.
+
+    Fill in the table's out_j columns, and give it to `calibrate` (--probes) or `predict`.
+    """
+    import numpy as np
+
+    from photonic_qcn.calibration.heaters_tables import delivered, read_states, settings_columns
+    from photonic_qcn.calibration.power_columns import output_columns, require_no_measurements
     from photonic_qcn.files.table import table_text, write_table
+    from photonic_qcn.layout.stage_choice import chip_and_stage, stage_for_settings
 
     require_distinct(out, chip, data, stage)
-    loaded, found, origin = _chip_and_stage(chip, stage)
+    require_no_measurements(out)
+    loaded, found, origin = chip_and_stage(chip, stage)
+    found = stage_for_settings(loaded, found, origin, probes=probes)
     if probes:
-        states = read_states(data, found.n_inputs)
+        plan = read_states(data, found, loaded.platform.process.wavelength_um)
+        states = plan.amplitudes
+        rest = delivered(found, plan).columns(np.full((len(states), loaded.n_guides), np.nan))
     else:
         from photonic_qcn.cli.samples import samples_for
 
-        states = loaded.input_amplitudes(samples_for(loaded, data, label).rows)
-    columns = settings_columns(found, states)
+        samples = samples_for(loaded, data, label)
+        states = loaded.input_amplitudes(samples.rows)
+        rest = output_columns(np.full((len(states), loaded.n_guides), np.nan))
+        rest |= {} if samples.labels is None else {"label": samples.labels}
+    columns = settings_columns(found, states) | rest
     status = f"Calibrated, from {origin}"
     if not found.calibrated:
-        remedy = "`pqcn heaters fit`" if found.heaters else "`pqcn calibrate`"
+        remedy = "`pqcn heaters fit`" if found.heaters else "`pqcn calibrate` on superposed inputs"
         status = f"Uncalibrated, from {origin}: a fabricated die needs {remedy} first"
     summary = {"calibrated": found.calibrated, "stage": origin, "rows": len(states)}
     if out:
@@ -231,7 +244,7 @@ def plan_heater_probes(
         int | None, typer.Option(help="Probes. [default: 40 per input, and at least 200]")
     ] = None,
     virtual: Annotated[
-        bool, typer.Option("--virtual", help="Fill the outputs in from a simulated die.")
+        bool, typer.Option("--virtual", help="Fill the outputs in as `virtual-lab` does.")
     ] = False,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
@@ -242,16 +255,25 @@ def plan_heater_probes(
     from photonic_qcn.calibration.heaters import heater_probes
     from photonic_qcn.calibration.heaters_tables import power_columns
     from photonic_qcn.calibration.heaters_virtual import VirtualDie
+    from photonic_qcn.calibration.power_columns import (
+        output_columns,
+        require_no_measurements,
+        write_simulated,
+    )
+    from photonic_qcn.calibration.virtual import VirtualLab
     from photonic_qcn.files.table import write_table
+    from photonic_qcn.layout.stage_choice import chip_and_stage
 
     require_distinct(out, chip, stage)
-    loaded, found, _ = _chip_and_stage(chip, stage)
+    require_no_measurements(out)
+    loaded, found, _ = chip_and_stage(chip, stage)
     powers = heater_probes(found, count, rng := np.random.default_rng(seed))
-    outputs = np.full((len(powers), loaded.n_guides), np.nan)
+    columns = power_columns(found, powers)
     if virtual:
-        outputs = VirtualDie.random(loaded, found, rng).measure(powers, rng)
-    readings = {f"out_{guide}": column for guide, column in enumerate(outputs.T)}
-    write_table(out, power_columns(found, powers) | readings)
+        die = VirtualDie.in_lab(VirtualLab.random(loaded, seed), found, seed)
+        write_simulated(out, columns | output_columns(die.measure(powers, rng), "mW"))
+    else:
+        write_table(out, columns | output_columns(np.full((len(powers), loaded.n_guides), np.nan)))
     todo = "the outputs are simulated" if virtual else "fill in the outputs"
     text = f"Wrote {len(powers)} probes to {out}; {todo}. Then run `pqcn heaters fit`"
     emit({"probes": len(powers), "table": out, "simulated": virtual}, text, as_json)
@@ -265,15 +287,19 @@ def fit_heater_probes(
         "calibrated.stage.json"
     ),
     stage: StageOption = None,
+    unit: UnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Fit each heater's offset and efficiency, and each output's gain."""
     from photonic_qcn.calibration.heaters import fit_heaters
     from photonic_qcn.calibration.heaters_tables import read_heater_probes
+    from photonic_qcn.calibration.power_columns import require_no_measurements
+    from photonic_qcn.layout.stage_choice import chip_and_stage
 
     require_distinct(out, chip, measured)
-    loaded, found, _ = _chip_and_stage(chip, stage)
-    fit = fit_heaters(loaded, found, *read_heater_probes(measured, found, loaded.n_guides))
+    require_no_measurements(out)
+    loaded, found, _ = chip_and_stage(chip, stage)
+    fit = fit_heaters(loaded, found, *read_heater_probes(measured, found, loaded.n_guides, unit))
     fit.stage.save(out)
     powers = fit.stage.pi_power_mw
     facts = [
@@ -306,17 +332,3 @@ def _source_and_layout(first: Path, second: Path | None) -> tuple[Path, Path]:
 
     source = pick([p for p in given if p.suffix.lower() in (".json", ".toml")], ".json", ".toml")
     return source, pick([path for path in given if path != source], ".gds", ".oas")
-
-
-def _chip_and_stage(chip: Path, stage: Path | None) -> tuple["Chip", "InputStage", str]:
-    """A chip, its input stage, and where that came from."""
-    from photonic_qcn.layout.companions import Companions
-    from photonic_qcn.layout.settings import load_stage
-    from photonic_qcn.workflow import load
-
-    loaded, path = load(chip, "chip"), stage or Companions(chip).stage()
-    if stage or path.is_file():
-        return loaded, load_stage(path, loaded), str(path)
-    from photonic_qcn.layout.export import default_stage
-
-    return loaded, default_stage(loaded), "the default die"

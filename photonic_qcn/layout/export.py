@@ -1,6 +1,7 @@
 """Writing a die and the files that go beside it, but only a die that passes its checks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
 from photonic_qcn.layout.ports import Port, write_ports
 from photonic_qcn.layout.reading import read_layout
 from photonic_qcn.layout.recipe import Design, DieOptions, read_recipe
-from photonic_qcn.layout.settings import InputStage
+from photonic_qcn.layout.settings import InputStage, load_stage
 from photonic_qcn.layout.verification import Verification, check_file
 from photonic_qcn.layout.viewing import write_layer_properties, write_markers
 
@@ -115,6 +116,8 @@ def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLik
     budgets = {circuit.device: circuit.budget for circuit in die.circuits}
 
     final = Companions(path)
+    if die.circuits:
+        _require_no_lab_work(final, stages)
     with staged_folder(path.parent) as folder:
         staged = Companions(folder / path.name)
         _write_layout(die, staged.layout)
@@ -158,6 +161,22 @@ def default_stage(chip: Chip, **options: Any) -> InputStage:
     stage = draw_die(kit, [Design(chip)], chosen).circuits[0].stage
     assert stage is not None
     return stage
+
+
+def _require_no_lab_work(beside: Companions, arrays: Iterable[str]) -> None:
+    """Refuse to write over fitted heaters, or over a port map that has become a manifest."""
+    from photonic_qcn.files.table import read_table
+
+    held = {}
+    for file in map(beside.stage, arrays):
+        with suppress(OSError, ValueError):
+            if load_stage(file).calibrated:
+                held[file] = "fitted heaters"
+    with suppress(OSError, ValueError):
+        if read_table(beside.ports).find("file"):
+            held[beside.ports] = "the names of sweep files"
+    for file, what in held.items():
+        raise ValueError(f"{file} holds {what}, which would be lost; give the layout another name")
 
 
 def _bare(kit: Kit, designs: Sequence[Design]) -> Die:

@@ -13,6 +13,7 @@ from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Record, parse, read_document, read_toml
 from photonic_qcn.layout.conventions import Size
 from photonic_qcn.layout.polygons import ARRAY_CELL, cell_name, safe_name
+from photonic_qcn.layout.settings import as_designed
 
 MAX_DESIGNS = 64
 MAX_BIAS_NM = 40  # as far as the platforms' tables reach
@@ -60,6 +61,7 @@ class Design:
     """One array on a die.
 
     Attributes:
+        chip: As designed. A calibration belongs to one fabricated chip, so it is dropped.
         name: Starts its labels and ends its cells' names; empty if it is alone on the die.
         width_bias_nm: Added to the width of every guide in the array.
     """
@@ -69,14 +71,17 @@ class Design:
     array: str = ARRAY_CELL
     width_bias_nm: float = 0.0
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "chip", as_designed(self.chip))
+
     @cached_property
     def drawn(self) -> Chip:
-        """The chip as it is drawn: with its bias, and without what calibration found."""
-        if not self.width_bias_nm and not self.chip.as_built:
+        """The chip with its bias."""
+        if not self.width_bias_nm:
             return self.chip
         geometry = self.chip.geometry
         widths = geometry.widths_um + 1e-3 * self.width_bias_nm
-        return self.chip.replace(geometry=geometry.replace(widths_um=widths), as_built=None)
+        return self.chip.replace(geometry=geometry.replace(widths_um=widths))
 
     def label(self, *parts: str) -> str:
         return "_".join(filter(None, (self.name, *parts)))

@@ -67,6 +67,18 @@ def tree_amplitudes(phases_rad: Real, splitter_rad: float) -> Complex:
     return leaf_products(*fork_amplitudes(arms, splitter_rad)) * np.exp(1j * leaves)
 
 
+def as_designed(chip: Chip) -> Chip:
+    """The chip without what calibration found and corrected."""
+    if (built := chip.as_built) is None:
+        return chip
+    inputs, readout = built.designed_input_matrix, built.designed_readout
+    return chip.replace(
+        as_built=None,
+        input_matrix=chip.input_matrix if inputs is None else inputs,
+        readout=chip.readout if readout is None else readout,
+    )
+
+
 def chip_fingerprint(chip: Chip) -> str:
     """Names what is drawn, which calibration leaves alone."""
     drawn = chip.geometry.model_dump_json() + str(chip.input_guides.tolist())

@@ -166,7 +166,8 @@ def test_the_bias_makes_a_platform_and_adds_to_an_earlier_one(
     assert again.bias.thickness_nm == pytest.approx(calibrated.bias.thickness_nm, abs=0.5)
 
 
-def test_a_direct_chip_gives_each_hopping(rng):
+@pytest.mark.parametrize("seed", range(2))
+def test_a_direct_chip_gives_each_hopping(rng, seed):
     iris = load_dataset("iris")
     rows, labels = iris.rows[50:, 3:], iris.labels[50:]
     chip = design(
@@ -176,16 +177,17 @@ def test_a_direct_chip_gives_each_hopping(rng):
     first = chip.sites.guides[:2].min()
     pitches[first] = 15
     lab = replace(
-        VirtualLab.random(chip, 0), builds=Builds(rng.standard_normal(chip.n_guides), pitches)
+        VirtualLab.random(chip, seed), builds=Builds(rng.standard_normal(chip.n_guides), pitches)
     )
     probes = plan_probes(chip)
     result = calibrate(chip, readings_of(probes, lab.measure(probes)))
     ratio = result.network.hamiltonian[0, 1] / chip.sites.network.hamiltonian[0, 1]
     drawn = replace(lab, builds=Builds())
-    assert ratio == pytest.approx(
-        true_couplings(lab)[first] / true_couplings(drawn)[first], abs=0.01
-    )
-    assert ratio < 0.97
+    true = true_couplings(lab)[first] / true_couplings(drawn)[first]
+    hopping = next(one for one in result.estimates["network"] if one.name == "input 0 – input 1")
+    low, high = sorted(np.array([hopping.low, hopping.high]) / hopping.designed)
+    assert ratio == pytest.approx((low + high) / 2, abs=1e-3)
+    assert true - 0.025 < low < true < high < 0.98
     assert np.mean(labels_in_the_lab(result.chip, lab.columns(), rows) == chip.predict(rows)) > 0.95
 
 

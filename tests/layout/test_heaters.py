@@ -111,7 +111,7 @@ def test_settings_for_facets_and_probe_tables(pqcn, cyclic_chip):
     }
     pd.DataFrame(table).to_csv("probes.csv", index=False)
     pqcn("settings", "chip.json", "probes.csv", "--probes", "-o", "light.csv")
-    assert pd.read_csv("light.csv").filter(like="amplitude").iloc[0].tolist() == [0.6, 0, 0.8]
+    assert pd.read_csv("light.csv").filter(like="amplitude").iloc[0].tolist() == [3, 0, 4]
     assert "no heaters" in pqcn("heaters", "probes", "chip.json").stderr
 
 
