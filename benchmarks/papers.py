@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import expm
 from sklearn.datasets import make_classification
 from sklearn.model_selection import StratifiedKFold
 
