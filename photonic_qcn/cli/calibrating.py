@@ -86,6 +86,12 @@ def probes(
         f"{len(plan)} settings in {out}. Fill in out_0 to out_{outputs - 1}, then run: "
         f"pqcn {'predict' if data else 'calibrate'} {chip} {out}"
     )
+    if hasattr(subject, "readout"):
+        table = data or f"{out} --probes"
+        text += (
+            f"\nOn a die with heaters, fill in this table instead: pqcn settings {chip} {table} "
+            "--stage FITTED -o TABLE"
+        )
     emit({"probes": len(plan), "outputs": outputs, "table": out}, text, as_json)
 
 
