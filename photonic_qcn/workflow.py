@@ -125,12 +125,16 @@ def run(
 
     from photonic_qcn.chip.designer import design
     from photonic_qcn.chip.platform import load_platform
+    from photonic_qcn.layout.companions import Companions
+    from photonic_qcn.layout.export import require_no_lab_work
+    from photonic_qcn.layout.polygons import ARRAY_CELL
     from photonic_qcn.models.assessment import assess
     from photonic_qcn.models.datasets import Dataset, load_dataset
     from photonic_qcn.models.qcn import QCNClassifier
     from photonic_qcn.report.die_preview import save_preview
     from photonic_qcn.simulation.margins import tolerance
 
+    require_no_lab_work(Companions(Path(out) / "chip.gds"), [ARRAY_CELL])
     platform = load_platform(platform)
     dataset = data if isinstance(data, Dataset) else load_dataset(data, label)
     training, held_out = dataset.split(test_share, np.random.default_rng(seed))

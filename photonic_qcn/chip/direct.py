@@ -5,20 +5,18 @@ back from the far end. The drains fan in first, while the light waits in uncoupl
 the chain closes, and runs straight until it has emptied.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.linalg import expm
 from scipy.optimize import least_squares
 
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.device import Chip, Match
-from photonic_qcn.chip.geometry import Geometry, Slices, centres_from_gaps
+from photonic_qcn.chip.direct_plan import Plan
+from photonic_qcn.chip.geometry import Slices, centres_from_gaps
 from photonic_qcn.chip.limits import breaches
 from photonic_qcn.chip.matching import class_effects
 from photonic_qcn.chip.platform import Platform
 from photonic_qcn.chip.scales import Scales
-from photonic_qcn.chip.shaping import MAX_SLOPE
 from photonic_qcn.chip.site_map import SiteMap
 from photonic_qcn.chip.sites import chain_order
 from photonic_qcn.models.measurement import Measurement
@@ -29,87 +27,6 @@ LARGEST_ERROR = 0.02  # in any state's class power
 _LEFT_INSIDE = 0.005  # of the slowest state, at the end of the straight part
 _BAND_SHARES = (0.5, 0.35, 0.25)  # of the drain's band that the chain's spectrum may fill
 _SPARE_DRAIN_GUIDES = 6
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """The sizes of a direct chip. Its chain is rows `n_drain` onward, between the two drains."""
-
-    scales: Scales
-    unit_per_um: float
-    n_sites: int
-    n_drain: int
-    straight_knots: int
-
-    @property
-    def n_guides(self) -> int:
-        return self.n_sites + 2 * self.n_drain
-
-    @property
-    def drain_gap_um(self) -> float:
-        return round(self.scales.bounds.min_gap_um + 0.1 * self.scales.decay_um, 3)
-
-    @property
-    def spacing_um(self) -> float:
-        return float(round(self.scales.knot_spacing_um))
-
-    @property
-    def ramp_knots(self) -> tuple[int, int]:
-        """Knots over which the drains fan in, and then the chain."""
-        bounds = self.scales.bounds
-        shifts = np.array([self.n_drain - 1, (self.n_sites + 1) / 2]) * (
-            self.open_gap_um - bounds.min_gap_um
-        )
-        # A half cosine over the length l has the slope π·shift/2l and the bend π²·shift/2l².
-        lengths = np.maximum(
-            np.pi * np.sqrt(0.55 * shifts * bounds.min_radius_um), np.pi / 2 * shifts / MAX_SLOPE
-        )
-        drains, chain = np.ceil(lengths / self.spacing_um).astype(int) + 1
-        return int(drains), int(chain)
-
-    @property
-    def open_gap_um(self) -> float:
-        return round(1.15 * self.scales.bounds.end_gap_um, 3)  # beyond the tables: no coupling
-
-    @property
-    def length_um(self) -> float:
-        return (2 * sum(self.ramp_knots) + self.straight_knots + 2) * self.spacing_um
-
-    def cross_section(self, chain: Real) -> tuple[Real, Real]:
-        """All widths and gaps in the straight part, from the chain's widths and n + 1 gaps."""
-        widths, gaps = np.split(chain, [self.n_sites])
-        return (
-            np.pad(widths, self.n_drain, constant_values=self.scales.end_width_um),
-            np.pad(gaps, self.n_drain - 1, constant_values=self.drain_gap_um),
-        )
-
-    def geometry(self, chain: Real) -> Geometry:
-        widths, gaps = self.cross_section(chain)
-        drain_knots, chain_knots = self.ramp_knots
-        knots = np.arange(round(self.length_um / self.spacing_um) + 3)
-        from_end = np.minimum(knots, knots[::-1])[:, None] - 2
-        drains_closed, chain_closed = (
-            (1 - np.cos(np.pi * progress.clip(0, 1))) / 2
-            for progress in (from_end / drain_knots, (from_end - drain_knots) / chain_knots)
-        )
-        in_chain = np.pad(np.ones(self.n_sites + 1, bool), self.n_drain - 1)
-        opened = np.where(in_chain, self.open_gap_um, self.scales.bounds.end_gap_um + 0.001)
-        gaps = opened + (gaps - opened) * np.where(in_chain, chain_closed, drains_closed)
-        # Detunings come in with the couplings, which rise exponentially as the gaps close.
-        strength = np.exp(
-            (chain_closed - 1) * (self.open_gap_um - self.drain_gap_um) / self.scales.decay_um
-        )
-        widths = self.scales.end_width_um + (widths - self.scales.end_width_um) * strength * (
-            chain_closed > 0
-        )
-        # Tilted guides are closer than their spacing along y.
-        tilts = np.gradient(centres_from_gaps(widths, gaps), self.spacing_um, axis=0)[:, 1:]
-        gaps = (
-            gaps
-            + (gaps + self.scales.end_width_um) * (np.hypot(1, tilts) - 1) * (from_end > 0) * 1.2
-        )
-        centres = centres_from_gaps(widths, gaps)
-        return Geometry(length_um=self.length_um, widths_um=widths, centres_um=centres)
 
 
 def direct_chip(
@@ -133,7 +50,7 @@ def direct_chip(
     for share in _BAND_SHARES:
         unit = share * 2 * 0.9 * scales.coupling_per_um / spread
         n_drain = int(0.9 * scales.coupling_per_um * time / unit) + _SPARE_DRAIN_GUIDES
-        plan = _Plan(
+        plan = Plan(
             scales, unit, len(order), n_drain, int(time / unit / scales.knot_spacing_um) + 1
         )
         if plan.n_guides > max_guides or plan.length_um > max_length_um:
@@ -170,7 +87,7 @@ def _realise(
     network: Network,
     target: Measurement,
     platform: Platform,
-    plan: _Plan,
+    plan: Plan,
     order: Integers,
     middle: float,
     rng: np.random.Generator,
@@ -253,7 +170,7 @@ def _encoded_effects(chip: Chip) -> Complex:
 
 
 def _fit_cross_section(
-    plan: _Plan, model: CouplingModel, wanted: Numbers, drain_rate: Real
+    plan: Plan, model: CouplingModel, wanted: Numbers, drain_rate: Real
 ) -> tuple[Real, Real, Real]:
     """The chain's widths and gaps that give K = `wanted` about the drains' β, and their bounds."""
     bounds, first, count = plan.scales.bounds, plan.n_drain, plan.n_sites

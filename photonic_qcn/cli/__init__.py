@@ -13,6 +13,7 @@ for _topic in (
     "designing",
     "exporting",
     "simulating",
+    "sweeping",
     "calibrating",
     "platforms",
     "reproducing",

@@ -1,4 +1,4 @@
-"""The model and design options that several commands share."""
+"""The model, design and detector options that several commands share."""
 
 from typing import Annotated, Any, Literal
 
@@ -44,6 +44,8 @@ Method = Annotated[
 ForYield = Annotated[
     bool, typer.Option("--yield/--no-yield", help="Tune the array to tolerate fabrication error.")
 ]
+Efficiency = Annotated[float, typer.Option(help="Detector efficiency.")]
+DarkCounts = Annotated[float, typer.Option(help="Mean dark counts per detector and decision.")]
 Spread = Annotated[
     float | None, typer.Option(help="Standard deviation in fabrication. [default: the platform's]")
 ]

@@ -117,7 +117,7 @@ def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLik
 
     final = Companions(path)
     if die.circuits:
-        _require_no_lab_work(final, stages)
+        require_no_lab_work(final, stages)
     with staged_folder(path.parent) as folder:
         staged = Companions(folder / path.name)
         _write_layout(die, staged.layout)
@@ -163,7 +163,7 @@ def default_stage(chip: Chip, **options: Any) -> InputStage:
     return stage
 
 
-def _require_no_lab_work(beside: Companions, arrays: Iterable[str]) -> None:
+def require_no_lab_work(beside: Companions, arrays: Iterable[str]) -> None:
     """Refuse to write over fitted heaters, or over a port map that has become a manifest."""
     from photonic_qcn.files.table import read_table
 
@@ -176,7 +176,7 @@ def _require_no_lab_work(beside: Companions, arrays: Iterable[str]) -> None:
         if read_table(beside.ports).find("file"):
             held[beside.ports] = "the names of sweep files"
     for file, what in held.items():
-        raise ValueError(f"{file} holds {what}, which would be lost; give the layout another name")
+        raise ValueError(f"{file} holds {what}, which would be lost; write the layout elsewhere")
 
 
 def _bare(kit: Kit, designs: Sequence[Design]) -> Die:

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.process import Variation
 from photonic_qcn.simulation.batches import Workers
+from photonic_qcn.simulation.disturbances import quantities
 from photonic_qcn.simulation.photons import IDEAL_DETECTOR, Detector
 from photonic_qcn.simulation.sweeps import (
     ALLOWED_DROP,
     Sweep,
     checked_values,
-    quantities,
     run_sweep,
 )
 from photonic_qcn.simulation.trials import Trial, make_trial
@@ -81,7 +81,7 @@ def tolerance(
     *,
     sweeps: Mapping[str, ArrayLike | None] | None = None,
     drop: float = ALLOWED_DROP,
-    draws: int = 1000,
+    draws: int | None = None,
     variation: Variation | None = None,
     routes: Routes | None = None,
     photons: float = 1000,
@@ -99,7 +99,7 @@ def tolerance(
             A chip has "dephasing" (per mm), "loss" (dB/cm), "wavelength" (nm) and "temperature"
             (K of change). A network has "dephasing" and "loss", in units of its mean hopping.
         drop: The fall in accuracy, as a share, that sets each sweep's limit.
-        draws: Simulated builds of a chip for its yield; 0 for none.
+        draws: Simulated builds for a chip's yield: 1,000, or none once it is calibrated.
         variation: Their spread, if not the platform's.
         routes: A die's input stage, for a second yield with its routes' phase errors.
         photons: Photons launched per decision in a chip's loss sweep.
@@ -118,6 +118,8 @@ def tolerance(
     values = {name: checked_values(name, known[name], given) for name, given in wanted.items()}
 
     fabrication = untrimmed = None
+    if draws is None:
+        draws = 0 if getattr(subject, "as_built", None) else 1000
     if isinstance(subject, Chip) and draws:
         sample = partial(
             estimate_yield,

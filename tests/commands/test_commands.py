@@ -226,6 +226,14 @@ def test_a_failed_run_leaves_the_earlier_one_whole(table, made, monkeypatch):
     assert {path.name: path.read_bytes() for path in made.iterdir()} == before
 
 
+def test_a_run_does_not_write_over_a_manifest(pqcn, table, made):
+    Path("out").mkdir()
+    pd.read_csv(made / "chip.ports.csv").assign(file="sweep.csv").to_csv(
+        "out/chip.ports.csv", index=False
+    )
+    assert_refused(pqcn("run", table), "would be lost")
+
+
 def test_a_new_platform_file_works_unedited(pqcn):
     assert pqcn("platform", "new", "my.toml", "--like", "soi220").returncode == 0
     assert pq.load_platform("my.toml").process.name == "my-soi220"
