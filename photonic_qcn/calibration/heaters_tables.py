@@ -70,7 +70,7 @@ def read_heater_probes(
     powers, outputs = heater_powers(table, stage), output_powers(table, n_guides, unit).powers
     require_in_range(table, outputs)
     empty = np.isnan(outputs)
-    measured = ~empty.all(axis=1)
+    measured = np.count_nonzero(~empty, axis=1) > 0
     if (holes := np.argwhere(empty & measured[:, None])).size:
         raise ValueError(
             f"{path}, row {table.lines[holes[0, 0]]}: out_{holes[0, 1]} is empty, and the heaters' "

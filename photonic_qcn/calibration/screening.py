@@ -30,7 +30,9 @@ def listed(names: object) -> str:
 
 def usable_rows(readings: Readings, span: Span | None, design_um: float) -> Readings:
     """The rows that hold a measurement, at a few wavelengths that the platform covers."""
-    readings = _without(readings, np.isnan(readings.powers).all(axis=1), "hold no measurement")
+    readings = _without(
+        readings, np.isfinite(readings.powers).sum(axis=1) == 0, "hold no measurement"
+    )
     if span is None:
         if np.ptp(readings.wavelengths_um) > SAME_WAVELENGTH_UM:
             raise ValueError(

@@ -146,7 +146,7 @@ class CouplingModel:
     def _run(self, slices: Slices, bands: Bands, gradient: Real) -> None:
         geometry = (slices.widths_um, slices.centres_um, slices.slopes, slices.bends_per_um)
         widths = np.empty(bands.diagonal.shape)
-        pitches = np.empty((self.count, widths.shape[2] - 1))
+        pitches = np.empty((self.count, slices.widths_um.shape[1] - 1))
         widths[:], pitches[:] = self._width_um, self._pitch_um
         kernels.coupling_terms(*self._tables, *geometry, widths, pitches, *bands, gradient)
 

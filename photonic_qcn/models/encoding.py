@@ -162,7 +162,7 @@ def without_wild_values(rows: Numbers) -> Numbers:
     if np.iscomplexobj(rows):
         return rows
     sample = np.sort(rows[:: 1 + len(rows) // 10_000], axis=0)
-    tail = min(len(sample) // 20 + 1, (len(sample) - 1) // 4)
+    tail = len(sample) // 20  # none in a table too small to have a bulk
     low, high = sample[tail], sample[-1 - tail]
     reach = np.where(high > low, _WILD_REACH * (high - low), np.inf)  # a rare flag is not wild
     return rows.clip(low - reach, high + reach)

@@ -147,7 +147,7 @@ def _balances() -> Study:
                 figures.SERIES[column],
             )
             axis.plot(overlaps, currents, ".", ms=2, color=colour, label=label)
-            line[column] = np.mean(overlaps * currents > 0)
+            line[column] = float(np.mean(overlaps * currents > 0))
         axis.axhline(0, color=figures.GREY, lw=0.5)
         axis.axvline(0, color=figures.GREY, lw=0.5)
         axis.set(
