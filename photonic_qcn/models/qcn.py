@@ -45,7 +45,8 @@ class QCNClassifier(Classifier):
         dephasing: Train under this dephasing rate on the hidden sites, in drain rates.
         n_starts: Random starts of gradient training.
         max_iter: Most iterations of descent.
-        tol: Stop when ten iterations lower the cost by less than this share.
+        tol: Stop when ten iterations lower the cost by less than this share; a tenth of it
+            under dephasing.
         random_state: Seed.
 
     Attributes:
@@ -177,21 +178,20 @@ class QCNClassifier(Classifier):
                 cost = costs.with_dwell_price(cost, _DWELL_PRICE)
             return training.Objective(topology, cost, self.dephasing)
 
+        tol = self.tol / 10 if self.dephasing else self.tol  # dephasing makes long plateaus
         large = len(states) > 2 * _SEARCH_ROWS
         objective = objective_on(
             rng.choice(len(states), _SEARCH_ROWS, replace=False) if large else slice(None)
         )
         if self.training == "swarm":
             stages = [training.swarm_search(objective, rng)]
-            stages.append(
-                training.descend(objective, stages[0].parameters, self.max_iter, self.tol)
-            )
+            stages.append(training.descend(objective, stages[0].parameters, self.max_iter, tol))
         else:
             count = self.n_starts * (6 if self.topology == "chain" else 1)  # many local minima
             starts = training.random_starts(topology, count, rng)
-            stages = [training.best_descent(objective, starts, self.max_iter, self.tol)]
+            stages = [training.best_descent(objective, starts, self.max_iter, tol)]
         if large:
             whole = objective_on(slice(None))
-            stages.append(training.descend(whole, stages[-1].parameters, self.max_iter, self.tol))
+            stages.append(training.descend(whole, stages[-1].parameters, self.max_iter, tol))
         curve = np.concatenate([stage.curve for stage in stages])
         return objective.network(stages[-1].parameters), curve

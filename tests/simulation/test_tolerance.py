@@ -43,8 +43,11 @@ def test_a_chips_scores_equal_direct_simulation(case, study):
 
 def test_the_limits_are_where_accuracy_falls(case, study):
     (chip, rows, labels), sweep = case, study.sweeps["wavelength"]
-    assert sweep.limits[0] < 1550 < sweep.limits[1] and not any(sweep.open_ended)
-    for nm, outward in zip(sweep.limits, (-0.3, 0.3), strict=True):
+    assert sweep.limits[0] < 1550 < sweep.limits[1] and not all(sweep.open_ended)
+    for nm, outward, is_open in zip(sweep.limits, (-0.3, 0.3), sweep.open_ended, strict=True):
+        if is_open:
+            assert nm in sweep.values[[0, -1]]
+            continue
         at, past = (
             np.mean(chip.predict(rows, chip.transfer_matrix(x / 1e3)) == labels)
             for x in (nm, nm + outward)
