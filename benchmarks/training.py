@@ -33,7 +33,7 @@ def accuracy_and_speed():
     for name in ("xor", "circles") if SHARED.is_dir() else ():
         table = load_dataset(SHARED / f"data/tables/{name}.csv")
         tables[name] = ((table.rows, table.labels), 0.98)
-    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=2027)
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=2028)
     for name, (table, least) in tables.items():
         ours = cross_validate(QCNClassifier(random_state=0), *table, cv=folds)
         report(f"{name}: accuracy", ours["test_score"].mean(), least=least)

@@ -1,6 +1,6 @@
 """A quantum classification network: sites, a source, drains, dephasing and loss."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ class Network:
             dephasing=_checked_rates("dephasing", dephasing, n_hidden),
             loss=_checked_rates("loss", loss, size),
         )
-        if self.dephasing.any() and self.dephasing.max() > MAX_DEPHASING_RATIO * max(
+        if np.count_nonzero(self.dephasing) and self.dephasing.max() > MAX_DEPHASING_RATIO * max(
             np.abs(matrix).max(), self.drain_rate.max()
         ):
             raise ValueError(
@@ -128,7 +128,9 @@ class Network:
     @property
     def site_dephasing(self) -> Real:
         """(n,) dephasing rate of each site."""
-        return np.concatenate([np.zeros(self.n_inputs), self.dephasing, np.zeros(self.n_exits)])
+        rates = np.zeros(len(self.hamiltonian))
+        rates[self.n_inputs : -self.n_exits] = self.dephasing
+        return rates
 
     def effects(self) -> Complex:
         """(C, L, L) matrices E_r: a state ψ leaves by exit r with probability ψ†E_rψ."""
@@ -180,7 +182,8 @@ class Network:
     def observed(self) -> Real:
         """(C + 1, n) diagonal observables: each exit's outflow, then the whole population."""
         diagonals = np.zeros((self.n_exits + 1, len(self.hamiltonian)))
-        diagonals[:-1, -self.n_exits :] = np.diag(self.drain_rate)
+        for exit_, rate in enumerate(self.drain_rate.tolist()):
+            diagonals[exit_, exit_ - self.n_exits] = rate
         diagonals[-1] = 1
         return diagonals
 
@@ -205,7 +208,7 @@ class Network:
         """Each state's values of `_input_operators`."""
         unit = self._states(states)
         # A first lone state is quicker alone. A second suggests more, which share one solution.
-        is_first = not vars(self).keys() & {"_asked", "_relaxation"}
+        is_first = "_asked" not in vars(self) and "_relaxation" not in vars(self)
         vars(self)["_asked"] = True
         if (
             is_first
@@ -238,25 +241,30 @@ def _checked_hamiltonian(hamiltonian: ArrayLike) -> Numbers:
     if shape[0] > MAX_SITES:
         raise ValueError(f"the network has {shape[0]} sites and the limit is {MAX_SITES}")
     matrix = checked_rows(hamiltonian, shape[0], "hamiltonian element")
-    asymmetry = np.abs(matrix - dagger(matrix))
-    if asymmetry.max() > 1e-10 * np.abs(matrix).max():
-        i, j = divmod(int(asymmetry.argmax()), shape[0])
+    skew = matrix - dagger(matrix)
+    if np.count_nonzero(skew) and np.abs(skew).max() > 1e-10 * np.abs(matrix).max():
+        i, j = divmod(int(np.abs(skew).argmax()), shape[0])
         raise ValueError(
             f"the hamiltonian is not Hermitian: H[{i}, {j}] = {matrix[i, j]:.6g} but H[{j}, {i}] = "
             f"{matrix[j, i]:.6g}; make them conjugates, and give decay as loss or drain_rate"
         )
-    matrix = (matrix + dagger(matrix)) / 2
+    matrix = matrix - 0.5 * skew
     matrix.setflags(write=False)
     return matrix
 
 
 def _checked_rates(name: str, rates: ArrayLike, count: int) -> Real:
+    if isinstance(rates, int | float) and 0 <= rates < np.inf:
+        return _uniform(rates, count)
     given = np.asarray(rates, float)
     if given.shape not in ((), (count,)):
         raise ValueError(f"{name} must be one number or {count} numbers, got shape {given.shape}")
     if not all(0 <= rate < np.inf for rate in given.ravel().tolist()):
         raise ValueError(f"{name} must be finite and not negative, got {given}")
-    array = np.empty(count)
-    array[:] = given
-    array.setflags(write=False)
-    return array
+    return np.broadcast_to(given.copy(), count)
+
+
+@lru_cache(256)
+def _uniform(rate: float, count: int) -> Real:
+    """Read-only, so networks can share it: on a small one, checks would outweigh the solve."""
+    return np.broadcast_to(float(rate), count)

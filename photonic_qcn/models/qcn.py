@@ -70,7 +70,7 @@ class QCNClassifier(Classifier):
         topology: TopologyName = "layered",
         training: Literal["gradient", "swarm"] = "gradient",
         gain: float = DEFAULT_GAIN,
-        alpha: float = 0.03,
+        alpha: float = 0.1,
         dephasing: float = 0.0,
         n_starts: int = 3,
         max_iter: int = 300,

@@ -14,16 +14,14 @@ def checked_rows(
     """`rows` as a finite (S, width) array; a single row may be flat. `what` names a column."""
     array = np.asarray(rows)
     try:
-        array = np.atleast_2d(
-            array.astype(complex if array.dtype.kind == "c" else float, copy=False)
-        )
+        array = np.array(array, complex if array.dtype.kind == "c" else float, copy=None, ndmin=2)
     except (TypeError, ValueError) as error:
         raise ValueError(f"every {what} must be a number ({error})") from None
     if array.ndim != 2 or array.shape[1] != width:
         raise ValueError(
             f"expected one row per sample with {width} {what}s each, got shape {array.shape}"
         )
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         row, column = np.argwhere(~np.isfinite(array))[0]
         fault = "NaN" if np.isnan(array[row, column]) else "infinite"
         raise ValueError(
@@ -37,7 +35,7 @@ def normalised(states: Numbers) -> Numbers:
     """Each row of float or complex numbers scaled to unit length."""
     parts = np.ascontiguousarray(states).view(float)
     norms = np.sqrt(np.einsum("sl,sl->s", parts, parts))
-    if len(norms) and not 1e-150 < norms.min() <= norms.max() < 1e150:
+    if np.count_nonzero((norms < 1e-150) | (norms > 1e150)):
         largest = np.abs(states).max(axis=1)
         if not largest.all():
             raise ValueError(

@@ -22,26 +22,34 @@ class _Coherent:
     """Solves AY + YA† = −R and its adjoint in A's eigenbasis, or else in its Schur basis."""
 
     def __init__(self, hamiltonian: Numbers, rates: Real) -> None:
-        generator = -1j * hamiltonian - np.diag(rates / 2)
+        generator, halves = -1j * hamiltonian, 0.5 * rates
+        generator.flat[:: len(rates) + 1] = generator.diagonal() - halves
         values, _, basis, failed = lapack.zgeev(generator, compute_vl=False)
-        inverse, singular = lapack.zgesv(basis, np.eye(len(basis)))[2:]
+        inverse, singular = lapack.zgetri(*lapack.zgetrf(basis)[:2], lwork=32 * len(rates))
         self.triangle = None
-        if failed or singular or not np.abs(inverse).max() < _WORST_CONDITION:
+        squared_conditions = np.vdot(inverse, inverse).real  # summed over the eigenvalues
+        if (
+            failed
+            or singular
+            or not squared_conditions < _WORST_CONDITION**2 * (1 + len(rates) / 8)
+        ):
             self.triangle, basis = schur(generator, output="complex")
-            values, inverse = np.diag(self.triangle), dagger(basis)
+            values, inverse = self.triangle.diagonal().copy(), dagger(basis)
 
         # Exact for eigenvectors and Schur vectors, and accurate even where the rate is tiny.
-        mode_rates = rates @ np.abs(basis) ** 2 / 2
-        self.dark = mode_rates <= _DARK_RATE * np.abs(values).max()
-        mode_rates[self.dark] = 1
-        values = 1j * values.imag - mode_rates
+        mode_rates = halves @ (basis * basis.conj()).real
+        self.dark = mode_rates <= _DARK_RATE * max(map(abs, values.tolist()))
+        self.has_dark = bool(np.count_nonzero(self.dark))
+        if self.has_dark:
+            mode_rates[self.dark] = 1
+        values.real = -mode_rates
         self.basis, self.inverse = basis, inverse
         if self.triangle is None:
             self.weights = -1 / (values[:, None] + values.conj())
         else:
             self.weights = np.ones_like(basis)
             np.fill_diagonal(self.triangle, values)
-        if self.dark.any():
+        if self.has_dark:
             self.weights[self.dark] = self.weights[:, self.dark] = 0
 
     def _solve(self, right: Complex, *, adjoint: bool) -> Complex:
@@ -60,7 +68,8 @@ class _Coherent:
 
     def adjoint(self, diagonals: Numbers, size: int) -> Complex:
         """The first size × size block of X, for diagonal Q given as (K, n)."""
-        right = (dagger(self.basis) * diagonals[:, None, :]) @ self.basis
+        weighted = dagger(self.basis) * diagonals[:, None, :]
+        right = (weighted.reshape(-1, len(self.basis)) @ self.basis).reshape(weighted.shape)
         back = self.inverse[:, :size]
         return dagger(back) @ self._solve(right, adjoint=True) @ back
 
@@ -124,7 +133,7 @@ class Relaxation:
     @property
     def traps(self) -> bool:
         """Whether there are states that never decay."""
-        return bool(self._coherent.dark.any())
+        return self._coherent.has_dark
 
     def trapped(self, size: int) -> Complex:
         """The first size × size block of the projector on states that never decay."""
