@@ -59,11 +59,11 @@ def smallest_array(
     A `roomy` ladder starts a little higher, to leave freedom that tuning for yield can spend.
     """
     scales = Scales.of(platform)
-    first, ideal = _fewest_guides(goal, max_guides, rng)
+    fewest, first, ideal = _guide_counts(goal, max_guides, rng)
     if roomy:
         # A guide carries two real dimensions of an effect, and guides beyond those add nothing.
         useful = goal.n_classes * (goal.n_inputs if goal.is_complex else (goal.n_inputs + 1) // 2)
-        first = max(first, min(useful if useful <= first + 3 else first + 2, max_guides))
+        first = max(first, min(useful if useful <= first + 3 else fewest + 2, max_guides))
     sizes = _ladder(scales, first, max_guides, max_length_um, 1.1 if roomy else 1.0)
 
     tried: list[Candidate] = []
@@ -123,8 +123,8 @@ def _ladder(
     ]
 
 
-def _fewest_guides(goal: Goal, max_guides: int, rng: np.random.Generator) -> tuple[int, Score]:
-    """The guide count at which another guide stops paying, judged on ideal lossless N-ports."""
+def _guide_counts(goal: Goal, max_guides: int, rng: np.random.Generator) -> tuple[int, int, Score]:
+    """On ideal N-ports: the fewest guides that do, where one more stops paying, and its score."""
     fewest, enough = max(goal.n_inputs, goal.n_classes), goal.n_inputs * goal.n_classes
     scores: dict[int, Score] = {}
     best, best_cost = None, np.inf
@@ -141,7 +141,7 @@ def _fewest_guides(goal: Goal, max_guides: int, rng: np.random.Generator) -> tup
         best = max(scores, key=lambda n: (is_acceptable(goal, scores[n]), scores[n].agreement))
         if not is_acceptable(goal, scores[best]):
             raise _no_fit(goal, scores[best], f"{best} guides of any length")
-    return best, scores[best]
+    return min(n for n in scores if is_acceptable(goal, scores[n])), best, scores[best]
 
 
 def _optimise(
