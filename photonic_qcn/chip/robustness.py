@@ -17,7 +17,14 @@ from photonic_qcn.chip.shaping import Term, descend
 from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.files.progress import tracked
 from photonic_qcn.models.measurement import Measurement
-from photonic_qcn.solver.arrays import Complex, Numbers, Real, expectations, projectors
+from photonic_qcn.solver.arrays import (
+    Complex,
+    Numbers,
+    Real,
+    batched_expectations,
+    expectations,
+    projectors,
+)
 
 LEAST_AGREEMENT = 0.994  # of the nominal chip with the model, on states left out of the fit
 _STATES, _ANCHOR_STATES = 1500, 5000
@@ -35,18 +42,13 @@ class _CrossEntropy:
         self._wanted, self._weights = np.ascontiguousarray(wanted.T), weights
         self._gain = gain
 
-    def _logits(self, columns: Complex, readout: Real, gain: float) -> Real:
+    def _logits(self, columns: Complex, readout: Real) -> Real:
         """(B, C, S)."""
-        effects = gain * class_effects(columns, readout)
-        flat = (effects if np.iscomplexobj(self._projectors) else effects.real).reshape(
-            -1, self._projectors.shape[1]
-        )
-        return (flat.conj() @ self._projectors.T).real.reshape(*effects.shape[:2], -1)
+        return batched_expectations(self._gain * class_effects(columns, readout), self._projectors)
 
     def __call__(self, columns: Complex, readout: Real) -> tuple[float, Complex]:
         """The mean over builds (B, N, L), and its gradient."""
-        gain = self._gain
-        logits, weights = self._logits(columns, readout, gain), self._weights / len(columns)
+        logits, weights = self._logits(columns, readout), self._weights / len(columns)
         logits -= logits.max(axis=1, keepdims=True)
         shares = np.exp(logits)
         totals = shares.sum(axis=1)
@@ -55,7 +57,7 @@ class _CrossEntropy:
         ) @ weights
         shares /= totals[:, None]
         shares -= self._wanted
-        shares *= gain * weights
+        shares *= self._gain * weights
         inputs = columns.shape[2]
         slopes = (shares.reshape(-1, len(weights)) @ self._projectors).reshape(
             len(columns), -1, inputs, inputs
@@ -64,7 +66,7 @@ class _CrossEntropy:
 
     def mislabelled(self, columns: Complex, readout: Real) -> float:
         """Mean weight of the states whose label is not the wanted one."""
-        wrong = self._logits(columns, readout, 1).argmax(axis=1) != self._wanted.argmax(axis=0)
+        wrong = self._logits(columns, readout).argmax(axis=1) != self._wanted.argmax(axis=0)
         return float(wrong.mean(axis=0) @ self._weights)
 
 

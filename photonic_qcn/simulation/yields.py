@@ -17,7 +17,7 @@ from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.simulation.batches import LOCAL, Workers
 from photonic_qcn.simulation.metrics import Estimate, wilson
 from photonic_qcn.simulation.trials import Trial
-from photonic_qcn.solver.arrays import Complex, Numbers, Real, projectors
+from photonic_qcn.solver.arrays import Complex, Real, batched_expectations, projectors
 
 MAX_DRAWS = 10_000_000
 YIELD_DROP = 0.03
@@ -132,9 +132,7 @@ class _Copies:
             1j * self._phase_rad * rng.standard_normal((count, 1, 1, len(self._inputs)))
         )
         effects = phases.conj().swapaxes(2, 3) * effects * phases
-        flat: Numbers = effects.reshape(-1, self._projectors.shape[1])
-        flat = flat.conj() if np.iscomplexobj(self._projectors) else flat.real
-        powers = (flat @ self._projectors.T).real.reshape(count, len(self._readout), -1)
+        powers = batched_expectations(effects, self._projectors)
         own = np.take_along_axis(powers, self._truth[None, None], axis=1)[:, 0]
         return np.where(outside, np.nan, np.mean(own >= powers.max(axis=1), axis=1))
 

@@ -43,6 +43,13 @@ def projectors(states: Numbers) -> Numbers:
     return (states[:, :, None] * states[:, None, :].conj()).reshape(len(states), -1)
 
 
+def batched_expectations(operators: Numbers, flat_projectors: Numbers) -> Real:
+    """ψ†Eψ as (..., S), for many operators (..., L, L) and states given by their `projectors`."""
+    flat = operators.reshape(-1, flat_projectors.shape[1])
+    flat = flat.conj() if np.iscomplexobj(flat_projectors) else flat.real
+    return (np.ascontiguousarray(flat) @ flat_projectors.T).real.reshape(*operators.shape[:-2], -1)
+
+
 def random_states(count: int, size: int, rng: np.random.Generator, *, real: bool) -> Numbers:
     """Unit vectors (count, size), uniform on the real or the complex sphere."""
     states: Numbers = rng.standard_normal((count, size))

@@ -12,14 +12,6 @@ def propagators(hamiltonians: Numbers, step: float | Real = 1.0) -> Complex:
     return (vectors * phases[..., None, :]) @ dagger(vectors)
 
 
-def chain(steps: Complex) -> Complex:
-    """The product of matrices (Z, n, n) applied in order: the first acts first."""
-    while len(steps) > 1:
-        even = len(steps) // 2 * 2
-        steps = np.concatenate([steps[1:even:2] @ steps[:even:2], steps[even:]])
-    return steps[0]
-
-
 def trajectory(steps: Complex, states: Numbers) -> Complex:
     """States (S, n) before the first of the matrices (Z, n, n) and after each: (Z + 1, S, n)."""
     path = np.empty((len(steps) + 1, *states.shape), complex)
