@@ -63,16 +63,14 @@ class ArrayDevice:
         return self._evolved(bands, self.coarse)
 
     def effects(self, parameters: Real) -> Complex:
-        columns = self.columns(parameters)
-        return columns.conj()[..., :, None] * columns[..., None, :]
+        return _port_effects(self.columns(parameters))
 
     def drawn_effects(self, parameters: Real, band: int) -> Complex:
         """(N, L, L) at one wavelength, by the exact solver on the drawn walls."""
         model = CouplingModel(
             self.chip.platform, self.builds(parameters, self.wavelengths_um[band])
         )
-        columns = model.transfer_matrices(self.chip.slices, self.chip.input_guides)[0]
-        return columns.conj()[:, :, None] * columns[:, None, :]
+        return _port_effects(model.transfer_matrices(self.chip.slices, self.chip.input_guides)[0])
 
     def single_input_powers(self, candidates: Real) -> Real:
         block = max(1, _BLOCK_ELEMENTS // (7 * self.coarse.widths_um.size))
@@ -186,9 +184,8 @@ class ArrayDevice:
                 (band[1:] - band[0]) * (self.coarse.step_um / _NUDGE_NM)
                 for band in model.bands(self.coarse, checked=False)
             )
-            diagonal[:2] -= diagonal[:2].mean(
-                axis=2, keepdims=True
-            )  # a phase that all guides share
+            # A phase that all guides share changes no power.
+            diagonal[:2] -= diagonal[:2].mean(axis=2, keepdims=True)
             rows = np.zeros((*diagonal.shape, 2 * _REACH + 1), complex)
             rows[..., _REACH] = diagonal
             for reach in range(1, _REACH + 1):
@@ -226,6 +223,11 @@ class ArrayDevice:
         inside = (owned @ by_row.reshape(owned.shape[1], -1).view(float)).view(complex)
         derivatives = 1j * state @ inside.reshape(len(owned), size, -1).transpose(2, 1, 0)
         return state[:, inputs], derivatives
+
+
+def _port_effects(columns: Complex) -> Complex:
+    """(..., N, L, L) from the transfer matrix's input columns (..., N, L)."""
+    return columns.conj()[..., :, None] * columns[..., None, :]
 
 
 def _pitch_priors(chip: Chip) -> dict[str, Prior]:

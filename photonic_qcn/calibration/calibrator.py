@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.calibration import screening
 from photonic_qcn.calibration.acceptance import passing_fit
+from photonic_qcn.calibration.coupler_priors import coupler_hints
 from photonic_qcn.calibration.findings import chip_result, network_result
 from photonic_qcn.calibration.manifest import Manifest, is_manifest, manifest_path
 from photonic_qcn.calibration.network_device import NetworkDevice
+from photonic_qcn.calibration.port_sweeps import chip_readings
 from photonic_qcn.calibration.readings import Readings, readings_in
 from photonic_qcn.calibration.results import Calibration, NetworkCalibration
-from photonic_qcn.calibration.structures import Structures, coupler_hints, fit_structures
+from photonic_qcn.calibration.structures import Structures, fit_structures
 from photonic_qcn.calibration.subjects import (
     design_wavelength_um,
     device_for,
@@ -117,4 +119,4 @@ def _read(
             f"{path} lists sweeps, which give their units in their channels' names; drop the unit"
         )
     manifest = Manifest(table)
-    return manifest.readings(subject), manifest
+    return chip_readings(manifest, subject), manifest

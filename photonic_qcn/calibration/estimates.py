@@ -18,7 +18,6 @@ from photonic_qcn.solver.arrays import Real
 
 SIGMAS_95 = 1.96
 DETERMINED = 0.5  # the data at least halve the prior's spread
-ESTIMATE_HEADER = ("Quantity", "Designed", "Fitted", "95% interval", "Known from")
 _NUDGE_NM = 0.01
 _SAMPLED_SLICES = 40
 
@@ -40,7 +39,7 @@ class Estimate:
     determined: bool
 
     def cells(self) -> tuple[str, ...]:
-        """The row under `ESTIMATE_HEADER`, to two figures of the interval's width."""
+        """A table's row, to two figures of the interval's width."""
         digits = int(np.clip(1 - np.floor(np.log10(max(self.high - self.low, 1e-12))), 0, 9))
         designed, fitted, low, high = (
             f"{value:.{digits}f}" for value in (self.designed, self.fitted, self.low, self.high)
@@ -66,7 +65,7 @@ class Direction:
         return self.spread_left < DETERMINED
 
 
-def estimates(
+def _with_intervals(
     fit: Fit, names: Sequence[str], unit: str, designed: Real, fitted: Real, slopes: Real
 ) -> list[Estimate]:
     """Quantities (Q,) with derivatives (Q, P). An interval reaches over every rival solution."""
@@ -114,7 +113,7 @@ def deviations(fit: Fit, device: ArrayDevice) -> list[Estimate]:
         *(f"width {i}" for i in range(guides)),
         *_between("gap", guides),
     ]
-    return estimates(fit, names, "nm", np.zeros(len(slopes)), slopes @ fit.own, slopes)
+    return _with_intervals(fit, names, "nm", np.zeros(len(slopes)), slopes @ fit.own, slopes)
 
 
 class ArrayTerms:
@@ -131,7 +130,7 @@ class ArrayTerms:
 
     def combined(self, names: Sequence[str], rows: Real) -> list[Estimate]:
         values = (rows @ part for part in (self.designed, self.fitted, self.slopes))
-        return estimates(self.fit, names, "rad/µm", *values)
+        return _with_intervals(self.fit, names, "rad/µm", *values)
 
     def couplings(self) -> list[Estimate]:
         return self.combined(_between("coupling", self.device.n_outputs), self.kappas)
@@ -181,7 +180,7 @@ def chain_elements(terms: ArrayTerms, sites: SiteMap) -> tuple[Network, list[Est
     built = upper + upper.conj().T
     built[order, order] = fitted[len(signed) : -2]
     refitted = network.replace(hamiltonian=built, drain_rate=fitted[-2:].clip(0))
-    return refitted, estimates(terms.fit, names, "", designed, fitted, rows @ terms.slopes)
+    return refitted, _with_intervals(terms.fit, names, "", designed, fitted, rows @ terms.slopes)
 
 
 def network_elements(fit: Fit, device: NetworkDevice) -> list[Estimate]:
@@ -194,7 +193,7 @@ def network_elements(fit: Fit, device: NetworkDevice) -> list[Estimate]:
         for a, b, unit in zip(device.rows, device.columns, device.units.tolist(), strict=True)
     ]
     designed = (device.network.hamiltonian[device.rows, device.columns] / device.units).real
-    return estimates(fit, names, "", designed, designed + fit.own, np.eye(len(designed)))
+    return _with_intervals(fit, names, "", designed, designed + fit.own, np.eye(len(designed)))
 
 
 def _between(what: str, n_guides: int) -> list[str]:

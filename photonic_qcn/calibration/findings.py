@@ -14,9 +14,7 @@ from photonic_qcn.calibration.fitting import Fit
 from photonic_qcn.calibration.network_device import NetworkDevice
 from photonic_qcn.calibration.results import Calibration, NetworkCalibration, Ports
 from photonic_qcn.calibration.structures import Structures
-from photonic_qcn.calibration.subjects import (
-    design_wavelength_um,
-)
+from photonic_qcn.calibration.subjects import design_wavelength_um
 from photonic_qcn.chip.as_built import AsBuilt
 from photonic_qcn.solver.arrays import Numbers
 
@@ -24,7 +22,7 @@ _PHASES_HOLD_UM = 2e-4  # routes of unequal length turn the inputs' phases with 
 _LEAST_NOISE = 0.01  # that the corrected read-out must stand
 
 
-def _common(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, Any]:
+def _shared_fields(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, Any]:
     """The fields that every result has, apart from its estimates."""
     bench, goodness, readings = fit.bench, fit.goodness, fit.bench.readings
     before, after, background = bench.ports(fit.posterior.parameters)
@@ -41,17 +39,14 @@ def _common(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, An
     )
     notes = list(readings.notes)
     if dead.any():
-        notes.append(f"Dead or unmeasured outputs, left out: {_ports(dead)}.")
+        notes.append(f"Dead or unmeasured outputs, left out: {_output_names(dead)}.")
     if (clipped := readings.clipping.astype(bool) & bench.fitted).any():
         notes.append(
             f"{clipped.sum()} readings at a detector's limit count only as bounds: "
-            f"{_ports(clipped.any(axis=0))}."
+            f"{_output_names(clipped.any(axis=0))}."
         )
     if goodness.outliers.any():
-        cells = [
-            f"row {readings.names[row]} out_{port}" for row, port in np.argwhere(goodness.outliers)
-        ]
-        notes.append(f"Outliers, left out: {screening.listed(cells)}.")
+        notes.append(f"Outliers, left out: {screening.listed(readings.cells(goodness.outliers))}.")
     if not fit.posterior.settled:
         notes.append("The fit explains the readings but had not settled; its intervals are rough.")
     for name, prior in bench.device.priors.items():
@@ -68,7 +63,7 @@ def _common(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, An
     }
 
 
-def _ports(chosen: NDArray[np.bool_]) -> str:
+def _output_names(chosen: NDArray[np.bool_]) -> str:
     return screening.listed([f"out_{port}" for port in np.flatnonzero(chosen)])
 
 
@@ -76,7 +71,7 @@ def network_result(device: NetworkDevice, fit: Fit, dead: NDArray[np.bool_]) -> 
     elements = estimates.network_elements(fit, device)
     network = device.network.replace(hamiltonian=device.hamiltonian(fit.own))
     return NetworkCalibration(
-        **_common(fit, dead, 0),
+        **_shared_fields(fit, dead, 0),
         estimates={"network": elements},
         directions=estimates.directions(fit, [f"[{element.name}]" for element in elements]),
         ambiguities=network_ambiguities(fit, device),
@@ -95,7 +90,7 @@ def chip_result(
 ) -> Calibration:
     chip, readings = device.chip, fit.bench.readings
     design_um = design_wavelength_um(chip)
-    common = _common(fit, dead, design_um)
+    common = _shared_fields(fit, dead, design_um)
     ports, builds = common["ports"], device.builds(fit.own)
     near = np.abs(readings.wavelengths_um - design_um) < _PHASES_HOLD_UM
     phases_known = not screening.unphased_inputs(readings.amplitudes[near] != 0).size

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.optimize import minimize
 
 from photonic_qcn.layout.settings import fork_amplitudes, forks, leaf_products, tree_amplitudes
 from photonic_qcn.solver.arrays import Complex, Real
@@ -68,6 +67,8 @@ class ProbedStage:
 
     def refined(self, start: Real) -> StageFit:
         """First the heaters alone, so that the array cannot make up for a wrong one; then both."""
+        from scipy.optimize import minimize  # slow to import, and listing probes does not need it
+
         count = 2 * self.drives.shape[1] + 1
         options = {"maxiter": 400, "ftol": 1e-7, "maxcor": 20}
 

@@ -103,6 +103,15 @@ def output_columns(powers: ArrayLike, unit: str = "") -> dict[str, Real]:
     return {f"out_{j}{suffix}": column for j, column in enumerate(np.asarray(powers).T)}
 
 
+def blank_powers(n_rows: int, n_outputs: int) -> Real:
+    """Powers that are still to be measured."""
+    return np.full((n_rows, n_outputs), np.nan)
+
+
+def label_column(labels: ArrayLike | None) -> dict[str, ArrayLike]:
+    return {} if labels is None else {"label": labels}
+
+
 def is_simulated(table: Table) -> bool:
     return any(row[0].startswith(SIMULATED_TITLE.split(";")[0]) for row in table.title)
 

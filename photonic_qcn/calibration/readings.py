@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from photonic_qcn.calibration.power_columns import numbered_columns, output_columns, output_powers
+from photonic_qcn.calibration.power_columns import (
+    blank_powers,
+    numbered_columns,
+    output_columns,
+    output_powers,
+)
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table, column_key, write_table
 from photonic_qcn.solver.arrays import Complex, Real
@@ -46,7 +51,7 @@ class Probes:
 
     def write_csv(self, path: PathLike, n_outputs: int) -> None:
         """Write the table whose `out_j` columns the user fills in."""
-        write_table(path, self.columns(np.full((len(self), n_outputs), np.nan)))
+        write_table(path, self.columns(blank_powers(len(self), n_outputs)))
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,10 @@ class Readings:
         names = ("amplitudes", "wavelengths_um", "powers", "clipping", "names")
         return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
+    def cells(self, chosen: NDArray[np.bool_]) -> list[str]:
+        """How a message names the (S, N) chosen readings."""
+        return [f"row {self.names[row]} out_{port}" for row, port in np.argwhere(chosen)]
+
     def noted(self, note: str) -> "Readings":
         return replace(self, notes=(*self.notes, note))
 
@@ -95,8 +104,7 @@ def probes_in(table: Table, n_inputs: int) -> tuple[Probes, list[str]]:
     given = table.numbers(list(sizes), allow_missing=True)
     if (given == 0).any():
         # Where unlit inputs are written as 0, an empty cell is a lost value and not another 0.
-        kept = Table(table.path, table.frame[~np.isnan(given).all(axis=1)], table.decimal, [])
-        kept.numbers(list(sizes))
+        replace(table, frame=table.frame[~np.isnan(given).all(axis=1)]).numbers(list(sizes))
     amplitudes = np.nan_to_num(given).astype(complex)
     used = list(sizes)
     if (np.count_nonzero(amplitudes, axis=1) > 1).any() or _has_phases(table):

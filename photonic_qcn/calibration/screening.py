@@ -149,9 +149,10 @@ def _without_overranges(readings: Readings) -> Readings:
     absurd = sizes > _UNIT_STEP * np.quantile(sizes.sum(axis=1), 0.6)
     if not 0 < absurd.sum() <= 1 + 0.02 * absurd.size:
         return readings
-    cells = [f"row {readings.names[row]} out_{port}" for row, port in np.argwhere(absurd)]
     blanked = replace(readings, powers=np.where(absurd, np.nan, readings.powers))
-    return blanked.noted(f"Readings out of all range were left out: {listed(cells)}.")
+    return blanked.noted(
+        f"Readings out of all range were left out: {listed(readings.cells(absurd))}."
+    )
 
 
 def _without_dark_rows(readings: Readings) -> Readings:

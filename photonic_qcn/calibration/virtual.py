@@ -111,12 +111,7 @@ class VirtualLab:
         )
 
     def write_csv(
-        self,
-        path: PathLike,
-        probes: Probes,
-        random_state: int | np.random.Generator | None = 0,
-        labels: ArrayLike | None = None,
+        self, path: PathLike, probes: Probes, random_state: int | np.random.Generator | None = 0
     ) -> None:
         """Write the filled-in probe table, under a title that says it is simulated."""
-        columns = probes.columns(self.measure(probes, random_state), "mW")
-        write_simulated(path, columns | ({} if labels is None else {"label": labels}))
+        write_simulated(path, probes.columns(self.measure(probes, random_state), "mW"))

@@ -1,4 +1,4 @@
-"""`pqcn export`, `pqcn verify`, `pqcn settings` and `pqcn heaters`."""
+"""`pqcn export` and `pqcn verify`."""
 
 import re
 import sys
@@ -8,30 +8,15 @@ from typing import Annotated, Any, Literal
 import typer
 
 from photonic_qcn.cli.app import (
-    ChipArgument,
-    DataArgument,
     JsonOption,
     LabelOption,
-    SeedOption,
     aligned,
     app,
     emit,
     require_distinct,
 )
 
-_FIGURES = ("power_error", "min_width_um", "min_gap_um", "min_radius_um", "fidelity")
 _SOURCE = typer.Argument(metavar="CHIP|RECIPE", help="A saved chip, or a die's recipe (.toml).")
-
-UnitOption = Annotated[
-    str | None, typer.Option(help="W, mW, uW, nW, dBm, dB or counts, if the table does not say.")
-]
-StageOption = Annotated[
-    Path | None,
-    typer.Option(
-        help="The input stage, as `export` or `heaters fit` wrote it. "
-        "[default: CHIP.stage.json, or else the default die's]"
-    ),
-]
 
 
 @app.command()
@@ -113,7 +98,7 @@ def export(
     losses = {device: budget.total_db for device, budget in written.budgets.items()}
     summary = {"layout": out, "files": files, "die_um": written.size_um, "loss_db": losses}
     note = f"\n{writing.ESTIMATES_NOTE}" if losses else ""
-    emit(summary | {n: getattr(written, n) for n in _FIGURES}, aligned(facts) + note, as_json)
+    emit(summary | written.figures(), aligned(facts) + note, as_json)
 
 
 @app.command()
@@ -149,167 +134,27 @@ def verify(
     found = verification.verify_designs(Kit.of(chip.platform, options.conventions), designs, layout)
     if markers:
         viewing.write_markers(markers, found.findings, found.top_cell)
-    summary = {name: getattr(found, name) for name in ("violations", "unchecked", *_FIGURES)}
-    facts = [("Violation", text) for text in found.violations] or [("Rules", "no violations")]
-    facts += [("Not checked", text) for text in found.unchecked]
-    if found.power_error is not None:
-        facts.append(("Measured", found.describe()))
-        facts.append(
-            ("Class powers", f"within {found.power_error:.1g} of the chip's, for any state")
-        )
-        if data:
-            from photonic_qcn.cli.samples import accuracy_of, samples_for
-
-            samples = samples_for(chip, data, label)
-            predicted = chip.predict(samples.rows, found.transfer_matrix)
-            summary["agreement"] = (predicted == chip.target.predict(samples.rows)).mean()
-            summary["accuracy"] = accuracy_of(predicted, samples)
-            shares = {name: summary[name] for name in ("agreement", "accuracy")}
-            facts += [
-                (n.title(), f"{share:.1%}") for n, share in shares.items() if share is not None
-            ]
+    shares = {}
+    if data and found.transfer_matrix is not None:
+        shares = _label_shares(chip, found.transfer_matrix, data, label)
+    facts = found.facts()
+    facts += [(name.title(), f"{share:.1%}") for name, share in shares.items() if share is not None]
     note = verification.SHARED_MODEL_NOTE
-    emit(summary | {"note": note}, f"{aligned(facts)}\n{note}", as_json)
+    summary = {"violations": found.violations, "unchecked": found.unchecked, **found.figures()}
+    emit(summary | shares | {"note": note}, f"{aligned(facts)}\n{note}", as_json)
     raise typer.Exit(not found.passed)
 
 
-@app.command()
-def settings(
-    chip: ChipArgument,
-    data: DataArgument,
-    out: Annotated[
-        Path | None, typer.Option("--out", "-o", help="The CSV to write. [default: print it]")
-    ] = None,
-    stage: StageOption = None,
-    probes: Annotated[
-        bool, typer.Option("--probes", help="DATA is a probe table, with amp_i and phase_i.")
-    ] = False,
-    label: LabelOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Give each heater's phase and power for each sample; for facets, the light to launch.
+def _label_shares(chip: Any, transfer: Any, data: str, label: str | None) -> dict[str, Any]:
+    """How often this transfer matrix gives a table's rows the model's label, and their own."""
+    from photonic_qcn.cli.samples import accuracy_of, samples_for
 
-    Fill in the table's out_j columns, and give it to `calibrate` (--probes) or `predict`.
-    """
-    import numpy as np
-
-    from photonic_qcn.calibration.heaters_tables import delivered, read_states, settings_columns
-    from photonic_qcn.calibration.power_columns import output_columns, require_no_measurements
-    from photonic_qcn.files.table import table_text, write_table
-    from photonic_qcn.layout.stage_choice import chip_and_stage, stage_for_settings
-
-    require_distinct(out, chip, data, stage)
-    require_no_measurements(out)
-    loaded, found, origin = chip_and_stage(chip, stage)
-    found = stage_for_settings(loaded, found, origin, probes=probes)
-    if probes:
-        plan = read_states(data, found, loaded.platform.process.wavelength_um)
-        states = plan.amplitudes
-        rest = delivered(found, plan).columns(np.full((len(states), loaded.n_guides), np.nan))
-    else:
-        from photonic_qcn.cli.samples import samples_for
-
-        samples = samples_for(loaded, data, label)
-        states = loaded.input_amplitudes(samples.rows)
-        rest = output_columns(np.full((len(states), loaded.n_guides), np.nan))
-        rest |= {} if samples.labels is None else {"label": samples.labels}
-    columns = settings_columns(found, states) | rest
-    status = f"Calibrated, from {origin}"
-    if not found.calibrated:
-        remedy = "`pqcn heaters fit`" if found.heaters else "`pqcn calibrate` on superposed inputs"
-        status = f"Uncalibrated, from {origin}: a fabricated die needs {remedy} first"
-    summary = {"calibrated": found.calibrated, "stage": origin, "rows": len(states)}
-    if out:
-        write_table(out, columns)
-        emit(summary | {"settings": out}, f"Wrote {len(states)} rows to {out}\n{status}", as_json)
-    else:
-        emit(summary | {"settings": columns}, table_text(columns).rstrip(), as_json)
-        print(status, file=sys.stderr)
-
-
-heaters = typer.Typer(
-    help="Calibrate a die's heaters from its output intensities.", no_args_is_help=True
-)
-app.add_typer(heaters, name="heaters")
-
-
-@heaters.command("probes")
-def plan_heater_probes(
-    chip: ChipArgument,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The CSV to write.")] = Path(
-        "heater_probes.csv"
-    ),
-    stage: StageOption = None,
-    count: Annotated[
-        int | None, typer.Option(help="Probes. [default: 40 per input, and at least 200]")
-    ] = None,
-    virtual: Annotated[
-        bool, typer.Option("--virtual", help="Fill the outputs in as `virtual-lab` does.")
-    ] = False,
-    seed: SeedOption = 0,
-    as_json: JsonOption = False,
-) -> None:
-    """Write heater powers to apply, with an empty column for each output to measure."""
-    import numpy as np
-
-    from photonic_qcn.calibration.heaters import heater_probes
-    from photonic_qcn.calibration.heaters_tables import power_columns
-    from photonic_qcn.calibration.heaters_virtual import VirtualDie
-    from photonic_qcn.calibration.power_columns import (
-        output_columns,
-        require_no_measurements,
-        write_simulated,
-    )
-    from photonic_qcn.calibration.virtual import VirtualLab
-    from photonic_qcn.files.table import write_table
-    from photonic_qcn.layout.stage_choice import chip_and_stage
-
-    require_distinct(out, chip, stage)
-    require_no_measurements(out)
-    loaded, found, _ = chip_and_stage(chip, stage)
-    powers = heater_probes(found, count, rng := np.random.default_rng(seed))
-    columns = power_columns(found, powers)
-    if virtual:
-        die = VirtualDie.in_lab(VirtualLab.random(loaded, seed), found, seed)
-        write_simulated(out, columns | output_columns(die.measure(powers, rng), "mW"))
-    else:
-        write_table(out, columns | output_columns(np.full((len(powers), loaded.n_guides), np.nan)))
-    todo = "the outputs are simulated" if virtual else "fill in the outputs"
-    text = f"Wrote {len(powers)} probes to {out}; {todo}. Then run `pqcn heaters fit`"
-    emit({"probes": len(powers), "table": out, "simulated": virtual}, text, as_json)
-
-
-@heaters.command("fit")
-def fit_heater_probes(
-    chip: ChipArgument,
-    measured: Annotated[Path, typer.Argument(metavar="TABLE", help="The probes, filled in.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The stage to write.")] = Path(
-        "calibrated.stage.json"
-    ),
-    stage: StageOption = None,
-    unit: UnitOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Fit each heater's offset and efficiency, and each output's gain."""
-    from photonic_qcn.calibration.heaters import fit_heaters
-    from photonic_qcn.calibration.heaters_tables import read_heater_probes
-    from photonic_qcn.calibration.power_columns import require_no_measurements
-    from photonic_qcn.layout.stage_choice import chip_and_stage
-
-    require_distinct(out, chip, measured)
-    require_no_measurements(out)
-    loaded, found, _ = chip_and_stage(chip, stage)
-    fit = fit_heaters(loaded, found, *read_heater_probes(measured, found, loaded.n_guides, unit))
-    fit.stage.save(out)
-    powers = fit.stage.pi_power_mw
-    facts = [
-        ("Residual", f"{fit.residual:.3f} rms of the output amplitudes"),
-        ("Array", f"overlaps its design by {fit.array_overlap:.3f}"),
-        ("Power for π", f"{powers.min():.1f} to {powers.max():.1f} mW"),
-        ("Wrote", f"{out}; give it to `pqcn settings` as --stage"),
-    ]
-    summary = {"residual": fit.residual, "array_overlap": fit.array_overlap, "stage": out}
-    emit(summary | {"pi_power_mw": powers}, aligned(facts), as_json)
+    samples = samples_for(chip, data, label)
+    predicted = chip.predict(samples.rows, transfer)
+    return {
+        "agreement": (predicted == chip.target.predict(samples.rows)).mean(),
+        "accuracy": accuracy_of(predicted, samples),
+    }
 
 
 def _is_recipe(path: Path) -> bool:

@@ -129,6 +129,11 @@ class Kit:
         return self.layers["waveguide"]
 
     @property
+    def coupler_gap_um(self) -> float:
+        """The narrowest gap that the array's bounds allow, with both walls on the grid."""
+        return even(self.platform.process.array.min_gap_um + GRID_UM / 2)
+
+    @property
     def has_heaters(self) -> bool:
         return {"heater", "metal"} <= self.layers.keys()
 

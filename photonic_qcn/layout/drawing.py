@@ -108,6 +108,10 @@ class Drawing:
         """Every placement of the cells of these kinds."""
         return [placed for placed in self._placements if is_named(placed.cell.name, *kinds)]
 
+    def copies(self, name: str) -> list[Placed]:
+        """Every placement of the cell with this very name."""
+        return [placed for placed in self._placements if placed.cell.name == name]
+
     def boxes(self, shapes: kdb.Region | kdb.EdgePairs) -> list[kdb.DBox]:
         return [shape.bbox().to_dtype(self.dbu_um) for shape in shapes.each()]
 

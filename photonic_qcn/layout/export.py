@@ -142,14 +142,15 @@ def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLik
             f"Open {final.rejected.name} with the markers {final.markers.name} in KLayout",
             found.violations,
         )
-    size = die.size_um if die.circuits else None
-    extras: dict[str, Any] = {
-        "size_um": size,
-        "ports": die.ports,
-        "stages": stages,
-        "budgets": budgets,
-    }
-    return Export(**vars(found), **extras, files=(path, *beside), kit=kit)
+    return Export(
+        **vars(found),
+        files=(path, *beside),
+        kit=kit,
+        size_um=die.size_um if die.circuits else None,
+        ports=die.ports,
+        stages=stages,
+        budgets=budgets,
+    )
 
 
 def default_stage(chip: Chip, **options: Any) -> InputStage:

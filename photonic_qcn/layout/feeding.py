@@ -107,14 +107,15 @@ def _draw(
     apart = lengths + (kit.style.edge.taper_um if not unit else -unit.length_um * (count > 1))
     heaters = 2 * count - 1 if unit else 0
     arms = [unit.imbalance_rad] * (count - 1) if unit else []
+    lanes = np.searchsorted(guides, design.chip.input_guides)
     stage = InputStage(
         inputs="tunable" if unit else "facet",
         chip=chip_fingerprint(design.chip),
-        lanes=np.searchsorted(guides, design.chip.input_guides),
+        lanes=lanes,
         offsets_rad=np.r_[arms, (phases - phases[0]) % (2 * np.pi)].round(9),
         pi_power_mw=np.full(heaters, kit.style.heater.pi_power_mw),
         splitter_rad=round(unit.splitter_rad if unit else np.pi / 4, 9),
-        route_um=apart[np.searchsorted(guides, design.chip.input_guides)].round(3),
+        route_um=apart[lanes].round(3),
         phase_per_nm_um=round(phase_per_nm_um(kit), 9),
     )
     worst = (lead_um + lengths.max(), turnings.max(), 2 * int(depths.max()))

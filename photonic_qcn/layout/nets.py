@@ -7,7 +7,7 @@ import klayout.db as kdb
 
 from photonic_qcn.chip.geometry import Walls
 from photonic_qcn.layout.drawing import Drawing, Placed, Violation, spot
-from photonic_qcn.layout.polygons import ARRAY_CELL, IMPORTED_CELL, safe_name
+from photonic_qcn.layout.polygons import IMPORTED_CELL, safe_name
 from photonic_qcn.layout.ports import GROUND, Port
 from photonic_qcn.layout.recipe import Design
 
@@ -19,6 +19,11 @@ Guide = tuple[int, int]  # which placement of an array, and which of its guides
 def probe(port: Port, inwards_um: float = PROBE_UM) -> complex:
     """A point on a port's route, or on its coupler if the distance is negative."""
     return port.point - inwards_um * 1j ** ((port.angle_deg or 0) // 90)
+
+
+def entry_ports(ports: Sequence[Port], design: Design) -> list[Port]:
+    """Where light enters a design's circuits."""
+    return [p for p in ports if p.array == design.array and p.kind in ("laser", "input")]
 
 
 def guide_start(array: Placed, walls: Walls, guide: int, x_um: float) -> complex:
@@ -61,7 +66,7 @@ def _circuit_violations(
     drawing: Drawing, design: Design, circuits: Sequence[Sequence[tuple[Port, int]]]
 ) -> Iterator[Violation]:
     chip, guides = design.drawn, drawing.islands("waveguide")
-    arrays = [placed for placed in drawing.placed(ARRAY_CELL) if placed.cell.name == design.array]
+    arrays = drawing.copies(design.array)
     if len(circuits) != len(arrays):
         counts = f"{len(arrays)} on the die and {len(circuits)} in the port map"
         yield Violation("port map", f"copies of the cell {design.array!r}: {counts}")

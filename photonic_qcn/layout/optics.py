@@ -83,8 +83,7 @@ class Splitter:
     @classmethod
     def balanced(cls, kit: Kit) -> "Splitter":
         """The short coupler that comes closest to 50:50."""
-        bounds = kit.platform.process.array
-        gap = even(bounds.min_gap_um + GRID_UM / 2)
+        bounds, gap = kit.platform.process.array, kit.coupler_gap_um
         while cls._bends_only(kit, gap) > math.pi / 4:
             gap = even(gap + (bounds.end_gap_um - gap) / 10)
         trials = []

@@ -10,10 +10,10 @@ from pydantic import Field, model_validator
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.documents import Record, parse, read_document, read_toml
+from photonic_qcn.files.documents import Record, parse, read_toml
 from photonic_qcn.layout.conventions import Size
 from photonic_qcn.layout.polygons import ARRAY_CELL, cell_name, safe_name
-from photonic_qcn.layout.settings import as_designed
+from photonic_qcn.layout.settings import as_designed, load_chip
 
 MAX_DESIGNS = 64
 MAX_BIAS_NM = 40  # as far as the platforms' tables reach
@@ -131,7 +131,7 @@ def read_recipe(path: PathLike) -> tuple[list[Design], DieOptions]:
     recipe, folder, variants = read_toml(path, _Recipe), Path(path).parent, []
     for entry in recipe.design:
         source = folder / entry.chip
-        chip = parse(Chip, read_document(source, "chip")[1], source)
+        chip = load_chip(source)
         name = entry.name or source.name.partition(".")[0]
         variants += [(name, chip, bias) for bias in entry.width_bias_nm]
     options = recipe.model_dump(exclude={"design"})

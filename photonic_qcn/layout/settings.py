@@ -173,6 +173,10 @@ class InputStage(Record):
             raise ValueError("this die has facet inputs and no heaters; export it as tunable")
 
 
+def load_chip(path: PathLike) -> Chip:
+    return parse(Chip, read_document(path, "chip")[1], path)
+
+
 def load_stage(path: PathLike, chip: Chip | None = None) -> InputStage:
     """Open a saved input stage, and make sure that it is the one that feeds `chip`."""
     stage = parse(InputStage, read_document(path, _KIND)[1], path)

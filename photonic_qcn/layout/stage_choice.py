@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.files.documents import parse, read_document
 from photonic_qcn.layout.companions import Companions
-from photonic_qcn.layout.settings import InputStage, load_stage
+from photonic_qcn.layout.settings import InputStage, load_chip, load_stage
 
 _DEFAULT = "the default die"
 
 
 def chip_and_stage(chip_file: Path, stage_file: Path | None) -> tuple[Chip, InputStage, str]:
     """A chip; the stage given, beside it, or of the default die; and where that came from."""
-    chip = parse(Chip, read_document(chip_file, "chip")[1], chip_file)
+    chip = load_chip(chip_file)
     path = stage_file or Companions(chip_file).stage()
     if stage_file or path.is_file():
         return chip, load_stage(path, chip), str(path)

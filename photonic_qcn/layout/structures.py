@@ -7,9 +7,8 @@ from typing import Any
 import gdstk
 import numpy as np
 
-from photonic_qcn.chip.process import GRID_UM
 from photonic_qcn.layout.blocks import Block, FibreCoupler, Pin, draw, mark_component, place
-from photonic_qcn.layout.conventions import Kit, even
+from photonic_qcn.layout.conventions import Kit
 from photonic_qcn.layout.optics import coupler_walls, coupling_per_um
 from photonic_qcn.layout.polygons import PAIR_CELL, array_cell, cell_name, snap, taper
 from photonic_qcn.layout.routes import QUARTER, Route
@@ -20,8 +19,7 @@ _SPIRAL_HALF_TURNS = 6
 
 def calibration_structures(kit: Kit, coupler: FibreCoupler) -> list[Block]:
     """A loopback, directional couplers up to a full transfer and beyond, and loss spirals."""
-    bounds = kit.platform.process.array
-    gap = even(bounds.min_gap_um + GRID_UM / 2)
+    bounds, gap = kit.platform.process.array, kit.coupler_gap_um
     # Whole vertex steps, so that every coupler has the very same bends.
     unit = 2 * bounds.vertex_pitch_um
     step = unit * math.ceil(QUARTER / coupling_per_um(kit, gap) / (_SWEEP_LENGTHS - 1) / unit)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from photonic_qcn.layout.drawing import Drawing, Islands
-from photonic_qcn.layout.nets import PROBE_UM, guide_start, heater_pads, probe
+from photonic_qcn.layout.nets import PROBE_UM, entry_ports, guide_start, heater_pads, probe
 from photonic_qcn.layout.optics import guide_phases, walls_transfer
 from photonic_qcn.layout.polygons import (
     ARRAY_CELL,
@@ -36,7 +36,7 @@ class BrokenStage(ValueError):
 
 @dataclass(frozen=True)
 class Step:
-    """A piece of guide: the splitter ports that it joins, or None at the stage's two ends."""
+    """A plain piece of guide, and the heaters that lie over it."""
 
     phase_rad: float
     length_um: float
@@ -108,14 +108,14 @@ class Tracer:
             self._heaters.setdefault(self._pieces.at(complex(centre.x, centre.y)), []).extend(names)
 
     def trace(self, design: Design) -> TracedStage:
-        chip = design.drawn
-        array = next(p for p in self._drawing.placed(ARRAY_CELL) if p.cell.name == design.array)
-        ports = [p for p in self._ports if p.array == design.array and p.kind in ("laser", "input")]
+        chip, ports = design.drawn, entry_ports(self._ports, design)
+        if not (copies := self._drawing.copies(design.array)):
+            raise BrokenStage(f"the cell {design.array!r} is not placed on the die")
         if not ports:
             raise BrokenStage(f"the port map has no laser or input for {design.array!r}")
         ports.sort(key=lambda port: port.input or 0)
         entries = [self._piece(probe(port)) for port in ports]
-        starts = (guide_start(array, chip.walls, guide, -PROBE_UM) for guide in chip.input_guides)
+        starts = (guide_start(copies[0], chip.walls, g, -PROBE_UM) for g in chip.input_guides)
         exits = [self._piece(start) for start in starts]
         lit: dict[int, bool] = {}
 

@@ -39,6 +39,7 @@ SHARED_MODEL_NOTE = (
     "The transfer matrix is recomputed from the polygons with the designer's own coupling model, "
     "so this checks the drawing and not that model."
 )
+_FIGURES = ("power_error", "min_width_um", "min_gap_um", "min_radius_um", "fidelity")
 LARGEST_POWER_ERROR = 0.002
 LEAST_FIDELITY = 0.999
 _TRIAL_STATES = 64
@@ -82,6 +83,19 @@ class Verification:
             return None
         with single_threaded():
             return CouplingModel(self.optics[0]).transfer_matrices(self.optics[1])[0]
+
+    def figures(self) -> dict[str, float | None]:
+        """What was measured, as plain values for JSON."""
+        return {name: getattr(self, name) for name in _FIGURES}
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What was found, in words."""
+        facts = [("Violation", text) for text in self.violations] or [("Rules", "no violations")]
+        facts += [("Not checked", text) for text in self.unchecked]
+        if self.power_error is not None:
+            powers = f"within {self.power_error:.1g} of the chip's, for any state"
+            facts += [("Measured", self.describe()), ("Class powers", powers)]
+        return facts
 
     def describe(self) -> str:
         if self.min_width_um is None:
@@ -144,9 +158,7 @@ def check_file(
 
 def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification:
     chip, platform = design.drawn, design.chip.platform
-    where = [
-        placed.box for placed in drawing.placed(ARRAY_CELL) if placed.cell.name == design.array
-    ]
+    where = [placed.box for placed in drawing.copies(design.array)]
 
     def found(*messages: str) -> tuple[Violation, ...]:
         return tuple(
@@ -208,7 +220,7 @@ def _with_stages(
     """Put each stage's settings through a model of its polygons."""
     fidelities, unchecked, faults, tracer = [], [], [], None
     for design in designs:
-        entries = [p for p in ports if p.array == design.array and p.kind in ("laser", "input")]
+        entries = nets.entry_ports(ports, design)
         if len({port.device for port in entries}) > 1:
             continue  # single-input tests prepare no state
         try:

@@ -11,6 +11,7 @@ from itertools import pairwise
 import gdstk
 import numpy as np
 
+from photonic_qcn.chip.process import Layer
 from photonic_qcn.layout.conventions import Kit
 from photonic_qcn.layout.polygons import box, snap
 from photonic_qcn.layout.ports import GROUND
@@ -130,7 +131,7 @@ def _jog_levels(kit: Kit, wires: Sequence[_Wire], pads_x: np.ndarray) -> np.ndar
     return levels
 
 
-def _bar(start: complex, end: complex, width_um: float, layer: tuple[int, int]) -> gdstk.Polygon:
+def _bar(start: complex, end: complex, width_um: float, layer: Layer) -> gdstk.Polygon:
     (left, right), (bottom, top) = sorted((start.real, end.real)), sorted((start.imag, end.imag))
     half = width_um / 2
     return box(left - half, bottom - half, right + half, top + half, layer)

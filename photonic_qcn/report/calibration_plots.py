@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from photonic_qcn.calibration.coupler_sweep import CouplerFit
 from photonic_qcn.calibration.estimates import Estimate
 from photonic_qcn.calibration.goodness import Goodness
+from photonic_qcn.report.calibration_text import with_unit
 from photonic_qcn.report.canvas import WIDTH_IN, styled
 
 _INK, _GREY, _ALARM = "#35557a", "#9aa3ae", "#c8402f"
@@ -23,15 +24,14 @@ def plot_fit(goodness: Goodness) -> Figure:
     figure = Figure(figsize=(WIDTH_IN, 3.8))
     left, right = figure.subplots(1, 2, width_ratios=(1, 1.35))
     measured, fitted, outliers = goodness.readings.powers, goodness.fitted, goodness.outliers
-    unit = f" ({goodness.readings.unit})" if goodness.readings.unit else ""
     left.axline((0, 0), slope=1, color=_GREY, linewidth=0.8)
     left.plot(fitted[~outliers], measured[~outliers], ".", color=_INK, markersize=4)
     if outliers.any():
         left.plot(fitted[outliers], measured[outliers], "x", color=_ALARM, label="set aside")
         left.legend()
     left.set(
-        xlabel=f"fitted power{unit}",
-        ylabel=f"measured power{unit}",
+        xlabel=with_unit("fitted power", goodness.readings.unit),
+        ylabel=with_unit("measured power", goodness.readings.unit),
         title="Measured against fitted",
     )
 
@@ -72,8 +72,7 @@ def plot_estimates(tables: Mapping[str, Sequence[Estimate]]) -> Figure:
             axes.set_xticks(places, [estimate.name for estimate in table], rotation=90)
         else:
             axes.set_xlabel("row of the table")
-        unit = f" ({table[0].unit})" if table[0].unit else ""
-        axes.set(title=title.capitalize(), ylabel=f"fitted − designed{unit}")
+        axes.set(title=title.capitalize(), ylabel=with_unit("fitted − designed", table[0].unit))
     return figure
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from photonic_qcn.calibration.diagnosis import FitError
-from photonic_qcn.calibration.estimates import ESTIMATE_HEADER
 from photonic_qcn.calibration.goodness import Goodness
 from photonic_qcn.calibration.results import Calibration, Refit
 from photonic_qcn.calibration.structures import Structures
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.report.calibration_plots import plot_coupler_sweep, plot_estimates, plot_fit
+from photonic_qcn.report.calibration_text import estimate_header, with_unit
 from photonic_qcn.report.page import Grid, Picture, Section, write_page
 
 _MOST_DIRECTIONS = 40
@@ -43,6 +43,10 @@ def write_calibration_report(path: PathLike, result: Refit) -> None:
     write_page(path, f"Calibration from {source}", calibration_sections(result))
 
 
+def write_structures_report(path: PathLike, structures: Structures, source: str) -> None:
+    write_page(path, f"Test structures in {source}", [structures_section(structures)])
+
+
 def write_refusal_report(path: PathLike, error: FitError) -> None:
     """The residuals of a fit that failed, which often show the fault at a glance."""
     section = Section("The fit failed", [f"Refused: {error}.", _fit_picture(error.goodness)])
@@ -67,8 +71,7 @@ def _estimates_section(result: Refit) -> Section:
         if names
     ]
     for name, table in tables.items():
-        title = name.capitalize() + (f" ({table[0].unit})" if table[0].unit else "")
-        blocks.append(Grid([one.cells() for one in table], (title, *ESTIMATE_HEADER[1:])))
+        blocks.append(Grid([one.cells() for one in table], estimate_header(name, table)))
     return Section("As built", blocks)
 
 
@@ -96,11 +99,11 @@ def _ports_section(result: Refit) -> Section:
             zip(ports.output_gains[ports.nearest], ports.background, strict=True)
         )
     ]
-    unit = f" ({result.goodness.readings.unit})" if result.goodness.readings.unit else ""
+    background = with_unit("Background", result.goodness.readings.unit)
     return Section(
         "The lab's ports",
         [
             Grid(inputs, ("Input", "Gain (dB)", "Phase (rad)")),
-            Grid(outputs, ("Output", "Gain (dB)", f"Background{unit}")),
+            Grid(outputs, ("Output", "Gain (dB)", background)),
         ],
     )

@@ -1,0 +1,32 @@
+"""What the commands that write or read a lab's files share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from photonic_qcn.cli.app import require_distinct
+
+SubjectArgument = Annotated[
+    Path, typer.Argument(metavar="CHIP", help="A saved chip, network or qcn model.")
+]
+UnitOption = Annotated[
+    str | None, typer.Option(help="W, mW, uW, nW, dBm, dB or counts, if the table does not say.")
+]
+StageOption = Annotated[
+    Path | None,
+    typer.Option(
+        help="The input stage, as `export` or `heaters fit` wrote it. "
+        "[default: CHIP.stage.json, or else the default die's]"
+    ),
+]
+
+
+def require_safe_outputs(outputs: Sequence[Path | None], *inputs: Path | str | None) -> None:
+    """Refuse, before any work, an output that is an input, another output or a measured table."""
+    from photonic_qcn.calibration.power_columns import require_no_measurements
+
+    for number, output in enumerate(outputs):
+        require_distinct(output, *inputs, *outputs[:number])
+        require_no_measurements(output)
