@@ -10,7 +10,7 @@ Model = Annotated[
 Ignore = Annotated[
     list[str] | None, typer.Option(help="A column that is not a feature; repeatable.")
 ]
-Hidden = Annotated[int | None, typer.Option(help="Hidden sites. [default: inputs + classes]")]
+Hidden = Annotated[int | None, typer.Option(help="Hidden sites. [default: as many as needed]")]
 Components = Annotated[
     int | None,
     typer.Option(help="Reduce the features to this many; 0 keeps all. [default: 12 if over 15]"),

@@ -21,13 +21,19 @@ class Cost:
 def softmax_cross_entropy(logits: Real, labels: Integers) -> tuple[float, Real]:
     """Mean cross-entropy of logits (S, C) against class numbers (S,), and its gradient."""
     shifted = np.ascontiguousarray(logits.T)  # reductions over few classes are slow row by row
-    shifted = shifted - shifted.max(axis=0)
-    shares = np.exp(shifted)
-    totals, truth = shares.sum(axis=0), (labels, np.arange(len(labels)))
-    value = (np.log(totals).sum() - shifted[truth].sum()) / len(labels)
-    shares /= totals
-    shares[truth] -= 1
-    return float(value), shares.T / len(labels)
+    shifted = shifted - np.maximum.reduce(shifted)
+    shares, count = np.exp(shifted), len(labels)
+    totals, truth = np.add.reduce(shares), labels * count + np.arange(count)
+    value = np.add.reduce(np.log(totals) - shifted.take(truth)) / count
+    shares /= totals * count
+    shares.ravel()[truth] -= 1 / count
+    return float(value), shares.T
+
+
+def contrast_ridge(effects: Numbers, strength: float) -> tuple[float, Numbers]:
+    """`strength` times half the effects' squared distance from their mean, and its slopes."""
+    contrast = effects - np.add.reduce(effects) / len(effects)
+    return strength * float(np.vdot(contrast, contrast).real) / 2, strength * contrast
 
 
 def cross_entropy(states: Numbers, labels: Integers, gain: float, alpha: float) -> Cost:
@@ -38,9 +44,8 @@ def cross_entropy(states: Numbers, labels: Integers, gain: float, alpha: float) 
         if not np.iscomplexobj(states):
             effects = effects.real
         value, slopes = softmax_cross_entropy(gain * expectations(effects, states), labels)
-        contrast = effects - effects.sum(axis=0) / len(effects)
-        value += ridge * np.vdot(contrast, contrast).real / 2
-        return value, _weighted_projectors(states, gain * slopes) + ridge * contrast
+        penalty, shrinkage = contrast_ridge(effects, ridge)
+        return value + penalty, _weighted_projectors(states, gain * slopes) + shrinkage
 
     return Cost(evaluate)
 

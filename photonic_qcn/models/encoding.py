@@ -142,15 +142,17 @@ def fit_encoding(
         raise ValueError(f"encoding must be 'bias', 'paper' or 'raw', got {name!r}")
     scale = inverse_spread(centre, spread)
 
-    count = _component_count(n_components, width)
+    count, scaled = _component_count(n_components, width), (rows - centre) * scale
     if count is None:
         matrix = np.diag(scale)
     else:
-        matrix = scale[:, None] * _directions((rows - centre) * scale, labels, count)
+        directions = _directions(scaled, labels, count)
+        matrix, scaled = scale[:, None] * directions, scaled @ directions
     offset = np.zeros(matrix.shape[1])
     if name == "bias":
-        typical_length = np.sqrt(np.square((rows - centre) @ matrix).sum(axis=1).mean()) or 1.0
-        matrix, offset = np.c_[matrix / typical_length, np.zeros(width)], np.r_[offset, 1]
+        typical_length = np.linalg.norm(scaled) / np.sqrt(len(rows)) or 1.0
+        matrix = np.hstack([matrix / typical_length, np.zeros((width, 1))])
+        offset = np.append(offset, 1)
     return Encoding(name=name, centre=centre, matrix=matrix, offset=offset, n_components=count)
 
 
@@ -192,14 +194,15 @@ def _directions(scaled: Real, labels: Integers, count: int) -> Real:
 
     Principal components alone would drop a telling feature that is uncorrelated with the others.
     """
-    scaled = scaled - scaled.mean(axis=0)
-    means = np.array([scaled[labels == label].mean(axis=0) for label in np.unique(labels)])
-    within = scaled - means[labels]
-    covariance = within.T @ within / len(scaled)
+    sizes = np.bincount(labels)
+    means = np.array([scaled[labels == label].mean(axis=0) for label in range(len(sizes))])
+    centre, identity = sizes @ means / len(scaled), np.eye(scaled.shape[1])
+    total, means = scaled.T @ scaled / len(scaled) - np.outer(centre, centre), means - centre
+    within = total - means.T * sizes @ means / len(scaled)
     # Fisher's discriminants, shrunk the more, the fewer rows there are per feature.
     ridge = 0.1 + 4 * scaled.shape[1] / len(scaled)
-    fisher = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), means.T)
+    fisher = np.linalg.solve(within + ridge * identity, means.T)
     separating = np.linalg.svd(fisher, full_matrices=False)[0][:, : min(len(means) - 1, count)]
-    remainder = scaled - scaled @ separating @ separating.T
-    widest = np.linalg.eigh(remainder.T @ remainder)[1][:, ::-1]
+    rest = identity - separating @ separating.T
+    widest = np.linalg.eigh(rest @ total @ rest)[1][:, ::-1]
     return np.linalg.qr(np.c_[separating, widest[:, : count - separating.shape[1]]])[0]

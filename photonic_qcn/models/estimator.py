@@ -64,7 +64,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Checked rows (S, F) and class numbers (S,); sets `classes_`."""
         real, imaginary = self._split(X)
         rows, targets = validate_data(self, real, y, dtype=np.float64, ensure_all_finite=False)
-        check_classification_targets(targets)
+        if targets.dtype.kind not in "biuU":  # these are always classes, and the check is slow
+            check_classification_targets(targets)
         classes, labels = np.unique(targets, return_inverse=True)
         if len(classes) < 2:
             raise ValueError(

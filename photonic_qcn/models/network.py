@@ -148,8 +148,11 @@ class Network:
     def currents(self, states: ArrayLike) -> Real:
         """(S, C) steady currents. A state with any trapped share blocks the network: zero."""
         values = self._expected(states)
-        injections = self.source_rate / (1 + self.source_rate * values[:, self.n_exits, None])
-        currents = np.maximum(values[:, : self.n_exits], 0) * injections
+        waiting = 1 / self.source_rate if self.source_rate else np.inf
+        currents = np.maximum(values[:, : self.n_exits], 0.0)
+        currents /= (
+            waiting + values[:, self.n_exits, None]
+        )  # the time from one injection to the next
         if values.shape[1] > self.n_exits + 1:
             currents[values[:, -1] > _TRAPPED_SHARE] = 0
         return currents
@@ -234,21 +237,26 @@ class Network:
         return np.concatenate([operators, self._relaxation.trapped(self.n_inputs)[None]])
 
 
+def require_few_sites(count: int) -> None:
+    if count > MAX_SITES:
+        raise ValueError(f"the network needs {count} sites and the limit is {MAX_SITES}")
+
+
 def _checked_hamiltonian(hamiltonian: ArrayLike) -> Numbers:
     shape = np.shape(hamiltonian)
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise ValueError(f"the hamiltonian must be a square matrix, got shape {shape}")
-    if shape[0] > MAX_SITES:
-        raise ValueError(f"the network has {shape[0]} sites and the limit is {MAX_SITES}")
+    require_few_sites(shape[0])
     matrix = checked_rows(hamiltonian, shape[0], "hamiltonian element")
     skew = matrix - dagger(matrix)
-    if np.count_nonzero(skew) and np.abs(skew).max() > 1e-10 * np.abs(matrix).max():
+    is_exact = not np.count_nonzero(skew)
+    if not is_exact and np.abs(skew).max() > 1e-10 * np.abs(matrix).max():
         i, j = divmod(int(np.abs(skew).argmax()), shape[0])
         raise ValueError(
             f"the hamiltonian is not Hermitian: H[{i}, {j}] = {matrix[i, j]:.6g} but H[{j}, {i}] = "
             f"{matrix[j, i]:.6g}; make them conjugates, and give decay as loss or drain_rate"
         )
-    matrix = matrix - 0.5 * skew
+    matrix = matrix.copy() if is_exact else matrix - 0.5 * skew
     matrix.setflags(write=False)
     return matrix
 

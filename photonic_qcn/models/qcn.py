@@ -9,15 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
 from photonic_qcn.models import costs, training
+from photonic_qcn.models.descent import Descent
+from photonic_qcn.models.dilation import least_rank, network_from_factors
 from photonic_qcn.models.encoding import Components, Encoding, EncodingName, fit_encoding
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
+from photonic_qcn.models.factors import FactorObjective, first_guess
 from photonic_qcn.models.measurement import DEFAULT_GAIN, Measurement
-from photonic_qcn.models.network import Network, NetworkRecord
+from photonic_qcn.models.network import Network, NetworkRecord, require_few_sites
 from photonic_qcn.models.topology import Topology, TopologyName, make_topology
 from photonic_qcn.solver.arrays import Integers, Numbers, Real, single_threaded
 
 _DWELL_PRICE = 1e-3
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
+
+_Tables = list[tuple[Numbers, Integers]]  # states and class numbers: any sample, then the whole
 
 
 class QCNRecord(EstimatorRecord):
@@ -32,21 +37,23 @@ class QCNClassifier(Classifier):
     """A network that sends each row's state to the exit of its class.
 
     Args:
-        n_hidden: Hidden sites. "auto" is the inputs plus the classes.
+        n_hidden: Hidden sites. "auto" trains the effects and then builds a network that has them,
+            which is much the quickest. Under dephasing, for complex states and with the swarm, H
+            itself is trained, and "auto" is the inputs plus the classes.
         encoding: "bias" for ordinary tables, "paper" for features mapped to [−1, 1] without a
             bias, "raw" for rows that are states, real or complex.
         n_components: Reduce the features to this many directions. "auto" takes 12 when there
             are more than 15 features, and None keeps all.
         topology: "layered", or "chain" for a two-class network that maps one guide per site.
-        training: "gradient" descends on cross-entropy from several starts. "swarm" is the paper's
-            way: a particle swarm, then descent, on the squared error of the currents.
+        training: "gradient" descends on cross-entropy. "swarm" is the paper's way:
+            a particle swarm, then descent, on the squared error of the currents.
         gain: Class probabilities are softmax(gain · exit probabilities).
         alpha: Strength of the ridge penalty in gradient training.
         dephasing: Train under this dephasing rate on the hidden sites, in drain rates.
-        n_starts: Random starts of gradient training.
+        n_starts: Random starts, where gradient descent trains H itself.
         max_iter: Most iterations of descent.
-        tol: Stop when ten iterations lower the cost by less than this share; a tenth of it
-            under dephasing.
+        tol: Stop when the last few iterations lower the cost by less than this share; a tenth of
+            it under dephasing.
         random_state: Seed.
 
     Attributes:
@@ -58,7 +65,7 @@ class QCNClassifier(Classifier):
         >>> from sklearn.datasets import load_iris
         >>> X, y = load_iris(return_X_y=True)
         >>> QCNClassifier(random_state=0).fit(X, y).network_
-        Network(5-8-3)
+        Network(5-13-3)
     """
 
     def __init__(
@@ -167,31 +174,55 @@ class QCNClassifier(Classifier):
         return make_topology(self.topology, n_inputs, n_hidden, n_exits)
 
     def _train(self, states: Numbers, labels: Integers) -> tuple[Network, Real]:
-        topology, rng = self._topology(states.shape[1]), self._generator()
-
-        def objective_on(rows: Integers | slice) -> training.Objective:
-            if self.training == "swarm":
-                cost = costs.squared_error(states[rows], labels[rows], topology.n_exits)
-            else:
-                cost = costs.cross_entropy(states[rows], labels[rows], self.gain, self.alpha)
-            if self.topology == "chain":
-                cost = costs.with_dwell_price(cost, _DWELL_PRICE)
-            return training.Objective(topology, cost, self.dephasing)
-
-        tol = self.tol / 10 if self.dephasing else self.tol  # dephasing makes long plateaus
-        large = len(states) > 2 * _SEARCH_ROWS
-        objective = objective_on(
-            rng.choice(len(states), _SEARCH_ROWS, replace=False) if large else slice(None)
+        rng = self._generator()
+        tables = [(states, labels)]
+        if len(states) > 2 * _SEARCH_ROWS:
+            sample = rng.choice(len(states), _SEARCH_ROWS, replace=False)
+            tables.insert(0, (states[sample], labels[sample]))
+        is_unconstrained = (
+            (self.n_hidden, self.topology, self.training) == ("auto", "layered", "gradient")
+            and not self.dephasing
+            and not np.iscomplexobj(states)
         )
+        method = self._train_effects if is_unconstrained else self._train_hamiltonian
+        network, stages = method(tables, rng)
+        return network, np.concatenate([stage.curve for stage in stages])
+
+    def _train_effects(
+        self, tables: _Tables, rng: np.random.Generator
+    ) -> tuple[Network, list[Descent]]:
+        n_classes, n_inputs = len(self.classes_), tables[0][0].shape[1]
+        require_few_sites(n_classes * (least_rank(n_classes, n_inputs) + 2))
+        parameters, stages = first_guess(*tables[0], n_classes, rng), []
+        for table in tables:
+            objective = FactorObjective(*table, n_classes, self.gain, self.alpha)
+            stages.append(objective.descend(parameters, self.max_iter, self.tol))
+            parameters = stages[-1].parameters
+        return network_from_factors(objective.factors(parameters), rng), stages
+
+    def _train_hamiltonian(
+        self,
+        tables: _Tables,
+        rng: np.random.Generator,
+    ) -> tuple[Network, list[Descent]]:
+        topology = self._topology(tables[0][0].shape[1])
+        tol = self.tol / 10 if self.dephasing else self.tol  # dephasing makes long plateaus
+        objective = training.Objective(topology, self._cost(*tables[0]), self.dephasing)
         if self.training == "swarm":
             stages = [training.swarm_search(objective, rng)]
-            stages.append(training.descend(objective, stages[0].parameters, self.max_iter, tol))
+            stages.append(objective.descend(stages[0].parameters, self.max_iter, tol))
         else:
             count = self.n_starts * (6 if self.topology == "chain" else 1)  # many local minima
             starts = training.random_starts(topology, count, rng)
             stages = [training.best_descent(objective, starts, self.max_iter, tol)]
-        if large:
-            whole = objective_on(slice(None))
-            stages.append(training.descend(whole, stages[-1].parameters, self.max_iter, tol))
-        curve = np.concatenate([stage.curve for stage in stages])
-        return objective.network(stages[-1].parameters), curve
+        for table in tables[1:]:
+            whole = training.Objective(topology, self._cost(*table), self.dephasing)
+            stages.append(whole.descend(stages[-1].parameters, self.max_iter, tol))
+        return objective.network(stages[-1].parameters), stages
+
+    def _cost(self, states: Numbers, labels: Integers) -> costs.Cost:
+        if self.training == "swarm":
+            cost = costs.squared_error(states, labels, len(self.classes_))
+        else:
+            cost = costs.cross_entropy(states, labels, self.gain, self.alpha)
+        return costs.with_dwell_price(cost, _DWELL_PRICE) if self.topology == "chain" else cost

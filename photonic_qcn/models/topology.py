@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from photonic_qcn.models.network import MAX_SITES
+from photonic_qcn.models.network import require_few_sites
 from photonic_qcn.solver.arrays import Integers, Numbers, Real
 
 TopologyName = Literal["layered", "chain"]
@@ -46,8 +46,7 @@ def make_topology(name: TopologyName, n_inputs: int, n_hidden: int, n_exits: int
     - "chain": one line, exit 0, hidden sites, the inputs, hidden sites, exit 1.
     """
     size = n_inputs + n_hidden + n_exits
-    if size > MAX_SITES:
-        raise ValueError(f"the network would have {size} sites and the limit is {MAX_SITES}")
+    require_few_sites(size)
     hidden = np.arange(n_inputs, n_inputs + n_hidden)
     free = np.eye(size, dtype=bool)
     if name == "layered":

@@ -1,13 +1,14 @@
 """Optimising a network's Hamiltonian: gradient descent from several starts, or from a swarm."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import Bounds, OptimizeResult, minimize
+from scipy.optimize import Bounds
 
 from photonic_qcn.models.costs import Cost, effect_distance
+from photonic_qcn.models.descent import Descent, descend
+from photonic_qcn.models.dilation import factors_of, network_from_factors
 from photonic_qcn.models.network import Network
 from photonic_qcn.models.topology import Topology, make_topology
 from photonic_qcn.solver.arrays import Real, dagger, single_threaded
@@ -15,14 +16,6 @@ from photonic_qcn.solver.lyapunov import Relaxation
 
 _SWARM_SIZE, _SWARM_STEPS = 30, 40
 _INERTIA, _ATTRACTION = 0.7298, 1.4962  # Clerc and Kennedy's constriction
-
-
-@dataclass(frozen=True)
-class Descent:
-    """Where one descent ended, and its cost after each iteration."""
-
-    parameters: Real
-    curve: Real
 
 
 class Objective:
@@ -37,15 +30,19 @@ class Objective:
 
     def value(self, parameters: Real) -> float:
         relaxation = Relaxation(self.topology.hamiltonian(parameters), *self._rates)
-        return self._cost.evaluate(relaxation.observables(self._observed, self.topology.n_inputs))[
-            0
-        ]
+        operators = relaxation.observables(self._observed, self.topology.n_inputs)
+        return self._cost.evaluate(operators)[0]
 
     def value_and_gradient(self, parameters: Real) -> tuple[float, Real]:
         relaxation = Relaxation(self.topology.hamiltonian(parameters), *self._rates)
         whole, inputs = relaxation.observables(self._observed), self.topology.n_inputs
         value, slopes = self._cost.evaluate(whole[:, :inputs, :inputs])
         return value, self.topology.parameter_gradient(relaxation.gradient(whole, slopes))
+
+    def descend(self, start: Real, max_iter: int, tol: float) -> Descent:
+        largest = self.topology.largest
+        bounds = Bounds(-largest, largest) if largest else None
+        return descend(self.value_and_gradient, start, max_iter, tol, patience=10, bounds=bounds)
 
     def network(self, parameters: Real) -> Network:
         return self._blank.replace(hamiltonian=self.topology.hamiltonian(parameters))
@@ -57,40 +54,16 @@ def random_starts(topology: Topology, count: int, rng: np.random.Generator) -> R
     return rng.standard_normal((count, len(topology.rows))) / np.sqrt(neighbours)
 
 
-def descend(objective: Objective, start: Real, max_iter: int, tol: float) -> Descent:
-    """L-BFGS, until ten iterations gain less than the share `tol` of the cost."""
-    curve: list[float] = []
-
-    def watch(intermediate_result: OptimizeResult) -> None:
-        curve.append(intermediate_result.fun)
-        if len(curve) > 10 and curve[-11] - curve[-1] < tol * curve[-1]:
-            raise StopIteration
-
-    largest = objective.topology.largest
-    bounds = Bounds(-largest, largest) if largest else None
-    options = {"maxiter": max_iter, "maxcor": 20, "ftol": 0, "gtol": 1e-10}
-    result = minimize(
-        objective.value_and_gradient,
-        start,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=bounds,
-        callback=watch,
-        options=options,
-    )
-    return Descent(result.x, np.array(curve or [result.fun]))
-
-
 def best_descent(
     objective: Objective, starts: Iterable[Real], max_iter: int, tol: float
 ) -> Descent:
     """Descend a little from every start, then finish the most promising one."""
     heat = min(max_iter, max(5, max_iter // 50))
-    trials = [descend(objective, start, heat, tol) for start in starts]
+    trials = [objective.descend(start, heat, tol) for start in starts]
     best = min(trials, key=lambda trial: trial.curve[-1])
     if len(best.curve) >= max_iter:
         return best
-    rest = descend(objective, best.parameters, max_iter - len(best.curve), tol)
+    rest = objective.descend(best.parameters, max_iter - len(best.curve), tol)
     return Descent(rest.parameters, np.r_[best.curve, rest.curve])
 
 
@@ -120,8 +93,9 @@ def fit_effects(
 ) -> Network:
     """A layered network with the given effects (C, L, L), which must sum to the identity.
 
-    A real array fixes only the effects' real parts, which is all that real states see. If an
-    element stays further than `tolerance` from its target, that is an error; None accepts any fit.
+    A real array fixes only the effects' real parts, which is all that real states see. Without
+    `n_hidden` such a network is built exactly; otherwise it is fitted. If an element stays further
+    than `tolerance` from its target, that is an error; None accepts any fit.
     """
     target = np.asarray(effects)
     target = target.astype(complex if np.iscomplexobj(target) else float)
@@ -133,19 +107,20 @@ def fit_effects(
     if not np.allclose(target.sum(axis=0), np.eye(n_inputs), atol=1e-6):
         raise ValueError("effects must sum to the identity; add (1 − their sum) / classes to each")
 
-    n_hidden = 2 * n_inputs + n_exits if n_hidden is None else n_hidden
-    topology = make_topology("layered", n_inputs, n_hidden, n_exits)
-    objective, rng = (
-        Objective(topology, effect_distance(target)),
-        np.random.default_rng(random_state),
-    )
-    with single_threaded():
-        best = best_descent(objective, random_starts(topology, 8, rng), 3000, 1e-4)
-    network = objective.network(best.parameters)
+    rng = np.random.default_rng(random_state)
+    if n_hidden is None and not np.iscomplexobj(target):
+        network = network_from_factors(factors_of(target), rng)
+    else:
+        n_hidden = 2 * n_inputs + n_exits if n_hidden is None else n_hidden
+        topology = make_topology("layered", n_inputs, n_hidden, n_exits)
+        objective = Objective(topology, effect_distance(target))
+        with single_threaded():
+            best = best_descent(objective, random_starts(topology, 8, rng), 3000, 1e-4)
+        network = objective.network(best.parameters)
     reached = network.effects() if np.iscomplexobj(target) else network.effects().real
     if tolerance is not None and (residual := np.abs(reached - target).max()) > tolerance:
         raise ValueError(
-            f"{n_hidden} hidden sites reach these effects only to {residual:.2g}; "
+            f"{network.n_hidden} hidden sites reach these effects only to {residual:.2g}; "
             "raise n_hidden or the tolerance"
         )
     return network

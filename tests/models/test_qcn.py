@@ -52,11 +52,12 @@ def test_in_a_pipeline_and_a_grid_search():
     assert search.best_params_ == {"qcnclassifier__n_hidden": 6}
 
 
-def test_inputs_and_exits_couple_only_to_hidden_sites(iris_qcn):
-    network = iris_qcn.network_
+@pytest.mark.parametrize("n_hidden", ["auto", 6])
+def test_inputs_and_exits_couple_only_to_hidden_sites(n_hidden):
+    network = QCNClassifier(n_hidden, random_state=0).fit(*IRIS).network_
     outer = np.r_[: network.n_inputs, -network.n_exits : 0]
     block = network.hamiltonian[np.ix_(outer, outer)]
-    assert np.count_nonzero(block) == np.count_nonzero(block.diagonal()) == len(outer)
+    assert np.count_nonzero(block) == np.count_nonzero(block.diagonal())
 
 
 def test_the_label_is_the_exit_with_the_most_current(iris_qcn, iris_split):

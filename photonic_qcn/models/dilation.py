@@ -1,0 +1,84 @@
+"""A layered network with given real effects, built instead of searched for.
+
+Write E_r = V_rᵀV_r. The effects sum to the identity, so the stacked factors V place the inputs in a
+larger space that has one block per class. If H never leaves a block, and block r drains only
+through exit r, then exit r collects exactly |V_rψ|². The hidden sites are the rest of that space.
+"""
+
+import math
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from photonic_qcn.models.network import Network, require_few_sites
+from photonic_qcn.solver.arrays import Real, dagger
+
+# In drain rates. They set the dwell time, not the effects.
+_BAND, _INTO_GATE, _INTO_EXIT = 0.5, 0.45, 0.7
+_MOST_ITERATIONS = 500
+
+
+def least_rank(n_classes: int, n_inputs: int) -> int:
+    """Rows of each factor that leave H three free elements for each hopping it must cancel."""
+    return min(n_inputs, math.ceil(n_inputs * math.sqrt(3 / n_classes)))
+
+
+def factors_of(effects: Real) -> Real:
+    """V (C, L, L) with V_rᵀV_r = E_r, weakest rows first."""
+    values, vectors = np.linalg.eigh(effects)
+    return dagger(vectors * np.sqrt(values.clip(0))[:, None])
+
+
+def network_from_factors(factors: Real, rng: np.random.Generator) -> Network:
+    """The network with effects V_rᵀV_r, for isometric factors (C, k, L) with k >= `least_rank`."""
+    n_exits, rank, n_inputs = factors.shape
+    blocks = _class_blocks(factors, rng)
+    size = blocks.shape[1]
+    n_modes = n_exits * size
+    inputs = np.zeros((n_exits, size, n_inputs))
+    inputs[:, :rank] = factors
+    sites = np.linalg.qr(inputs.reshape(n_modes, n_inputs), "complete")[0]
+    sites[:, :n_inputs] = inputs.reshape(n_modes, n_inputs)
+    by_block = sites.reshape(n_exits, size, n_modes)
+    # Each block reaches its exit through one hidden gate, which touches all its modes equally.
+    gates = np.linalg.eigh(blocks)[1].sum(axis=2) * (_INTO_GATE / np.sqrt(size))
+
+    half = np.zeros((n_modes + 2 * n_exits,) * 2)
+    half[:n_modes, :n_modes] = sites.T @ (blocks @ by_block).reshape(n_modes, n_modes) / 2
+    half[:n_inputs, :n_inputs] = 0
+    half[n_modes:-n_exits, :n_modes] = (gates[:, None] @ by_block)[:, 0]
+    half[-n_exits:, n_modes:-n_exits] = _INTO_EXIT * np.eye(n_exits)
+    return Network(half + half.T, n_inputs, n_exits)
+
+
+def _class_blocks(factors: Real, rng: np.random.Generator) -> Real:
+    """H within each class (C, m, m), with no hopping between inputs. V_r is on the first k rows."""
+    n_exits, rank, _ = factors.shape
+
+    def random_blocks(size: int) -> Real:
+        require_few_sites(n_exits * (size + 2))
+        blocks = rng.standard_normal((n_exits, size, size))
+        return (blocks + dagger(blocks)) * (_BAND / np.sqrt(2 * size))
+
+    # A direction that belongs to one class alone is dark without a hidden partner in its block.
+    blocks = random_blocks(max(rank, int(2 * np.square(factors).sum(axis=(1, 2)).max()) + 1))
+    corners = _without_input_hoppings(blocks[:, :rank, :rank], factors)
+    if corners is None:  # a partner for every row leaves nothing to cancel
+        blocks = random_blocks(2 * rank)
+    blocks[:, :rank, :rank] = 0 if corners is None else corners
+    return blocks
+
+
+def _without_input_hoppings(blocks: Real, factors: Real) -> Real | None:
+    """The nearest h_r (C, k, k) with Σ V_rᵀ h_r V_r = 0, or None if that is ill-conditioned."""
+    n_inputs, transposed = factors.shape[2], np.ascontiguousarray(dagger(factors))
+    effects = transposed @ factors
+    side_by_side = effects.reshape(-1, n_inputs).T
+
+    def cancelled(multipliers: Real) -> Real:
+        return side_by_side @ (multipliers.reshape(n_inputs, -1) @ effects).reshape(-1, n_inputs)
+
+    hoppings = (transposed @ blocks @ factors).sum(axis=0).ravel()
+    operator = LinearOperator((hoppings.size,) * 2, cancelled, dtype=float)
+    multipliers, failed = cg(operator, hoppings, rtol=1e-9, maxiter=_MOST_ITERATIONS)
+    return None if failed else blocks - factors @ multipliers.reshape(n_inputs, -1) @ transposed
