@@ -33,6 +33,8 @@ def checked_rows(
 
 def normalised(states: Numbers) -> Numbers:
     """Each row of float or complex numbers scaled to unit length."""
+    if len(states) == 1 and 1e-300 < (squared := float(np.vdot(states, states).real)) < 1e300:
+        return states * squared**-0.5
     parts = np.ascontiguousarray(states).view(float)
     norms = np.sqrt(np.einsum("sl,sl->s", parts, parts))
     if np.count_nonzero((norms < 1e-150) | (norms > 1e150)):

@@ -23,6 +23,8 @@ def dagger(matrices: Numbers) -> Numbers:
 def expectations(operators: Numbers, states: Numbers) -> Real:
     """ψ†Eψ for Hermitian operators (C, L, L) and states (S, L), as (S, C)."""
     count, size, _ = operators.shape
+    if len(states) * operators.size < 512:  # too little work to pay for the layout below
+        return np.einsum("sl,clm,sm->sc", states.conj(), operators, states).real
     is_complex = states.dtype.kind == "c"
     stacked = (operators if is_complex else operators.real).reshape(-1, size)
     values = np.empty((count, len(states)))

@@ -39,7 +39,7 @@ class _Coherent:
         # Exact for eigenvectors and Schur vectors, and accurate even where the rate is tiny.
         mode_rates = halves @ (basis * basis.conj()).real
         self.dark = mode_rates <= _DARK_RATE * max(map(abs, values.tolist()))
-        self.has_dark = bool(np.count_nonzero(self.dark))
+        self.has_dark = any(self.dark.tolist())
         if self.has_dark:
             mode_rates[self.dark] = 1
         values.real = -mode_rates
@@ -68,8 +68,7 @@ class _Coherent:
 
     def adjoint(self, diagonals: Numbers, size: int) -> Complex:
         """The first size × size block of X, for diagonal Q given as (K, n)."""
-        weighted = dagger(self.basis) * diagonals[:, None, :]
-        right = (weighted.reshape(-1, len(self.basis)) @ self.basis).reshape(weighted.shape)
+        right = (dagger(self.basis) * diagonals[:, None, :]) @ self.basis
         back = self.inverse[:, :size]
         return dagger(back) @ self._solve(right, adjoint=True) @ back
 
