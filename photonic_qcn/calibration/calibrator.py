@@ -16,6 +16,7 @@ from photonic_qcn.calibration.network_device import NetworkDevice
 from photonic_qcn.calibration.port_sweeps import chip_readings
 from photonic_qcn.calibration.readings import Readings, readings_in
 from photonic_qcn.calibration.results import Calibration, NetworkCalibration
+from photonic_qcn.calibration.settings_table import require_fitted_heaters
 from photonic_qcn.calibration.structures import Structures, fit_structures
 from photonic_qcn.calibration.subjects import (
     design_wavelength_um,
@@ -109,6 +110,7 @@ def _read(
         )
     table = read_table(manifest_path(path))
     if not is_manifest(table):
+        require_fitted_heaters(table)
         return readings_in(table, *port_counts(subject), design_wavelength_um(subject), unit), None
     if not isinstance(subject, Chip):
         raise ValueError(

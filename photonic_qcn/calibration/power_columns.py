@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +116,13 @@ def is_simulated(table: Table) -> bool:
     return any(row[0].startswith(SIMULATED_TITLE.split(";")[0]) for row in table.title)
 
 
+def meter_readings(table: Table, names: list[str]) -> Real:
+    """(S, len(names)) numbers. NaN is missing, and −inf is no light, from a meter in dBm."""
+    dark = table.frame[names].eq(-np.inf)
+    blanked = replace(table, frame=table.frame[names].mask(dark))
+    return np.where(dark, -np.inf, blanked.numbers(names, allow_missing=True))
+
+
 def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outputs:
     """The `out_j` columns. Their unit is `unit`, or is in their names, a column or the title."""
     columns = numbered_columns(table, "out|output", n_outputs, "out", "outputs")
@@ -133,11 +140,10 @@ def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outp
             "give every output in one"
         )
 
-    # A meter writes −inf dBm for no light, which the table's own check would refuse.
-    blanked = table.frame.replace({name: [-np.inf] for name in columns}, np.nan)
-    values = Table(table.path, blanked, table.decimal, table.title).numbers(
-        list(columns), allow_missing=True
-    )
+    read = meter_readings(table, list(columns))
+    # Codes say nothing of the unit, and must not be converted.
+    is_code = np.abs(read) > OVERRANGE
+    values = np.where(is_code, np.nan, read)
     if np.isnan(values).all():
         raise ValueError(f"{table.path} has no measurements yet; fill in its out_j columns")
     found = stated.pop() if stated else ""
@@ -155,7 +161,8 @@ def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outp
             raise ValueError(
                 f"{table.path} has a power of {np.nanmax(values):g} {found}; check the unit"
             )
-        values, found = 10 ** (values / 10), _LINEAR[found]
+        values, found = np.where(read == -np.inf, 0, 10 ** (values / 10)), _LINEAR[found]
+    values = np.where(is_code & np.isfinite(read), read, values)
     return Outputs(values, found, list(columns), tuple(notes))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from photonic_qcn.calibration.heaters_tables import has_heater_powers, heater_columns, heater_powers
 from photonic_qcn.calibration.heaters_virtual import VirtualDie
 from photonic_qcn.calibration.power_columns import output_columns
-from photonic_qcn.calibration.readings import probes_in
+from photonic_qcn.calibration.readings import Probes, probes_in
+from photonic_qcn.calibration.settings_table import launch_columns, launches_in
 from photonic_qcn.calibration.virtual import VirtualLab
 from photonic_qcn.files.table import Table
 from photonic_qcn.layout.settings import InputStage
@@ -22,21 +23,22 @@ def filled_in(
 
     `drawn_stage` is called only for a table of heater powers, as it may have to draw a die.
     """
-    n_inputs = len(lab.input_gains)
-    columns: dict[str, Any] = {}
+    n_inputs, noise = len(lab.input_gains), _noise(seed, len(settings))
+    launched = settings.find("in0_amplitude") and not settings.find("amp_0")
     if has_heater_powers(settings):
         stage = drawn_stage()
         powers = heater_powers(settings, stage)
-        columns |= heater_columns(stage, powers)
-        readings = heated_readings(lab, stage, powers, seed)
-        if settings.find("amp_0"):
-            columns |= probes_in(settings, n_inputs)[0].columns(readings, "mW")
-        else:
-            columns |= output_columns(readings, "mW")
+        columns, readings = heater_columns(stage, powers), heated_readings(lab, stage, powers, seed)
+    elif launched:
+        fields = launches_in(settings, n_inputs)
+        columns, readings = launch_columns(fields), lab.measure(Probes(fields), noise)
     else:
-        plan = probes_in(settings, n_inputs)[0]
-        columns |= plan.columns(lab.measure(plan, _noise(seed, len(plan))), "mW")
-    kept = (name for name in ("label",) if settings.find(name))
+        columns, readings = {}, lab.measure(probes_in(settings, n_inputs)[0], noise)
+    if columns and not settings.find("amp_0"):
+        columns |= output_columns(readings, "mW")
+    else:
+        columns |= probes_in(settings, n_inputs)[0].columns(readings, "mW")
+    kept = (name for name in ("status", "label") if settings.find(name))
     return columns | {name: settings.text(name, allow_missing=True) for name in kept}
 
 

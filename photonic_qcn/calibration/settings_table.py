@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from photonic_qcn.calibration.heaters_tables import heater_columns
+from photonic_qcn.calibration.heaters_tables import has_heater_powers, heater_columns
 from photonic_qcn.calibration.power_columns import blank_powers, label_column, output_columns
 from photonic_qcn.calibration.readings import Probes, probes_in
 from photonic_qcn.calibration.screening import SAME_WAVELENGTH_UM
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.table import read_table
+from photonic_qcn.files.table import Table, read_table
 from photonic_qcn.layout.settings import InputStage
-from photonic_qcn.solver.arrays import Numbers
+from photonic_qcn.solver.arrays import Complex, Numbers, Real
+
+_UNCALIBRATED = "uncalibrated"
 
 
 def row_settings(
@@ -32,17 +34,44 @@ def probe_settings(chip: Chip, stage: InputStage, path: PathLike) -> dict[str, A
     return _stage_columns(stage, plan.amplitudes) | _delivered(stage, plan).columns(blank)
 
 
+def launch_columns(fields: Numbers) -> dict[str, Real]:
+    """The columns of (S, L) light to launch at the facets."""
+    columns = {}
+    for number, field in enumerate(fields.T):
+        columns[f"in{number}_amplitude"] = np.abs(field).round(6)
+        columns[f"in{number}_rad"] = np.angle(field).round(5)
+    return columns
+
+
+def launches_in(table: Table, n_inputs: int) -> Complex:
+    """(S, L) from the columns that `launch_columns` gives."""
+    sizes, phases = (
+        table.numbers([f"in{number}_{part}" for number in range(n_inputs)])
+        for part in ("amplitude", "rad")
+    )
+    return sizes * np.exp(1j * phases)
+
+
+def require_fitted_heaters(table: Table) -> None:
+    """Refuse probes that were set through heaters as drawn: they are not the states listed."""
+    if not (has_heater_powers(table) and table.find("status")):
+        return
+    if _UNCALIBRATED in table.text("status", allow_missing=True):
+        raise ValueError(
+            f"{table.path} was set through heaters that are not fitted, so its amp_i and phase_i "
+            "are not what reached the array; run `pqcn heaters fit`, give its file to "
+            "`pqcn settings` as --stage, and measure that table"
+        )
+
+
 def _stage_columns(stage: InputStage, states: Numbers) -> dict[str, Any]:
     """One row per state: each heater's phase and power, or the light to launch at each facet."""
     columns: dict[str, Any] = {
         "row": np.arange(len(states)),
-        "status": np.full(len(states), "calibrated" if stage.calibrated else "uncalibrated"),
+        "status": np.full(len(states), "calibrated" if stage.calibrated else _UNCALIBRATED),
     }
     if not stage.heaters:
-        for number, field in enumerate(stage.facet_amplitudes(states).T):
-            columns[f"in{number}_amplitude"] = np.abs(field).round(6)
-            columns[f"in{number}_rad"] = np.angle(field).round(5)
-        return columns
+        return columns | launch_columns(stage.facet_amplitudes(states))
     phases = stage.phases_rad(states)
     columns |= {f"{name}_rad": c for name, c in zip(stage.heaters, phases.round(5).T, strict=True)}
     powers = phases / np.pi * stage.pi_power_mw

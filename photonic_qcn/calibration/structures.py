@@ -120,7 +120,9 @@ def fit_structures(
     for entry in manifest.measured("coupler"):
         sweeps[entry.gap_um, entry.width_um].append(entry)
     couplers = [_couplers(manifest, entries, centre, half) for entries in sweeps.values()]
-    loopbacks = [_loopback(manifest, entry, centre) for entry in manifest.measured("loopback")]
+    loopbacks = [
+        _loopback(manifest, entry, centre, half) for entry in manifest.measured("loopback")
+    ]
     loss = _propagation_loss(manifest, centre, half)
     return Structures(wavelength_nm, couplers, loopbacks, loss, manifest.notes())
 
@@ -134,7 +136,7 @@ def _couplers(manifest: Manifest, entries: list[Entry], centre: float, half: flo
     for entry, (sweep, channel), laser in zip(entries, traces, lasers, strict=True):
         if entry.length_um is None or entry.length_um < 0 or entry.port not in ("bar", "cross"):
             raise manifest.fault(entry.line, "needs a length_um, and bar or cross as its port")
-        sweep.window(centre, half, 1)
+        sweep.require_readings(channel, centre, half)
         ports[entry.length_um, entry.port].append(sweep.mean_near(channel, at, step / 2) / laser)
     lengths, shares = [], []
     for length in sorted({length for length, _ in ports}):
@@ -161,8 +163,9 @@ def _loss_db(sweep: Sweep, channel: str, laser_mw: float, centres_um: Real, half
     return -10 * np.log10((sweep.mean_near(channel, centres_um, half) / laser_mw).clip(1e-20))
 
 
-def _loopback(manifest: Manifest, entry: Entry, centre: float) -> Loopback:
+def _loopback(manifest: Manifest, entry: Entry, centre: float, half: float) -> Loopback:
     sweep, channel = manifest.trace(entry.file, entry)
+    sweep.require_readings(channel, centre, half)
     at = sweep.window(centre, np.inf, 1000)
     losses = _loss_db(sweep, channel, sweep.laser_mw or 1, at, _SMOOTHING_UM)
     return Loopback(
@@ -186,10 +189,10 @@ def _propagation_loss(manifest: Manifest, centre: float, half: float) -> Propaga
             f"{manifest.table.path}: loss needs spirals of two lengths, or one and a loopback"
         )
     traces = [manifest.trace(entry.file, entry) for entry in entries]
-    losses = np.empty(len(entries))
-    for number, laser in enumerate(laser_powers([sweep for sweep, _ in traces])):
-        traces[number][0].window(centre, half, 1)
-        losses[number] = _loss_db(*traces[number], laser, np.array([centre]), half)[0]
+    lasers, losses = laser_powers([sweep for sweep, _ in traces]), np.empty(len(entries))
+    for number, ((sweep, channel), laser) in enumerate(zip(traces, lasers, strict=True)):
+        sweep.require_readings(channel, centre, half)
+        losses[number] = _loss_db(sweep, channel, laser, np.array([centre]), half)[0]
     offsets = lengths_cm - lengths_cm.mean()
     slope = offsets @ losses / (offsets @ offsets)
     if len(entries) == 2:

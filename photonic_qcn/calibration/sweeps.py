@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from photonic_qcn.calibration.power_columns import OVERRANGE
+from photonic_qcn.calibration.power_columns import OVERRANGE, meter_readings
 from photonic_qcn.calibration.readings import in_micrometres
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import column_key, read_table
@@ -26,6 +26,7 @@ _LINEAR_MW = {"w": 1e3, "mw": 1.0, "uw": 1e-3, "μw": 1e-3, "nw": 1e-6}
 _UNIT = re.compile(r"[\s_(\[/](d ?bm|d ?b|(?:[munμ] ?)?w) ?[)\]]?$")
 _LASER = re.compile(r"laser power\W*?(-?\d+(?:\.\d+)?)\s*dBm", re.I)
 _FLOOR_TIES = 10
+_DARK_OFFSET = 0.01  # a trace less far below zero is an unlit detector in mW, not 1 mW in dBm
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,15 @@ class Sweep:
             )
         return inside[np.unique(np.linspace(0, len(inside) - 1, most).round().astype(int))]
 
+    def require_readings(self, name: str | int, centre_um: float, half_width_um: float) -> None:
+        """Refuse a band that the sweep does not cover, or in which a channel is empty."""
+        self.window(centre_um, half_width_um, 1)
+        if np.isnan(self.mean_near(name, np.array([centre_um]), half_width_um)).any():
+            raise ValueError(
+                f"{self.path} has no reading of channel {name!r} near {1e3 * centre_um:g} nm; "
+                "check the manifest's channel, or measure it again"
+            )
+
     def mean_near(self, name: str | int, centres_um: Real, half_width_um: float) -> Real:
         """A channel's mean about each centre; NaN where the sweep has no point that near."""
         powers = self.channel(name)
@@ -101,7 +111,7 @@ def read_sweep(path: PathLike) -> Sweep:
     ):
         table = read_table(path)
         names = [name for name in table.columns if name and table.is_numeric(name)]
-        series = dict(zip(names, table.numbers(names, allow_missing=True).T, strict=True))
+        series = dict(zip(names, meter_readings(table, names).T, strict=True))
         header = "\n".join(map(" ".join, table.title))
     else:
         header, series = text[: row.start()], _row_series(path, text, row.start(), row[1])
@@ -141,7 +151,9 @@ def _milliwatts(name: str, values: Real) -> Real:
         return values * _LINEAR_MW[unit]
     # Light that has crossed a chip is below 1 mW, so a trace in dBm is mostly far below zero.
     finite = values[np.isfinite(values)]
-    in_decibels = unit or (finite.size and np.median(finite) < -0.2 * max(finite.max(), 0))
+    in_decibels = unit or (
+        finite.size and np.median(finite) < -max(0.2 * finite.max(), _DARK_OFFSET)
+    )
     return 10 ** (values.clip(max=100) / 10) if in_decibels else values
 
 

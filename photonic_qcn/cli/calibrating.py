@@ -1,7 +1,8 @@
 """`pqcn calibrate` and `pqcn structures`."""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -89,13 +90,7 @@ def calibrate(
             write_refusal_report(report, error)
         raise
 
-    if save_platform:
-        result.save_platform(save_platform)
-    if report:
-        from photonic_qcn.report.calibration_sections import write_calibration_report
-
-        write_calibration_report(report, result)
-    (result.chip if hasattr(result, "chip") else result.network).save(out)
+    _write(result, out, report, save_platform)
     files = {"Written": out, "Report": report, "Platform": save_platform}
     facts = result.facts() + [(name, str(path)) for name, path in files.items() if path]
     paths = {name.lower(): path for name, path in files.items()}
@@ -127,3 +122,17 @@ def structures(
 
         write_structures_report(report, found, manifest.name)
     emit(found.summary(), "\n".join([aligned(found.facts()), *found.notes]), as_json)
+
+
+def _write(result: Any, out: Path, report: Path | None, platform: Path | None) -> None:
+    """No file takes its name until all are written."""
+    from photonic_qcn.files.atomic import staged_file
+
+    with ExitStack() as stack:
+        if platform:
+            result.save_platform(stack.enter_context(staged_file(platform)))
+        if report:
+            from photonic_qcn.report.calibration_sections import write_calibration_report
+
+            write_calibration_report(stack.enter_context(staged_file(report)), result)
+        (result.chip if hasattr(result, "chip") else result.network).save(out)

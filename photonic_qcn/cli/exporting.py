@@ -15,6 +15,7 @@ from photonic_qcn.cli.app import (
     emit,
     require_distinct,
 )
+from photonic_qcn.cli.lab import require_safe_outputs
 
 _SOURCE = typer.Argument(metavar="CHIP|RECIPE", help="A saved chip, or a die's recipe (.toml).")
 
@@ -61,10 +62,11 @@ def export(
 
     Beside it go its port map, loss budget, input stage, layer properties and preview.
     """
+    from photonic_qcn.files.text import checked_path
     from photonic_qcn.layout import export as writing
     from photonic_qcn.workflow import load
 
-    out = out or source.with_suffix(".gds")
+    out = out or checked_path(source).with_suffix(".gds")
     require_distinct(out, source, coupler_gds)
     given: dict[str, Any] = {
         "inputs": inputs,
@@ -125,7 +127,8 @@ def verify(
     from photonic_qcn.workflow import load
 
     source, layout = _source_and_layout(first, second)
-    require_distinct(markers, source, layout, data)
+    if markers:
+        require_safe_outputs([markers], source, layout, data)
     if _is_recipe(source):
         designs, options = recipe.read_recipe(source)
     else:
@@ -169,11 +172,16 @@ def _die_size(text: str) -> tuple[float, float]:
 
 def _source_and_layout(first: Path, second: Path | None) -> tuple[Path, Path]:
     """The two files in either order; one that is not given is looked for beside the other."""
-    given = [path for path in (first, second) if path]
+    from photonic_qcn.files.text import checked_path
+
+    given = [checked_path(path) for path in (first, second) if path]
+    sources = [path for path in given if path.suffix.lower() in (".json", ".toml")]
+    layouts = [path for path in given if path not in sources]
+    if len(sources) > 1 or len(layouts) > 1:
+        raise ValueError(f"give one chip or recipe and one layout, not {first} and {second}")
 
     def pick(candidates: list[Path], *endings: str) -> Path:
         beside = [first.with_suffix(ending) for ending in endings]
         return [*candidates, *filter(Path.is_file, beside), *beside][0]
 
-    source = pick([p for p in given if p.suffix.lower() in (".json", ".toml")], ".json", ".toml")
-    return source, pick([path for path in given if path != source], ".gds", ".oas")
+    return pick(sources, ".json", ".toml"), pick(layouts, ".gds", ".oas")

@@ -94,14 +94,15 @@ def plan_heater_probes(
     from photonic_qcn.calibration.rehearsal import heated_readings
     from photonic_qcn.calibration.virtual import VirtualLab
     from photonic_qcn.files.table import write_table
-    from photonic_qcn.layout.stage_choice import chip_and_stage
+    from photonic_qcn.layout.stage_choice import chip_and_stage, drawn_stage
 
     require_safe_outputs([out], chip, stage)
     loaded, found, _ = chip_and_stage(chip, stage)
     powers = heater_probes(found, count, np.random.default_rng(seed))
     columns = heater_columns(found, powers)
     if virtual:
-        readings = heated_readings(VirtualLab.random(loaded, seed), found, powers, seed)
+        drawn = drawn_stage(loaded, chip) if found.calibrated else found
+        readings = heated_readings(VirtualLab.random(loaded, seed), drawn, powers, seed)
         write_simulated(out, columns | output_columns(readings, "mW"))
     else:
         write_table(out, columns | output_columns(blank_powers(len(powers), loaded.n_guides)))

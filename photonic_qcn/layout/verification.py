@@ -55,7 +55,7 @@ class Verification:
         power_error: The most that any state's class power differs from the designed chip's.
         fidelity: The least overlap, over trial states, of the wanted state with what its settings
             deliver through the polygons. None if no input stage was traced.
-        unchecked: What could not be checked, because a file that goes beside the layout is absent.
+        unchecked: What could not be checked, for want of its design or of a file beside the layout.
     """
 
     findings: tuple[Violation, ...]
@@ -143,17 +143,25 @@ def check_file(
     findings = rule_violations(drawing)
     arrays = [_array(drawing, *pair) for pair in zip(designs, regions, strict=True)]
     findings += [finding for array in arrays for finding in array.findings]
-    first = replace(arrays[0], top_cell=drawing.top.name)
+    first = replace(arrays[0], top_cell=drawing.top.name, unchecked=_other_arrays(drawing, designs))
     if drawing.is_bare_array:
         return replace(first, findings=tuple(findings))
     if ports is None:
-        unchecked = ("connections and the input stage: there is no port map beside the layout",)
-        return replace(first, findings=tuple(findings), unchecked=unchecked)
+        skipped = "connections and the input stage: there is no port map beside the layout"
+        return replace(first, findings=tuple(findings), unchecked=(*first.unchecked, skipped))
 
     findings += nets.label_violations(drawing, ports)
     findings += nets.optical_violations(drawing, ports, designs)
     findings += nets.electrical_violations(drawing, ports)
     return _with_stages(replace(first, findings=tuple(findings)), drawing, designs, ports, stages)
+
+
+def _other_arrays(drawing: Drawing, designs: Sequence[Design]) -> tuple[str, ...]:
+    """A die from a recipe may hold arrays that none of these designs speaks for."""
+    drawn = {placed.cell.name for placed in drawing.placed(ARRAY_CELL)}
+    if not (others := sorted(drawn - {design.array for design in designs})):
+        return ()
+    return (f"the circuits of {', '.join(others)}: verify the die against its recipe",)
 
 
 def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification:
@@ -235,6 +243,10 @@ def _with_stages(
                 f"the settings of {design.array!r}: its stage, as drawn, is not beside it"
             )
             continue
+        if bool(stage.heaters) != (entries[0].kind == "laser"):
+            reason = f"the stage beside the layout has {stage.inputs} inputs and the die does not"
+            faults.append(Violation("input stage", reason))
+            continue
         trials = random_states(_TRIAL_STATES, count, np.random.default_rng(0), real=False)
         fidelities.append(float(traced.fidelities(stage, np.r_[np.eye(count), trials]).min()))
         if fidelities[-1] < LEAST_FIDELITY:
@@ -244,5 +256,5 @@ def _with_stages(
         so_far,
         findings=(*so_far.findings, *faults),
         fidelity=min(fidelities, default=None),
-        unchecked=tuple(unchecked),
+        unchecked=(*so_far.unchecked, *unchecked),
     )

@@ -8,6 +8,7 @@ from photonic_qcn import load
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.labelling import measured_class_powers
 from photonic_qcn.calibration.planning import plan_probes
+from photonic_qcn.calibration.power_columns import output_columns
 from photonic_qcn.calibration.readings import Probes
 from photonic_qcn.files.table import read_table, write_table
 from tests.calibration.helpers import write_measured_manifest
@@ -65,6 +66,8 @@ def test_measured_files_are_never_written_over(pqcn, example, probes, powers, tm
         ("virtual-lab", chip, example / "probes.csv", "-o", "probes.csv"),
         ("calibrate", chip, "probes.csv", "-o", "probes.csv"),
         ("calibrate", chip, "probes.csv", "--report", "probes.csv"),
+        ("calibrate", chip, example / "measured.csv", "--report", "probes.csv"),
+        ("verify", chip, example / "measured.csv", "--markers", "probes.csv"),
     ):
         assert "would be lost" in pqcn(*command).stderr
     assert (tmp_path / "probes.csv").read_bytes() == before
@@ -114,3 +117,23 @@ def test_the_example_script(example, tmp_path, monkeypatch):
     accuracy = names["accuracy"]
     assert accuracy["as built"] < 0.8
     assert accuracy["corrected"] >= accuracy["designed"] - 0.03
+
+
+def test_a_row_with_minus_infinite_dbm_is_labelled(example_chip, flowers, tmp_path):
+    powers = np.abs(example_chip.input_amplitudes(flowers) @ example_chip.input_columns.T) ** 2
+    decibels = 10 * np.log10(powers) - 20
+    powers[4, 2], decibels[4, 2] = 0, -np.inf
+    write_table(tmp_path / "rows.csv", output_columns(decibels))
+    scores = powers @ example_chip.readout.T
+    found = measured_class_powers(example_chip, read_table(tmp_path / "rows.csv"))
+    assert found == pytest.approx(scores / scores.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("out", ["folder", "file/chip.json"])
+def test_a_chip_that_cannot_be_written_leaves_no_other_output(pqcn, example, tmp_path, out):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+    files = (example / "chip.json", example / "measured.csv")
+    result = pqcn("calibrate", *files, "-o", out, "--report", "r.html", "--save-platform", "p.toml")
+    assert result.returncode == 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["file", "folder"]

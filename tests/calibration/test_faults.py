@@ -201,3 +201,13 @@ def test_a_lost_amplitude_is_not_read_as_zero(fit, probes, powers):
     columns["amp_0"][6] = np.nan
     with pytest.raises(ValueError, match="row 8, column 'amp_0' is empty"):
         fit(columns)
+
+
+@pytest.mark.parametrize("name", ["out_{}", "out_{}_dBm"])
+def test_an_overrange_code_among_decibels_is_set_aside(fit, probes, powers, lab, rng, name):
+    decibels = 10 * np.log10(powers)
+    decibels[3, 2] = 9.9e37
+    columns = probes.columns(np.empty((len(probes), 0)))
+    result = fit(columns | {name.format(j): column for j, column in enumerate(decibels.T)})
+    assert "Readings out of all range were left out: row 5 out_2." in result.notes
+    assert share_error(result, lab.columns(), rng) < 0.003

@@ -10,6 +10,12 @@ from photonic_qcn.calibration.network_device import NetworkDevice
 from photonic_qcn.calibration.planning import plan_probes
 from photonic_qcn.solver.arrays import random_states
 from tests.calibration.helpers import readings_of, shares
+from tests.references import random_network
+
+
+@pytest.fixture(scope="module")
+def network():
+    return random_network((5, 8, 3), np.random.default_rng(0))
 
 
 def misbuilt(network, rng, spread=0.08):
@@ -38,8 +44,7 @@ def test_derivatives_match_finite_differences(small_network, rng):
 
 
 @pytest.mark.parametrize("measure", ["probabilities", "currents"])
-def test_a_layered_network_is_refitted_up_to_its_hidden_rotations(iris_qcn, rng, measure):
-    network = iris_qcn.network_
+def test_a_layered_network_is_refitted_up_to_its_hidden_rotations(network, rng, measure):
     built = misbuilt(network, rng)
     result = refit(network, getattr(built, measure), rng)
     states = random_states(300, 5, rng, real=False)
@@ -72,7 +77,6 @@ def test_a_chains_intervals_hold_its_hoppings(rng):
     assert any(direction.determined for direction in result.directions)
 
 
-def test_swapped_exits_are_refused(iris_qcn, rng):
-    network = iris_qcn.network_
+def test_swapped_exits_are_refused(network, rng):
     with pytest.raises(FitError, match="reversed order"):
         refit(network, lambda states: network.probabilities(states)[:, ::-1], rng)

@@ -236,3 +236,22 @@ def test_bad_manifests_get_their_cause(example_chip, tmp_path, text, cause):
     (tmp_path / "manifest.csv").write_text(text)
     with pytest.raises((ValueError, OSError), match=cause):
         calibrate(example_chip, tmp_path)
+
+
+def test_an_unlit_detectors_offset_is_not_taken_for_dbm(tmp_path):
+    (tmp_path / "s.csv").write_text("wavelength,a,b\n1549,0.1,-2e-6\n1550,0.2,-1e-6\n1551,0.1,0\n")
+    assert read_sweep(tmp_path / "s.csv").channel("b").tolist() == [-2e-6, -1e-6, 0]
+
+
+def test_minus_infinite_dbm_is_no_light(tmp_path):
+    (tmp_path / "s.csv").write_text("wavelength,a,b\n1549,-1,-20\n1550,-1,-inf\n1551,-1,-30\n")
+    assert read_sweep(tmp_path / "s.csv").channel("b") == pytest.approx([0.01, 0, 0.001])
+
+
+@pytest.mark.parametrize("kind", ["spiral", "loopback", "coupler"])
+def test_a_structure_on_an_empty_channel_is_refused(tmp_path, kind):
+    write_table(tmp_path / "s.csv", {"wavelength": NM, "a": DBM[0], "b": np.nan * NM})
+    rows = [f"{kind},s.csv,{cells}" for cells in ("a,bar,100", "b,cross,900")]
+    (tmp_path / "manifest.csv").write_text("\n".join(["kind,file,channel,port,length_um", *rows]))
+    with pytest.raises(ValueError, match="no reading of channel 'b' near 1550 nm"):
+        fit_structures(tmp_path)

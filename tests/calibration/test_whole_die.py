@@ -108,7 +108,7 @@ def test_an_overrange_code_is_not_taken_for_light(run, pqcn, example_chip):
     assert read_sweep("sweep.csv").channel("x") == pytest.approx([0.01, np.nan, 0.001], nan_ok=True)
 
 
-def test_a_facet_dies_routes_are_corrected_once(run, example_chip, lab, flowers):
+def test_a_facet_dies_routes_are_corrected_once(run, example_chip, lab, flowers, designed_accuracy):
     example_chip.save("chip.json")
     run("export chip.json --inputs facet --no-preview")
     load_stage("chip.stage.json").replace(offsets_rad=np.arange(5.0)).save("chip.stage.json")
@@ -120,6 +120,8 @@ def test_a_facet_dies_routes_are_corrected_once(run, example_chip, lab, flowers)
     sizes, phases = (rows.filter(like=part).to_numpy() for part in ("_amplitude", "_rad"))
     scores = lab.powers(sizes * np.exp(1j * phases)) @ chip.readout.T
     assert np.mean(chip.classes[scores.argmax(axis=1)] == example_chip.predict(flowers)) >= 0.98
+    run("virtual-lab chip.json rows.csv --seed 5 -o read.csv")
+    assert run("predict calibrated.json read.csv")["accuracy"] >= designed_accuracy - 0.02
 
 
 def test_the_exported_port_map_is_a_manifest(run, pqcn, example_chip, lab):
@@ -169,3 +171,20 @@ def test_the_exported_port_map_is_a_manifest(run, pqcn, example_chip, lab):
     assert not run("settings calibrated.json iris --stage chip.stage.json")["calibrated"]
     assert not run("verify chip.json")["violations"]
     assert "sweep files, which would be lost" in pqcn("export", "chip.json").stderr
+
+
+def test_probes_set_through_unfitted_heaters_are_named(run, pqcn, example_chip):
+    example_chip.save("chip.json")
+    run("probes chip.json")
+    run("settings chip.json probes.csv --probes -o states.csv")
+    run("virtual-lab chip.json states.csv")
+    assert "heaters that are not fitted" in pqcn("calibrate", "chip.json", "simulated.csv").stderr
+
+
+def test_virtual_heaters_are_the_same_die_once_they_are_fitted(run, example_chip):
+    example_chip.save("chip.json")
+    run("heaters probes chip.json --virtual -o first.csv")
+    first = run("heaters fit chip.json first.csv -o first.json")["pi_power_mw"]
+    run("heaters probes chip.json --stage first.json --virtual -o again.csv")
+    again = run("heaters fit chip.json again.csv --stage first.json")["pi_power_mw"]
+    assert again == pytest.approx(first, rel=0.01)

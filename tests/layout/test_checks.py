@@ -173,3 +173,21 @@ def test_a_rejected_die_leaves_markers_and_not_the_requested_file(cyclic_chip, t
     markers.load(str(tmp_path / "chip.lyrdb"))
     assert [category.name() for category in markers.each_category()] == ["heater width"]
     assert markers.num_items() == 5
+
+
+def test_arrays_that_were_not_checked_are_named(layouts, iris_chip):
+    found = verify(iris_chip, layouts / "iris-variants" / "chip.gds")
+    assert "array_iris_m10nm, array_iris_p10nm" in found.unchecked[0]
+
+
+def test_a_stage_of_the_other_kind_is_a_violation(die, cyclic_chip, tmp_path):
+    facets = export_chip(cyclic_chip, tmp_path / "chip.gds", inputs="facet", test_structures=False)
+    die.stage.save(tmp_path / "chip.stage.json")
+    assert (
+        "has tunable inputs and the die does not" in verify(cyclic_chip, facets.path).violations[0]
+    )
+
+
+def test_a_second_layout_is_not_passed_over(pqcn, layouts):
+    result = pqcn("verify", layouts / "iris" / "chip.gds", layouts / "openebl" / "chip.gds")
+    assert (result.returncode, "one layout" in result.stderr) == (1, True)

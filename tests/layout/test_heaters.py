@@ -122,6 +122,7 @@ def test_settings_for_facets_and_probe_tables(pqcn, cyclic_chip):
         (("export", "chip.json", "--die-um", "big"), "such as 3000x2500"),
         (("export", "chip.json", "--die-um", "20000x100"), "design area"),
         (("export", "chip.json", "--coupler-cell", "gc"), "both its file"),
+        (("export", "."), "there is no file ."),
         (("export", "recipe.toml"), "design.0.bias: unknown key"),
         (("settings", "chip.json", "iris", "--stage", "other.json"), "another chip"),
     ],
