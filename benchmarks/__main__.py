@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "solver",
     "training",
+    "iqc",
     "design",
     "simulation",
     "commands",

@@ -12,10 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
-from photonic_qcn.models import iqc_gradient, iqc_inputs
+from photonic_qcn.models import iqc_couplings, iqc_inputs, iqc_logits
 from photonic_qcn.models.encoding import Components, Encoding, without_wild_values
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
-from photonic_qcn.models.iqc_gradient import Training
 from photonic_qcn.models.iqc_qubits import (
     EQUAL_WEIGHTS,
     PAULI_SUM,
@@ -23,6 +22,7 @@ from photonic_qcn.models.iqc_qubits import (
     class_powers,
     interaction_of,
 )
+from photonic_qcn.models.iqc_training import Training, fit_gain
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.solver.arrays import Integers, Real, single_threaded
 from photonic_qcn.solver.qubit import Interaction
@@ -103,7 +103,7 @@ class IQCClassifier(Classifier):
         normalisation: Literal["auto", "standard", "row", "column", "none"] = "auto",
         degree: int = 1,
         n_components: Components = "auto",
-        inputs_per_feature: Literal["auto", 1, 2] = "auto",
+        inputs_per_feature: iqc_inputs.PerFeature = "auto",
         sigma_q: Sequence[float] | None = None,
         dephasing: float = 0.0,
         alpha: float = 0.1,
@@ -267,22 +267,15 @@ class IQCClassifier(Classifier):
         if self._normalisation != "standard":
             return iqc_inputs.plain(self._normalisation, rows, self.degree)
         standard = iqc_inputs.standardised(rows, labels, self.degree, self.n_components)
-        pairs = self.inputs_per_feature == 2 or (
-            self.inputs_per_feature == "auto"
-            and iqc_inputs.needs_pairs(standard, rows, labels, self.alpha)
-        )
-        if not self._in_amplitudes:
-            loaded = iqc_inputs.paired(standard) if pairs else iqc_inputs.with_ones(standard, 1)
-            return iqc_inputs.padded(loaded)
-        loaded = iqc_inputs.paired(standard) if pairs else iqc_inputs.shifted(standard, rows)
-        return iqc_inputs.lit_by_use(loaded, rows, labels, self.alpha)
+        load = iqc_inputs.as_amplitudes if self._in_amplitudes else iqc_inputs.as_couplings
+        return load(standard, rows, labels, self.inputs_per_feature, self.alpha)
 
     def _gradient(self, encoding: Encoding, rows: Real, labels: Integers) -> Training:
         inputs, settings = self._inputs(encoding, rows), (self.alpha, self.max_iter, self.tol)
         if self._in_amplitudes:
-            logits = iqc_gradient.fit_logits(np.square(inputs), labels, *settings)
-            return iqc_gradient.realise_logits(*logits, self._interaction())
-        return iqc_gradient.fit_couplings(
+            logits = iqc_logits.fit_logits(np.square(inputs), labels, *settings)
+            return iqc_logits.realise_logits(*logits, self._interaction())
+        return iqc_couplings.fit_couplings(
             inputs,
             labels,
             self._interaction(),
@@ -295,7 +288,10 @@ class IQCClassifier(Classifier):
         from photonic_qcn.models.iqc_delta import one_against_rest  # numba is slow to import
 
         seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = self._generator().integers(2**31)
         inputs = self._inputs(encoding, rows)
+        # The rule steps along the inputs as they are before IQC-AIL scales them to a state.
         weights, path, curve = one_against_rest(
             inputs if encoding.name == "row" else encoding.unnormalised(rows).real,
             labels,
@@ -303,9 +299,7 @@ class IQCClassifier(Classifier):
             in_amplitudes=self._in_amplitudes,
             learning_rate=self.learning_rate,
             epochs=self.max_iter,
-            seed=int(
-                seed if isinstance(seed, int | np.integer) else self._generator().integers(2**31)
-            ),
+            seed=int(seed),
         )
         qubits = IQCSimulation(self._interaction(), weights, inputs, self._in_amplitudes)
-        return Training(weights, iqc_gradient.fit_gain(qubits.class_powers, labels), path, curve)
+        return Training(weights, fit_gain(qubits.class_powers, labels), path, curve)

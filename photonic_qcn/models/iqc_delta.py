@@ -3,7 +3,6 @@
 Each update depends on the one before, so the loop is compiled.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +12,8 @@ from numpy.typing import NDArray
 
 from photonic_qcn.models.states import normalised
 from photonic_qcn.solver.arrays import Integers, Real
-from photonic_qcn.solver.bloch import Vector, dephased_bloch
+from photonic_qcn.solver.bloch import FAST_MATH, Qubit, excitation
 from photonic_qcn.solver.qubit import Interaction
-
-_FAST = {"contract", "reassoc", "nsz"}
-# sin(πt)/t in powers of t², highest first; exact to rounding for |t| <= 1/2.
-_SINE = tuple((-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11))[
-    ::-1
-]
 
 
 @dataclass(frozen=True)
@@ -88,37 +81,12 @@ def run_delta_rule(
     """
     inputs = np.array(inputs, float, order="C")
     start = np.random.RandomState(seed).uniform(-1, 1, (inputs.shape[1],))
-    mean, amplitude, phase = interaction.sinusoid
-    wave = (mean, amplitude, interaction.turn_rate / np.pi, phase / np.pi)
     shares = np.square(normalised(inputs)) if in_amplitudes else np.empty((0, 0))
-    qubit = (wave, interaction.vector, interaction.dephasing)
-    return DeltaRun(*_epochs(inputs, shares, positive, start, qubit, float(learning_rate), epochs))
+    qubit, step = interaction.as_numbers(), float(learning_rate)
+    return DeltaRun(*_epochs(inputs, shares, positive, start, qubit, step, epochs))
 
 
-Qubit = tuple[tuple[float, float, float, float], Vector, float]
-
-
-@njit(cache=True, fastmath=_FAST, inline="always")
-def _coherent(coupling: float, wave: tuple[float, float, float, float]) -> float:
-    """`Interaction.excitation`, with a sine that the compiler can vectorise."""
-    half_turns = wave[2] * coupling + wave[3]
-    whole = np.rint(half_turns)
-    t = (half_turns - whole) * (1 - 2 * (whole - 2 * np.floor(whole / 2)))
-    u, c = t * t, _SINE
-    v = u * u
-    even = ((((c[0] * v + c[2]) * v + c[4]) * v + c[6]) * v + c[8]) * v + c[10]
-    odd = (((c[1] * v + c[3]) * v + c[5]) * v + c[7]) * v + c[9]
-    return wave[0] + wave[1] * t * (even + u * odd)
-
-
-@njit(cache=True, fastmath=_FAST, inline="always")
-def _excitation(coupling: float, qubit: Qubit) -> float:
-    if qubit[2]:
-        return (1 - dephased_bloch(coupling, qubit[1], qubit[2])[2]) / 2
-    return _coherent(coupling, qubit[0])
-
-
-@njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
 def _epochs(
     inputs: Real,
     shares: Real,
@@ -135,7 +103,7 @@ def _epochs(
     path, errors = np.empty((epochs, levels)), np.zeros(epochs)
     responses, outputs = np.empty(levels), np.empty(count)
     for k in range(levels):
-        responses[k] = _excitation(weights[k], qubit)
+        responses[k] = excitation(weights[k], qubit)
 
     for epoch in range(epochs):
         for row in range(count):
@@ -145,7 +113,7 @@ def _epochs(
                     output += shares[row, k] * responses[k]
             else:
                 for k in range(levels):
-                    output += _excitation(weights[k] * inputs[row, k], qubit)
+                    output += excitation(weights[k] * inputs[row, k], qubit)
                 output /= levels
             if (output > 0.5) != positive[row]:
                 step = (learning_rate if positive[row] else -learning_rate) * (1 - output)
@@ -153,7 +121,7 @@ def _epochs(
                     weights[k] += step * inputs[row, k]
                 if in_amplitudes:
                     for k in range(levels):
-                        responses[k] = _excitation(weights[k], qubit)
+                        responses[k] = excitation(weights[k], qubit)
 
         outputs[:] = 0
         for k in range(levels):
@@ -163,7 +131,7 @@ def _epochs(
                     outputs[row] += response * column[row]
             else:
                 for row in range(count):
-                    outputs[row] += _excitation(weight * column[row], qubit) * (1 / levels)
+                    outputs[row] += excitation(weight * column[row], qubit) * (1 / levels)
         wrong = 0
         for row in range(count):
             wrong += (outputs[row] > 0.5) != positive[row]

@@ -14,10 +14,12 @@ from photonic_qcn.models.encoding import (
     inverse_spread,
     monomials,
 )
-from photonic_qcn.models.iqc_gradient import fit_logits, sample_rows
+from photonic_qcn.models.iqc_logits import fit_logits
+from photonic_qcn.models.iqc_training import sample_rows
 from photonic_qcn.solver.arrays import Integers, Real
 
 PlainName = Literal["row", "column", "none"]
+PerFeature = Literal["auto", 1, 2]
 MAX_TERMS = 3000
 MAX_TERM_CELLS = 2**27
 _SHIFT_RANGE = (1.5, 3.0)  # in standard deviations; a larger shift costs contrast
@@ -48,6 +50,23 @@ def standardised(rows: Real, labels: Integers, degree: int, n_components: Compon
     )
 
 
+def as_couplings(
+    standard: Encoding, rows: Real, labels: Integers, per_feature: PerFeature, alpha: float
+) -> Encoding:
+    """The IQC's inputs: the standardised features and a constant, padded."""
+    pairs = _takes_pairs(standard, rows, labels, per_feature, alpha)
+    return padded(paired(standard) if pairs else with_ones(standard, 1))
+
+
+def as_amplitudes(
+    standard: Encoding, rows: Real, labels: Integers, per_feature: PerFeature, alpha: float
+) -> Encoding:
+    """IQC-AIL's inputs, whose squares keep each standardised feature's sign."""
+    pairs = _takes_pairs(standard, rows, labels, per_feature, alpha)
+    loaded = paired(standard) if pairs else shifted(standard, rows)
+    return _lit_by_use(loaded, rows, labels, alpha)
+
+
 def shifted(standard: Encoding, rows: Real) -> Encoding:
     """One input per feature z, moved to positive values so that its square keeps its sign."""
     shift = (-standard.unnormalised(rows).min(axis=0)).clip(*_SHIFT_RANGE)
@@ -62,18 +81,22 @@ def paired(standard: Encoding) -> Encoding:
     return with_ones(standard.replace(name="paired", matrix=matrix, offset=offset), 1)
 
 
-def needs_pairs(standard: Encoding, rows: Real, labels: Integers, alpha: float) -> bool:
-    """Whether a second input per feature gains more than its parameters cost.
+def _takes_pairs(
+    standard: Encoding, rows: Real, labels: Integers, per_feature: PerFeature, alpha: float
+) -> bool:
+    """Whether to load two inputs per feature: for "auto", if they gain more than they cost.
 
-    Each costs ½ ln S, as in the Bayesian information criterion.
+    Each parameter costs ½ ln S, as in the Bayesian information criterion.
     """
+    if per_feature != "auto":
+        return per_feature == 2
     single, (rows, labels) = shifted(standard, rows), _sample(rows, labels)
     price = standard.n_inputs * labels.max() * np.log(len(rows)) / (2 * len(rows))
     to_beat = _trial(single, rows, labels, alpha)[1] - max(price, _LEAST_GAIN)
     return to_beat > 0 and _trial(paired(standard), rows, labels, alpha)[1] < to_beat
 
 
-def lit_by_use(encoding: Encoding, rows: Real, labels: Integers, alpha: float) -> Encoding:
+def _lit_by_use(encoding: Encoding, rows: Real, labels: Integers, alpha: float) -> Encoding:
     """Share the light among the inputs by how much each moves the logits.
 
     Scaling an input's intensity and its coefficients oppositely changes no label. Once every

@@ -67,8 +67,7 @@ class IQCSimulation:
         """(S, K) probability p₁ of finding each qubit in |1⟩."""
         if self.in_amplitudes:
             return np.square(self.inputs) @ self.interaction.excitation(self.weights).T
-        parts = (self.interaction.excitation(couplings) for couplings, _ in self._blocks())
-        return np.concatenate([part.mean(axis=-1) for part in parts])
+        return self.interaction.mean_excitations(self.weights, self.inputs)
 
     @property
     def class_powers(self) -> Real:

@@ -1,7 +1,7 @@
-"""A qubit that turns and dephases at once, compiled for millions of small problems.
+"""The two-level blocks of `qubit`, compiled for millions of small problems.
 
-Its Bloch vector obeys dv/dt = Mv = ω × v − Γ(v_x, v_y, 0), from v = (1, 0, 0) for unit time. By
-Cayley and Hamilton e^M is a quadratic in M, so scaling and squaring needs three numbers, not
+A block's Bloch vector obeys dv/dt = Mv = ω × v − Γ(v_x, v_y, 0), from v = (1, 0, 0) for unit time.
+By Cayley and Hamilton e^M is a quadratic in M, so scaling and squaring needs three numbers, not
 matrices, and stays exact at critical damping, where M cannot be diagonalised.
 """
 
@@ -13,11 +13,20 @@ from numba import njit
 from photonic_qcn.solver.arrays import Complex, Real
 
 Vector = tuple[float, float, float]
+Sinusoid = tuple[float, float, float, float]  # mean, amplitude, then rate and phase in half turns
+Qubit = tuple[Sinusoid, Vector, float]  # with σ's vector and the dephasing
+
+FAST_MATH = {"contract", "reassoc", "nsz"}
+_CACHED_ROWS = 256
+# sin(πt)/t in powers of t², highest first; exact to rounding for |t| <= 1/2.
+_SINE = tuple((-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11))[
+    ::-1
+]
 _TAYLOR = tuple(1 / math.factorial(order) for order in range(14, 0, -1))
 _EXPONENTIAL = (*_TAYLOR, 1.0)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=False)  # unset, it would follow its first caller's
 def dephased_bloch(coupling: float, vector: Vector, dephasing: float) -> Vector:
     """The final Bloch vector under the Hamiltonian −coupling · vector · (X, Y, Z)."""
     x, y, z = -2 * coupling * vector[0], -2 * coupling * vector[1], -2 * coupling * vector[2]
@@ -53,6 +62,42 @@ def dephased_blochs(couplings: Real, vector: Vector, dephasing: float) -> Real:
     for index, coupling in enumerate(couplings):
         blochs[index] = dephased_bloch(coupling, vector, dephasing)
     return blochs
+
+
+@njit(cache=True, fastmath=FAST_MATH, inline="always")
+def _coherent(coupling: float, wave: Sinusoid) -> float:
+    """The excitation without dephasing, by a sine that the compiler can vectorise."""
+    half_turns = wave[2] * coupling + wave[3]
+    whole = np.rint(half_turns)
+    t = (half_turns - whole) * (1 - 2 * (whole - 2 * np.floor(whole / 2)))
+    u, c = t * t, _SINE
+    v = u * u
+    even = ((((c[0] * v + c[2]) * v + c[4]) * v + c[6]) * v + c[8]) * v + c[10]
+    odd = (((c[1] * v + c[3]) * v + c[5]) * v + c[7]) * v + c[9]
+    return wave[0] + wave[1] * t * (even + u * odd)
+
+
+@njit(cache=True, fastmath=FAST_MATH, inline="always")
+def excitation(coupling: float, qubit: Qubit) -> float:
+    """`Interaction.excitation` of one coupling."""
+    if qubit[2]:
+        return (1 - dephased_bloch(coupling, qubit[1], qubit[2])[2]) / 2
+    return _coherent(coupling, qubit[0])
+
+
+@njit(cache=True, nogil=True, fastmath=FAST_MATH)
+def mean_excitations(weights: Real, inputs: Real, qubit: Qubit) -> Real:
+    """(K, S) as `Interaction.mean_excitations` defines them, with the rows on the fast axis."""
+    totals = np.zeros((len(weights), len(inputs)))
+    for start in range(0, len(inputs), _CACHED_ROWS):
+        for level in range(inputs.shape[1]):
+            column = inputs[start : start + _CACHED_ROWS, level].copy()
+            for index in range(len(weights)):
+                weight, total = weights[index, level], totals[index, start : start + _CACHED_ROWS]
+                for row in range(len(column)):
+                    total[row] += excitation(weight * column[row], qubit)
+    totals /= inputs.shape[1]
+    return totals
 
 
 @njit(cache=True, nogil=True)

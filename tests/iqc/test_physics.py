@@ -6,8 +6,9 @@ from scipy.linalg import expm
 
 from photonic_qcn.models.iqc_delta import balanced_order, run_delta_rule
 from photonic_qcn.models.iqc_qubits import PAULI_SUM, IQCSimulation, interaction_of, polar
+from photonic_qcn.solver import qubit
 from photonic_qcn.solver.entanglement import negativity, partial_trace
-from photonic_qcn.solver.qubit import _weighted
+from photonic_qcn.solver.qubit import _joint_densities
 
 X, Y, Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 both_loadings = pytest.mark.parametrize("in_amplitudes", [False, True])
@@ -68,6 +69,15 @@ def test_blocks_equal_a_dense_exponential(in_amplitudes, levels, rng):
         assert result.negativity.item() == pytest.approx(negativity(joint, 2), abs=1e-12)
 
 
+@pytest.mark.parametrize("dephasing", [0, 0.5])
+def test_large_tables_get_the_excitations_of_small_ones(dephasing, rng, monkeypatch):
+    weights, inputs = rng.normal(0, 5, (3, 8)), rng.normal(0, 5, (700, 8))
+    interaction = interaction_of((0.3, -1, 0.6, 0), dephasing)
+    expected = interaction.excitation(weights * inputs[:, None]).mean(axis=-1)
+    monkeypatch.setattr(qubit, "_COMPILED_FROM", 0)
+    assert np.abs(interaction.mean_excitations(weights, inputs) - expected).max() < 1e-13
+
+
 def test_negativity_of_known_states():
     bell = np.outer([1, 0, 0, 1], [1, 0, 0, 1]) / 2
     for purity in (0.2, 1 / 3, 0.6, 1):
@@ -88,7 +98,7 @@ def test_dephasing_equals_qutip(in_amplitudes, rate, rng):
     joint = flow(qutip.Qobj(np.outer(start, start), dims=[[2, 3]] * 2))
     result = simulation(interaction_of((0.3, -1, 0.6, 0), rate), *case)
     (couplings, amplitudes), interaction = next(result._blocks()), result.interaction
-    density = _weighted(interaction._coherences(couplings), amplitudes)
+    density = _joint_densities(interaction._coherences(couplings), amplitudes)
     assert np.abs(density - joint.full()).max() < 1e-12
     assert np.abs(result.reduced_states[0, 0] - joint.ptrace(0).full()).max() < 1e-12
     assert result.excitations.item() == pytest.approx(joint.ptrace(0)[1, 1].real, abs=1e-12)
