@@ -1,7 +1,5 @@
 """The calibration's targets, on the worked example's chip. The first two parts need ../shared."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
-from benchmarks.harness import SHARED, report, run_parts
+from benchmarks.harness import SHARED, command, report, run_parts, seconds
 from photonic_qcn import QCNClassifier, design, load, load_dataset
 from photonic_qcn.calibration.array_device import ArrayDevice
 from photonic_qcn.calibration.bench import Bench
@@ -28,20 +26,6 @@ ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "calibration"
 
 
-def best_time(job, repeats=5):
-    """The least wall time of some runs after a first one, and the result."""
-    result, times = job(), []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
-def held_out_rows(name):
-    return load_dataset(name).split(0.25, np.random.default_rng(0))
-
-
 def accuracy_in_the_lab(chip, columns, rows):
     return np.mean(helpers.labels_in_the_lab(chip, columns, rows.rows) == rows.labels)
 
@@ -51,16 +35,16 @@ def measured(chip, scratch):
     files = [file for file in folder.iterdir() if file.suffix in (".csv", ".mat")]
     report("measured files that read", len([read_sweep(file) for file in files]), 12)
     manifest = helpers.write_measured_manifest(scratch / "manifest.csv", folder)
-    seconds, structures = best_time(lambda: fit_structures(manifest), 1)
-    (fit,) = structures.couplers
+    (fit,) = fit_structures(manifest).couplers
     report("measured coupling at 1550 nm (rad/µm)", fit.coupling_per_um, 0.076, 0.082)
     report("  its jackknife error", fit.coupling_error)
     report("measured power coupling at 10 µm", fit.power_coupling(10), 0.70, 0.76)
-    report("  seconds to read and fit seven sweeps", seconds)
+    report("  seconds to read and fit seven sweeps", seconds(lambda: fit_structures(manifest)))
 
 
 def oracle(chip, scratch):
-    rng, held_out = np.random.default_rng(0), held_out_rows("iris")[1]
+    rng = np.random.default_rng(0)
+    held_out = load_dataset("iris").split(0.25, np.random.default_rng(0))[1]
     built, _ = helpers.misbuilt_by_oracle(chip, SHARED / "tools", scratch / "built.gds", rng)
     probes, designed = plan_probes(chip), np.mean(chip.predict(held_out.rows) == held_out.labels)
     figures = []
@@ -103,19 +87,27 @@ def virtual(chip, scratch):
 
 
 def speed(chip, scratch):
-    seconds, result = best_time(lambda: calibrate(chip, EXAMPLE / "measured.csv"))
-    report("Iris: seconds to read, fit and correct", seconds, most=1)
-    command = [Path(sys.executable).with_name("pqcn"), "calibrate", EXAMPLE / "chip.json"]
-    command += [EXAMPLE / "measured.csv", "-o", scratch / "calibrated.json"]
-    whole = best_time(lambda: subprocess.run(command, check=True, capture_output=True), 3)[0]
-    report("  the command, with Python's start and imports", whole)
+    table = EXAMPLE / "measured.csv"
+    result = calibrate(chip, table)
+    report(
+        "Iris: seconds to read, fit and correct", seconds(lambda: calibrate(chip, table)), most=1
+    )
+    whole, memory = command("calibrate", EXAMPLE / "chip.json", table, folder=scratch)
+    report("  the command, with Python's start and imports", whole, note=f"{memory:.0f} MB")
 
     def new_bench():
         return Bench(ArrayDevice(chip, np.array([1.55])), result.goodness.readings)
 
+    def our_fit():
+        return fit_readings(new_bench(), np.random.default_rng(0))
+
+    def their_fit():
+        return by_finite_differences(new_bench(), fit.posterior)
+
     with single_threaded():
-        ours, fit = best_time(lambda: fit_readings(new_bench(), np.random.default_rng(0)))
-        theirs, found = best_time(lambda: by_finite_differences(new_bench(), fit.posterior), 2)
+        fit = our_fit()
+        found = their_fit()
+        ours, theirs = seconds(our_fit), seconds(their_fit)
     apart = np.abs(found[fit.bench.own] - fit.own) / np.sqrt(fit.own_covariance.diagonal())
     report("  the fit alone", ours)
     report("  least_squares with finite differences", theirs)
@@ -149,7 +141,7 @@ def by_finite_differences(bench, answer):
 
 def sizes(chip, scratch):
     for name, method in (("wine", None), ("digits", None), ("iris", "direct")):
-        training, held_out = held_out_rows(name)
+        training, held_out = load_dataset(name).split(0.25, np.random.default_rng(0))
         if method:
             # A chain separates two classes; the petals tell the last two species apart.
             chosen = training.labels != "setosa"

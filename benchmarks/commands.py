@@ -1,12 +1,20 @@
-"""Every command as its own process: wall time and peak resident memory, with warm caches."""
+"""Every command as its own process: wall time and peak resident memory, with warm caches.
 
+Where a command starts workers, the memory is that of its largest process.
+"""
+
+import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.harness import command, report, run_parts
 from benchmarks.tables import gaussian_classes
+from tests.calibration.helpers import write_row_sweep
+
+EXAMPLE_CHIP = Path(__file__).parents[1] / "calibration" / "chip.json"
 
 
 def timed(folder, line, most_s=None, most_mb=None):
@@ -33,10 +41,58 @@ def usual():
             "simulate chip.json iris --dephasing-per-mm 1",
             "photons chip.json 2 3",
             "tolerance chip.json iris",
-            "probes chip.json -o probes.csv",
-            "platform list",
         ):
             timed(folder, line)
+
+
+def lab():
+    """The steps of docs/calibrate.md, on its worked example's chip in the virtual lab."""
+    lines = (
+        "heaters probes chip.json -o heaters.csv",
+        "virtual-lab chip.json heaters.csv -o heaters-read.csv",
+        "heaters fit chip.json heaters-read.csv",
+        "probes chip.json -o probes.csv",
+        "settings chip.json probes.csv --probes --stage calibrated.stage.json -o states.csv",
+        "virtual-lab chip.json states.csv -o states-read.csv",
+        "calibrate chip.json states-read.csv",
+        "calibrate chip.json states-read.csv --report calibration.html",
+        "settings calibrated.json iris -o rows.csv",
+        "virtual-lab chip.json rows.csv -o rows-read.csv",
+        "predict calibrated.json rows-read.csv",
+        "structures manifest.csv",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(EXAMPLE_CHIP, folder)
+        write_coupler_sweep(Path(folder))
+        command("export", "chip.json", folder=folder)
+        for line in lines:
+            command(*line.split(), folder=folder)  # the first run may compile kernels
+            timed(folder, line)
+
+
+def write_coupler_sweep(folder):
+    """Six simulated couplers of 10,001 wavelengths each, and their manifest."""
+    nm, rng = np.linspace(1500, 1600, 10_001), np.random.default_rng(0)
+    rows = ["file,channel,port,length_um"]
+    for length in range(0, 120, 20):
+        crossed = np.sin((0.015 + 4e-5 * (nm - 1550)) * (length + 15)) ** 2
+        powers = 0.05 * np.array([crossed, 1 - crossed]) * rng.normal(1, 0.01, (2, len(nm)))
+        write_row_sweep(folder / f"{length}.csv", nm, powers)
+        rows += [f"{length}.csv,1,cross,{length}", f"{length}.csv,2,bar,{length}"]
+    (folder / "manifest.csv").write_text("\n".join(rows))
+
+
+def platforms():
+    with tempfile.TemporaryDirectory() as folder:
+        for line in ("platform list", "platform new own.toml", "platform build own.toml"):
+            timed(folder, line)
+
+
+def papers():
+    """Offline, so the experiments that need other people's tables are skipped."""
+    with tempfile.TemporaryDirectory() as folder:
+        for paper in ("iqc", "qcn"):
+            timed(folder, f"reproduce {paper} --quick --offline")
 
 
 def growth():
@@ -53,4 +109,4 @@ def growth():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, usual, growth)
+    run_parts(__doc__, usual, lab, platforms, papers, growth)
