@@ -92,8 +92,8 @@ def speed(chip, scratch):
     report(
         "Iris: seconds to read, fit and correct", seconds(lambda: calibrate(chip, table)), most=1
     )
-    whole, memory = command("calibrate", EXAMPLE / "chip.json", table, folder=scratch)
-    report("  the command, with Python's start and imports", whole, note=f"{memory:.0f} MB")
+    whole = command("calibrate", EXAMPLE / "chip.json", table, folder=scratch)[0]
+    report("  the command, with Python's start and imports", whole)
 
     def new_bench():
         return Bench(ArrayDevice(chip, np.array([1.55])), result.goodness.readings)

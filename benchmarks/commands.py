@@ -1,6 +1,7 @@
 """Every command as its own process: wall time and peak resident memory, with warm caches.
 
-Where a command starts workers, the memory is that of its largest process.
+Where a command starts workers, the memory is that of its largest process. A child starts with
+this script's own peak, so the script imports nothing heavy.
 """
 
 import shutil
@@ -8,11 +9,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.harness import command, report, run_parts
 from benchmarks.tables import gaussian_classes
-from tests.calibration.helpers import write_row_sweep
 
 EXAMPLE_CHIP = Path(__file__).parents[1] / "calibration" / "chip.json"
 
@@ -23,6 +22,10 @@ def timed(folder, line, most_s=None, most_mb=None):
     if most_mb:
         report("  MB", memory, most=most_mb)
     return taken, memory
+
+
+def write_csv(path, values, *names):
+    np.savetxt(path, values, "%.6g", ",", header=",".join(names), comments="")
 
 
 def usual():
@@ -77,7 +80,9 @@ def write_coupler_sweep(folder):
     for length in range(0, 120, 20):
         crossed = np.sin((0.015 + 4e-5 * (nm - 1550)) * (length + 15)) ** 2
         powers = 0.05 * np.array([crossed, 1 - crossed]) * rng.normal(1, 0.01, (2, len(nm)))
-        write_row_sweep(folder / f"{length}.csv", nm, powers)
+        write_csv(
+            folder / f"{length}.csv", np.c_[nm, 10 * np.log10(powers.T)], "wavelength", "c1", "c2"
+        )
         rows += [f"{length}.csv,1,cross,{length}", f"{length}.csv,2,bar,{length}"]
     (folder / "manifest.csv").write_text("\n".join(rows))
 
@@ -100,8 +105,8 @@ def growth():
         costs = []
         for count in (100_000, 1_000_000):
             rows, labels = gaussian_classes(count, 6, 3)
-            table = pd.DataFrame(rows).add_prefix("x").assign(label=labels)
-            table.to_csv(Path(folder) / f"{count}.csv", index=False, float_format="%.6g")
+            names = [*(f"x{number}" for number in range(6)), "label"]
+            write_csv(Path(folder) / f"{count}.csv", np.c_[rows, labels], *names)
             lines = (f"run {count}.csv -o .", f"predict chip.json {count}.csv -o labels.csv")
             costs.append([cost for line in lines for cost in timed(folder, line)])
         worst = max(large / small for small, large in zip(*costs, strict=True))
