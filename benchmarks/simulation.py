@@ -1,4 +1,4 @@
-"""The engines beside one Strawberry Fields program, or one `mesolve`, per state.
+"""The engines beside a Strawberry Fields program or a `mesolve` per state; photon statistics.
 
 The peers' cost is the same for every state, so a few are timed and scaled to 1,000.
 """
@@ -95,12 +95,46 @@ def other_calls():
         measure(f"Chip.predict, {count:,} rows", partial(CHIP.predict, many[:count]))
     measure("Every sweep of a chip", partial(pq.tolerance, CHIP, ROWS, draws=0))
     measure("Every sweep of a network", partial(pq.tolerance, MODEL, ROWS))
-    measure("Photon budget, 1,000 rows", partial(pq.photon_budget, CHIP, ROWS))
-    measure(
-        "Four lossy photons", partial(pq.photon_distribution, CHIP, (0, 2, 4, 6), efficiency=0.8)
-    )
-    measure("Two-photon coincidences", partial(pq.coincidences, CHIP, (2, 3)))
+
+
+def fock_backend(chip, guides, efficiency):
+    """Every pattern's probability from Strawberry Fields' Fock backend."""
+    fields = strawberry_fields()
+    program = fields.Program(chip.n_guides)
+    with program.context as modes:
+        for guide in guides:
+            fields.ops.Fock(1) | modes[guide]
+        fields.ops.Interferometer(chip.transfer_matrix(), tol=1e-9) | modes
+        for mode in modes if efficiency < 1 else ():
+            fields.ops.LossChannel(efficiency) | mode
+    engine = fields.Engine("fock", backend_options={"cutoff_dim": len(guides) + 1})
+    return engine.run(program).state.all_fock_probs()
+
+
+def photons():
+    # The Fock backend holds a density matrix of (photons + 1)^guides rows, so its chip is small.
+    small = pq.design(random_network((2, 4, 2), np.random.default_rng(2), complex_hoppings=True))
+    for guides, efficiency in ((0, 1), 1.0), ((0, 1), 0.8), ((0, 1, 2), 0.8):
+        ours = partial(pq.photon_distribution, small, guides, efficiency=efficiency)
+        peer = partial(fock_backend, small, guides, efficiency)
+        found, expected = ours(), peer()
+        title = f"{len(guides)} photons, {small.n_guides} guides, efficiency {efficiency:g}"
+        compare(f"{title}, against Fock", ours, seconds(peer))
+        error = np.abs(found.probabilities - expected[*found.patterns.T]).max()
+        report("  largest difference", error, most=1e-9)
+    for count in (2, 4, 6):
+        guides, title = tuple(range(count)), f"{count} photons, {CHIP.n_guides} guides"
+        measure(
+            f"{title}: lossy counts", partial(pq.photon_distribution, CHIP, guides, efficiency=0.8)
+        )
+        measure(f"{title}: clicks", partial(pq.click_distribution, CHIP, guides))
+        measure(f"{title}: coincidences", partial(pq.coincidences, CHIP, guides))
+    delays = np.linspace(-3, 3, 1000)
+    measure("Hong-Ou-Mandel dip", partial(pq.hong_ou_mandel, CHIP, (2, 3), (2, 3), delays))
+    for count in (1000, 100_000):
+        rows = np.resize(ROWS, (count, 4))
+        measure(f"Photon budget, {count:,} rows", partial(pq.photon_budget, CHIP, rows))
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, engines, agreement, monte_carlo, other_calls)
+    run_parts(__doc__, engines, agreement, monte_carlo, other_calls, photons)

@@ -1,5 +1,6 @@
 """`pqcn simulate` and `pqcn photons`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,7 +21,9 @@ from photonic_qcn.cli.app import (
 )
 
 _Loss = Annotated[float, typer.Option(help="A chip's propagation loss.")]
-_Table = Annotated[Path | None, typer.Option("--out", "-o", help="Write the full result as CSV.")]
+_Table = Annotated[
+    Path | None, typer.Option("--out", "-o", dir_okay=False, help="Write the full result as CSV.")
+]
 _BUDGET_ROWS = 2000
 
 
@@ -44,7 +47,8 @@ def simulate(
     efficiency: options.Efficiency = 1.0,
     dark_counts: options.DarkCounts = 0.0,
     blackbird: Annotated[
-        Path | None, typer.Option(help="Write the first row's Strawberry Fields program.")
+        Path | None,
+        typer.Option(dir_okay=False, help="Write the first row's Strawberry Fields program."),
     ] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
@@ -54,11 +58,12 @@ def simulate(
 
     from photonic_qcn.chip.device import Chip
     from photonic_qcn.cli.samples import accuracy_of, class_columns, samples_for, unlike_model
-    from photonic_qcn.files.atomic import write_text
+    from photonic_qcn.files.atomic import staged_file, write_text
     from photonic_qcn.files.table import write_table
     from photonic_qcn.simulation import engines
     from photonic_qcn.simulation.budget import photon_budget
     from photonic_qcn.simulation.photons import Detector
+    from photonic_qcn.simulation.subjects import is_iqc
     from photonic_qcn.workflow import load
 
     require_distinct(out, file, data)
@@ -86,18 +91,14 @@ def simulate(
         facts.append(("Accuracy", f"{summary['accuracy']:.1%}"))
     summary["unlike_model"], warning = unlike_model(subject, samples.rows)
     facts += [("Warning", warning)] * bool(warning)
-    facts.append(("Light out", f"{summary['mean_power']:.2%} on average"))
+    if not is_iqc(subject):
+        facts.append(("Light out", f"{summary['mean_power']:.2%} on average"))
     columns = {"predicted": result.labels} | class_columns(
         "power", result.classes, result.class_powers
     )
     if result.realisations:
-        facts.append(
-            (
-                "Standard error",
-                f"at most {result.standard_error.max():.4f}, from {result.realisations} "
-                "realisations",
-            )
-        )
+        worst = f"at most {result.standard_error.max():.4f}"
+        facts.append(("Standard error", f"{worst}, from {result.realisations} realisations"))
         columns |= class_columns("standard_error", result.classes, result.standard_error)
     if result.time is not None:
         finite = result.time if np.isfinite(result.time) else None
@@ -110,17 +111,13 @@ def simulate(
         needed = photon_budget(subject, samples.rows[some], confidence, detector, **rates)
         median, most = np.quantile(needed, [0.5, 0.9], method="higher")
         summary |= {"photons_median": median, "photons_90th_percentile": most}
-        facts.append(
-            (
-                "Photon budget",
-                f"{median:,.0f} for the median row and {most:,.0f} for 90% of rows, at "
-                f"{100 * confidence:g}% confidence",
-            )
-        )
-    if out:
-        write_table(out, columns)
-    if blackbird:
-        write_text(blackbird, engines.blackbird_text(program))
+        budget = f"{median:,.0f} for the median row and {most:,.0f} for 90% of rows"
+        facts.append(("Photon budget", f"{budget}, at {100 * confidence:g}% confidence"))
+    with ExitStack() as both:  # neither file is replaced until both are written
+        if out:
+            write_table(both.enter_context(staged_file(out)), columns)
+        if blackbird:
+            write_text(both.enter_context(staged_file(blackbird)), engines.blackbird_text(program))
     emit(summary, aligned(facts), as_json)
 
 

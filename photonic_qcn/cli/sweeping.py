@@ -26,12 +26,13 @@ def _values(what: str) -> Any:
 def tolerance(
     file: ModelOrChipArgument,
     data: DataArgument,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write to.")] = Path(
-        "tolerance"
-    ),
+    out: Annotated[
+        Path, typer.Option("--out", "-o", file_okay=False, help="The folder to write to.")
+    ] = Path("tolerance"),
     label: LabelOption = None,
     dephasing: Annotated[
-        str | None, _values("per mm for a chip, mean hoppings for a network")
+        str | None,
+        _values("per mm for a chip, mean hoppings for a network, per interaction for an IQC"),
     ] = None,
     loss: Annotated[str | None, _values("dB/cm for a chip, mean hoppings for a network")] = None,
     wavelength: Annotated[str | None, _values("nm")] = None,
@@ -119,15 +120,17 @@ def tolerance(
 
 
 def _routes(subject: Any, file: Path) -> Any:
-    """The input stage that `export` left beside a chip, unless calibration has taken it in."""
+    """The input stage that `export` left beside this chip, unless calibration has taken it in."""
     from photonic_qcn.chip.device import Chip
     from photonic_qcn.layout.companions import Companions
-    from photonic_qcn.layout.settings import load_stage
+    from photonic_qcn.layout.settings import chip_fingerprint, load_stage
 
     path = Companions(file).stage()
-    if isinstance(subject, Chip) and not subject.as_built and path.is_file():
-        return load_stage(path, subject)
-    return None
+    if not (isinstance(subject, Chip) and not subject.as_built and path.is_file()):
+        return None
+    stage = load_stage(path)
+    # A chip that was designed again has no die yet, and the earlier one's stage is still there.
+    return stage if stage.chip == chip_fingerprint(subject) else None
 
 
 def _numbers(name: str, text: str) -> list[float]:

@@ -34,7 +34,7 @@ def plot_sweep(sweep: Sweep) -> Figure:
         axes.set_xscale("symlog", linthresh=values[1], linscale=0.3)
         axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel=f"{sweep.title} ({sweep.unit})", ylim=(None, 1.004), xmargin=0)
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     figure.legend(loc="outside right center")
     return figure
 

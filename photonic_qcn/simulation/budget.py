@@ -6,10 +6,9 @@ from scipy.special import chndtr, ndtr
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.simulation.engines import simulate
-from photonic_qcn.simulation.photons import IDEAL_DETECTOR, Detector
+from photonic_qcn.simulation.photons import IDEAL_DETECTOR, MAX_COUNTS, Detector
 from photonic_qcn.solver.arrays import Real
 
-_MOST_PHOTONS = 1e15
 _NORMAL_FROM = 2e3  # counts, above which their difference is normal
 
 
@@ -41,13 +40,13 @@ def photon_budget(
     is_rival = np.arange(len(chip.readout)) != winners[:, None]
     mean, variance, dark_mean, dark_variance = moments[:, is_rival].reshape(4, len(winners), -1)
 
-    low, high = np.full(len(winners), -2.0), np.full(len(winners), np.log(_MOST_PHOTONS))
+    low, high = np.full(len(winners), -2.0), np.full(len(winners), np.log(MAX_COUNTS))
     for _ in range(20):
         photons = np.exp(middle := (low + high) / 2)[:, None]
         errors = _chance_of_no_lead(photons * mean + dark_mean, photons * variance + dark_variance)
         enough = errors.sum(axis=1) <= 1 - confidence
         low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-    return np.where(high < np.log(_MOST_PHOTONS), np.exp(high), np.inf)
+    return np.where(high < np.log(MAX_COUNTS), np.exp(high), np.inf)
 
 
 def _chance_of_no_lead(mean: Real, variance: Real) -> Real:

@@ -22,7 +22,8 @@ from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real
 
 Gate = tuple[Any, Sequence[int]]  # an operation and its modes
 
-_LARGEST_PHASE_VARIANCE = 0.1  # of one random kick, in rad²
+# Of one random kick, in rad². Kicks of variance v overstate incoherent hopping by a share v²/12.
+_WANTED_PHASE_VARIANCE, _LARGEST_PHASE_VARIANCE = 0.1, 0.4
 _SQUEEZING = 1.0
 
 
@@ -70,10 +71,15 @@ class ChipCircuit:
         if dephasing_per_mm:
             spacing_um = min(
                 2 * Scales.of(chip.platform).step_um,
-                1e3 * _LARGEST_PHASE_VARIANCE / dephasing_per_mm,
+                1e3 * _WANTED_PHASE_VARIANCE / dephasing_per_mm,
             )
             self.n_kicks = int(min(np.ceil(chip.length_um / spacing_um), max(1, count // 2)))
             self.phase_deviation = np.sqrt(dephasing_per_mm * 1e-3 * chip.length_um / self.n_kicks)
+            if (excess := self.phase_deviation**2 / _LARGEST_PHASE_VARIANCE) > 1:
+                raise ValueError(
+                    f"random phases between this chip's slices follow dephasing only up to "
+                    f"{dephasing_per_mm / excess:.3g} per mm; lower it, or use the lindblad engine"
+                )
             middles = np.round((np.arange(self.n_kicks) + 0.5) * count / self.n_kicks)
             edges = np.r_[0, middles, count].astype(int)
         self._sections = [

@@ -10,12 +10,13 @@ from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.network import Network
 from photonic_qcn.simulation.lindblad_engine import dephased_effects, network_effects
 from photonic_qcn.simulation.results import Simulation, require_rate, transmission
-from photonic_qcn.simulation.subjects import network_and_states
+from photonic_qcn.simulation.subjects import is_iqc, network_and_states
 from photonic_qcn.solver.arrays import Numbers, expectations, single_threaded
 
 Engine = Literal["lindblad", "strawberryfields"]
 
 MAX_DEPHASING_PER_MM = 1e4
+MAX_TIME = 1e9
 _MOST_PROGRAM_MODES = 2000
 _TRIAL_TIMES, _LEFT_INSIDE = (12.5, 25, 50, 100, 200), 1e-3  # in drain times
 
@@ -56,7 +57,7 @@ def simulate(
     rng = np.random.default_rng(random_state)
     if isinstance(subject, Chip):
         return _chip(subject, X, engine, loss_db_per_cm, dephasing_per_mm, standard_error, rng)
-    if hasattr(subject, "simulate"):
+    if is_iqc(subject):
         if engine != "lindblad" or time is not None:
             raise ValueError(
                 "an IQC's qubits run on the lindblad engine only, for their own fixed time; "
@@ -96,18 +97,16 @@ def strawberry_program(
     else:
         network, states, _ = network_and_states(subject, row, dephasing)
         tapped = circuits.NetworkCircuit(network, _finite_time(network, time))
-        inputs, gates = (
-            np.arange(network.n_inputs),
-            tapped.gates(tapped.phases(rng), range(tapped.n_steps)),
-        )
         size = len(network.hamiltonian) + tapped.n_steps * network.n_exits
+        if size > _MOST_PROGRAM_MODES:
+            raise ValueError(
+                f"the program would have {size:,} modes and the limit is {_MOST_PROGRAM_MODES:,}; "
+                "give a shorter time"
+            )
+        inputs = np.arange(network.n_inputs)
+        gates = tapped.gates(tapped.phases(rng), range(tapped.n_steps))
     if len(states) != 1:
         raise ValueError(f"a program holds one row, got {len(states)}; pass one")
-    if size > _MOST_PROGRAM_MODES:
-        raise ValueError(
-            f"the program would have {size:,} modes and the limit is {_MOST_PROGRAM_MODES:,}; "
-            "give a shorter time"
-        )
     return circuits.program_of(size, chain(circuits.coherent_inputs(states[0], inputs), gates))
 
 
@@ -136,6 +135,8 @@ def _require_fitting_rates(
         )
     if time is not None and not time > 0:
         raise ValueError(f"time must be above 0, got {time}")
+    if time is not None and MAX_TIME < time < np.inf:
+        raise ValueError(f"time is {time:g} and the limit is {MAX_TIME:g}; leave it unset")
 
 
 def _chip(
@@ -148,10 +149,8 @@ def _chip(
     rng: np.random.Generator,
 ) -> Simulation:
     states, realisations = chip.input_amplitudes(X), 0
-    errors, left = (
-        np.zeros((len(states), len(chip.classes))),
-        transmission(loss_db_per_cm, chip.length_um),
-    )
+    errors = np.zeros((len(states), len(chip.classes)))
+    left = transmission(loss_db_per_cm, chip.length_um)
     if engine == "strawberryfields":
         from photonic_qcn.simulation.strawberry_engine import chip_ensemble
 

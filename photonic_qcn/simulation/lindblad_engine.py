@@ -5,7 +5,6 @@ import numpy as np
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Complex, Real, dagger
-from photonic_qcn.solver.lindblad import evolve_observables
 from photonic_qcn.solver.lyapunov import Relaxation
 from photonic_qcn.solver.series import evolve_densities
 
@@ -34,6 +33,8 @@ def dephased_effects(chip: Chip, dephasing_per_mm: float, weights: Real) -> Comp
 
 def network_effects(network: Network, time: float) -> tuple[Complex, Complex]:
     """(C, L, L) effects of what has left by `time`, and (L, L) of what is still inside."""
+    from photonic_qcn.solver.lindblad import evolve_observables  # a chip needs no sparse solver
+
     rates = network.hamiltonian, network.site_decay, network.site_dephasing
     eventual = Relaxation(*rates).observables(network.observed()[:-1])
     # What leaves after `time` is what the state at `time` would eventually give.

@@ -117,10 +117,15 @@ def tolerance(
         raise ValueError(f"there is no {unknown[0]} sweep for this; choose from {', '.join(known)}")
     values = {name: checked_values(name, known[name], given) for name, given in wanted.items()}
 
-    fabrication = untrimmed = None
     if draws is None:
-        draws = 0 if getattr(subject, "as_built", None) else 1000
-    if isinstance(subject, Chip) and draws:
+        draws = 1000 if isinstance(subject, Chip) and not subject.as_built else 0
+    if draws and not isinstance(subject, Chip):
+        raise ValueError("draws are simulated builds of a chip; give a chip, or leave them out")
+    if variation and not draws:
+        raise ValueError("fabrication error needs simulated builds of a chip; ask for some draws")
+
+    fabrication = untrimmed = None
+    if draws:
         sample = partial(
             estimate_yield,
             subject,

@@ -34,14 +34,24 @@ def scores(confusion: Real, n_rows: int, rng: np.random.Generator) -> dict[str, 
     """From (C, C) shares [true, predicted]. Precision and recall are means over the classes."""
     resampled = rng.multinomial(n_rows, confusion.ravel(), _RESAMPLES).reshape(-1, *confusion.shape)
     found = {"accuracy": wilson(min(1.0, confusion.trace()), n_rows)}
-    for name, axis in (("precision", -2), ("recall", -1)):
-        value = float(_macro(confusion, axis))
-        low, high = np.quantile(_macro(resampled, axis), [0.025, 0.975])
-        found[name] = Estimate(value, float(min(low, value)), float(max(high, value)))
+    exact, drawn = class_means(confusion), class_means(resampled)
+    for name in ("precision", "recall"):
+        value, (low, high) = float(exact[name]), np.quantile(drawn[name], [0.025, 0.975])
+        # Resampling rows that are all right finds no spread, so Wilson's interval is the least.
+        least = wilson(min(1.0, value), n_rows)
+        found[name] = Estimate(value, float(min(low, least.low)), float(max(high, least.high)))
     return found
 
 
-def _macro(confusions: Real | Integers, axis: int) -> Real:
-    hits, totals = np.einsum("...cc->...c", confusions), confusions.sum(axis=axis)
-    present = confusions.sum(axis=-1) > 0
-    return (hits / np.where(totals > 0, totals, 1) * present).sum(axis=-1) / present.sum(axis=-1)
+def class_means(confusions: Real | Integers) -> dict[str, Real]:
+    """Precision, recall and F1 (...) of tables (..., C, C), over the classes that occur.
+
+    A class that is never predicted has precision 0. scikit-learn's scores outlast most fits here.
+    """
+    hits = np.einsum("...cc->...c", confusions)
+    actual, predicted = confusions.sum(axis=-1), confusions.sum(axis=-2)
+    totals = {"precision": predicted, "recall": actual, "f1": (actual + predicted) / 2}
+    return {
+        name: (hits / np.where(total > 0, total, 1)).sum(axis=-1) / (actual > 0).sum(axis=-1)
+        for name, total in totals.items()
+    }

@@ -17,6 +17,7 @@ from photonic_qcn.simulation.results import require_rate, transmission
 from photonic_qcn.solver.arrays import Complex, Integers, Real, dagger
 
 MAX_PHOTONS = 16
+MAX_COUNTS = 1e15  # of laser photons, or of dark counts, in one decision
 _MOST_WORK = 3e9  # multiplications: about half a minute
 _MOST_CLICK_GUIDES = 16
 
@@ -36,7 +37,7 @@ class Detector:
     def __post_init__(self) -> None:
         if not 0 < self.efficiency <= 1:
             raise ValueError(f"efficiency must be above 0 and at most 1, got {self.efficiency:g}")
-        require_rate("dark_counts", self.dark_counts)
+        require_rate("dark_counts", self.dark_counts, MAX_COUNTS)
 
 
 IDEAL_DETECTOR = Detector()

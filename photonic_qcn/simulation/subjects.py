@@ -1,4 +1,4 @@
-"""A fitted QCN and a bare network, treated alike."""
+"""Telling the kinds of model apart, and treating a fitted QCN and a bare network alike."""
 
 from typing import Any
 
@@ -9,6 +9,11 @@ from photonic_qcn.chip.sites import network_of
 from photonic_qcn.models.network import Network
 from photonic_qcn.models.states import checked_rows, normalised
 from photonic_qcn.solver.arrays import Numbers
+
+
+def is_iqc(subject: Any) -> bool:
+    """Whether it is an `IQCClassifier`. Asking by type would make a chip import scikit-learn."""
+    return hasattr(subject, "simulate")
 
 
 def network_and_states(

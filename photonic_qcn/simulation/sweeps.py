@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from photonic_qcn.models.scoring import confusion
 from photonic_qcn.simulation.batches import LOCAL, Workers
 from photonic_qcn.simulation.disturbances import Decide, Quantity
 from photonic_qcn.simulation.metrics import Estimate, scores
@@ -42,7 +43,7 @@ class Sweep:
         (low, high), within = self.limits, f"within {100 * self.drop:g} points"
         if np.isnan(high):
             return f"not {within} of {self.nominal_accuracy:.1%} even at 0 {self.unit}"
-        if self.is_rate:
+        if self.is_rate and low == 0:
             beyond = ", the most tried" if self.open_ended[1] else ""
             return f"{within} up to {high:.3g} {self.unit}{beyond}"
         if all(self.open_ended):
@@ -81,7 +82,7 @@ def run_sweep(
     measure = partial(_confusion, quantity.decide, trial.truth, trial.n_classes)
     confusions = workers.map(measure, values.tolist(), quantity.title)
     rng = np.random.default_rng(seed)
-    points = [scores(confusion, len(trial.truth), rng) for confusion in confusions]
+    points = [scores(shares, len(trial.truth), rng) for shares in confusions]
     home = int(np.flatnonzero(values == quantity.nominal)[0])
     undisturbed = confusions[home].trace()
     if quantity.noiseless is not None:
@@ -123,5 +124,6 @@ def run_sweep(
 
 
 def _confusion(decide: Decide, truth: Integers, count: int, value: float) -> Real:
-    pairs = (truth * count + decide(value)).ravel()
-    return np.bincount(pairs, minlength=count**2).reshape(count, count) / len(pairs)
+    """(C, C) shares [true, predicted]."""
+    counts = confusion(np.arange(count), *np.broadcast_arrays(truth, decide(value)))
+    return counts / counts.sum()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.scoring import class_numbers
-from photonic_qcn.simulation.subjects import network_and_states
+from photonic_qcn.simulation.subjects import is_iqc, network_and_states
 from photonic_qcn.solver.arrays import Integers, Numbers
 
 MAX_ROWS = 5000  # a larger table is sampled
@@ -41,7 +41,7 @@ def make_trial(subject: Any, X: ArrayLike, y: ArrayLike | None, seed: int) -> Tr
     if isinstance(subject, Chip):
         rows, classes = subject.target.encoding.rows(X), subject.classes
         states, own = subject.input_amplitudes(rows), subject.target.scores(rows)
-    elif hasattr(subject, "simulate"):
+    elif is_iqc(subject):
         rows, classes = subject.encoding_.rows(X), subject.classes_
         states, own = subject.encode(rows), subject.simulate(rows).class_powers
     else:

@@ -59,7 +59,7 @@ def bundled(name: str) -> Source:
 def _from_file(name: str, path: Path) -> Source:
     table = read_table(path)
     label = table.find("label") or table.columns[-1]
-    text = [name for name in table.columns if name != label and not table.is_numeric(name)]
+    text = [column for column in table.columns if column != label and not table.is_numeric(column)]
     dataset = load_dataset(path, label, ignore=text)
     labels = np.unique(dataset.required_labels(), return_inverse=True)[1]
     (count, width), n_classes = dataset.rows.shape, 3 if name == ALDEHYDES else 2

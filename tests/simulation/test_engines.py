@@ -145,6 +145,7 @@ assert "pkg_resources" not in sys.modules and not hasattr(scipy.integrate, "simp
         ({"loss_db_per_cm": -1}, "gain"),
         ({"dephasing_per_mm": -1}, "not negative"),
         ({"dephasing_per_mm": 1e9}, "limit"),
+        ({"dephasing_per_mm": 5000, "engine": "strawberryfields"}, "use the lindblad engine"),
         ({"dephasing": 1}, "a chip takes dephasing_per_mm"),
         ({"engine": "fock"}, "engine must be"),
     ],
@@ -159,3 +160,7 @@ def test_a_network_refuses_a_chips_rates_and_endless_programs(small_network):
         simulate(small_network, STATES, dephasing_per_mm=1)
     with pytest.raises(ValueError, match="reach"):
         simulate(small_network, STATES, "strawberryfields", time=1e7)
+    with pytest.raises(ValueError, match="shorter time"):
+        strawberry_program(small_network, STATES[0], time=1e9)
+    with pytest.raises(ValueError, match="leave it unset"):
+        simulate(small_network, STATES, time=1e300)

@@ -6,10 +6,11 @@ from distributed import LocalCluster
 from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 
-from photonic_qcn import load_platform, simulate, tolerance
+from photonic_qcn import IQCClassifier, load_platform, simulate, tolerance
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.variation import BuildSampler
-from photonic_qcn.simulation.metrics import wilson
+from photonic_qcn.report.tolerance_sections import plot_sweep
+from photonic_qcn.simulation.metrics import scores, wilson
 from photonic_qcn.simulation.trials import make_trial
 from photonic_qcn.simulation.yields import estimate_yield, route_phase_rad
 
@@ -55,6 +56,11 @@ def test_the_limits_are_where_accuracy_falls(case, study):
         assert at >= sweep.nominal_accuracy - 0.02 > past
 
 
+def test_a_plots_ticks_are_not_rounded(study):
+    (axes,) = plot_sweep(study.sweeps["dephasing"]).axes
+    assert axes.yaxis.get_major_formatter()(0.975, 0) == "97.5%"
+
+
 def test_loss_costs_accuracy_only_when_few_photons_arrive(study):
     accuracies = [point.value for point in study.sweeps["loss"].scores["accuracy"]]
     assert accuracies[0] > 0.9
@@ -78,6 +84,30 @@ def test_a_networks_dephasing_is_in_mean_hoppings(iris_qcn, case):
     sweep = found.sweeps["dephasing"]
     assert sweep.scores["accuracy"][1].value == pytest.approx(np.mean(predicted == labels))
     assert (sweep.title, found.fabrication) == ("Network dephasing", None)
+
+
+@pytest.mark.parametrize("loading", ["hamiltonian", "amplitude"])
+def test_a_model_trained_under_dephasing_is_swept_from_its_own_rate(loading, iris_split):
+    rows, labels = iris_split[0].rows, iris_split[0].labels
+    model = IQCClassifier(loading, dephasing=5, random_state=0).fit(rows, labels)
+    sweep = tolerance(model, rows, labels).sweeps["dephasing"]
+    assert sweep.nominal_accuracy == pytest.approx(model.score(rows, labels))
+    assert sweep.limits[0] < 5 < sweep.limits[1]
+    if loading == "amplitude":  # it needs its dephasing
+        assert sweep.limits[0] > 0 and "points from" in sweep.describe()
+
+
+def test_a_networks_own_rates_are_the_undisturbed_ones(small_network, rng):
+    network = small_network.replace(dephasing=[3, 0, 0, 1], loss=rng.random(8))
+    for name, sweep in tolerance(network, rng.normal(size=(500, 2))).sweeps.items():
+        own = getattr(network, name).mean() / network.mean_hopping
+        assert sweep.nominal_accuracy == pytest.approx(1)
+        assert sweep.limits[0] <= own <= sweep.limits[1]
+
+
+def test_a_model_has_no_builds_to_draw(iris_qcn, case):
+    with pytest.raises(ValueError, match="give a chip"):
+        tolerance(iris_qcn, *case[1:], draws=500)
 
 
 def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
@@ -134,6 +164,11 @@ def test_one_seed_gives_one_result_on_threads_and_on_a_cluster(case, study):
         assert other.sweeps["loss"].scores == study.sweeps["loss"].scores
 
 
+def test_a_few_rows_that_are_all_right_do_not_prove_perfection(rng):
+    for estimate in scores(np.eye(3) / 3, 36, rng).values():
+        assert estimate.value == 1 and estimate.low < 0.92
+
+
 @pytest.mark.parametrize("hits", [0, 7, 40])
 def test_intervals_are_wilsons(hits):
     found, expected = wilson(hits / 40, 40), binomtest(hits, 40).proportion_ci(method="wilson")
@@ -146,6 +181,8 @@ def test_intervals_are_wilsons(hits):
         ({"sweeps": {"dephasing": []}}, "has 0 values"),
         ({"sweeps": {"loss": [-1]}}, "gain"),
         ({"sweeps": {"wavelength": [1310]}}, "outside the platform's tables"),
+        ({"sweeps": {"wavelength": [1.55]}}, "1.55 nm .* from 1500 to 1600 nm"),
+        ({"variation": SPREAD, "draws": 0}, "ask for some draws"),
         ({"sweeps": {"pressure": None}}, "no pressure sweep"),
         ({"sweeps": {}, "draws": 0}, "nothing to study"),
         ({"draws": 10**9}, "draws must be"),
