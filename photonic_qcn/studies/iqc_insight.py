@@ -1,13 +1,12 @@
 """The IQC paper's other experiments: negativity, decision regions, σ_Q and Iris's components."""
 
 from itertools import product
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
@@ -36,8 +35,9 @@ Each model is trained on 70% of the rows and scored on the other 30%, which the 
 scaling a point's class depends on the rest of its batch, so it has no region to draw."""
 _SEARCH_NOTES = """\
 Randomised search on Iris with the delta rule, by column, with the training folds' norms. The paper
-finds nothing better than its own σ_Q. The winner's score in the search is optimistic, so `searched`
-scores it again on other folds, which `paper_method` (the paper's σ_Q) and `default` share.
+finds nothing better than its own σ_Q. `best_sigma_q` validates best, but that score would flatter
+it. So `searched` takes, in each fold, the candidate that fits the training rows best, and scores
+it on the held-out ones. `paper_method` (the paper's σ_Q) and `default` have the same folds.
 `published` used the test folds' own norms."""
 
 
@@ -131,6 +131,15 @@ def components(plan: Plan) -> list[Outcome]:
     return [Study("components", title, table, figures.with_legend(figure))]
 
 
+def score_of_searching(results: dict[str, Any], n_folds: int) -> float:
+    """Held-out accuracy when each fold's candidate is chosen on that fold's training rows alone."""
+    fits, tests = (
+        np.array([results[f"split{fold}_{part}_score"] for fold in range(n_folds)])
+        for part in ("train", "test")
+    )
+    return float(tests[np.arange(n_folds), fits.argmax(axis=1)].mean())
+
+
 def _split(rows: Real, labels: Integers) -> tuple[Real, Real, Integers, Integers]:
     return train_test_split(rows, labels, test_size=0.3, stratify=labels, random_state=0)
 
@@ -154,19 +163,20 @@ def _draw_regions(axis: Axes, model: IQCClassifier, rows: Real, labels: Integers
 def _search(model: str, family: Family, quick: bool) -> tuple[dict[str, object], Real]:
     iris = bundled("iris")
     paper = protocol.paper_model("iris", model, "column")
-    found = sigma_q_search(paper, family, 4 if quick else 100).fit(iris.rows, iris.labels)
+    found = sigma_q_search(
+        paper, family, 4 if quick else 100, random_state=0, refit=False, return_train_score=True
+    ).fit(iris.rows, iris.labels)
 
-    def rescored(estimator: IQCClassifier) -> float:
-        seeds = range(1, 2 if quick else 6)
-        return float(np.mean([protocol.fold_scores(estimator, iris, s)[0, :, 0] for s in seeds]))
+    def validated(estimator: IQCClassifier) -> float:
+        return float(protocol.fold_scores(estimator, iris, seed=0)[0, :, 0].mean())
 
     line = {
         "model": model,
         "family": family,
         PUBLISHED: published_score("accuracy", "iris", model, "column"),
-        PAPER: rescored(paper),
-        "searched": rescored(clone(found.best_estimator_)),
-        DEFAULT: rescored(protocol.default_model(model)),
+        PAPER: validated(paper),
+        "searched": score_of_searching(found.cv_results_, found.n_splits_),
+        DEFAULT: validated(protocol.default_model(model)),
         "best_sigma_q": " ".join(f"{weight:.3g}" for weight in found.best_params_["sigma_q"]),
     }
     return line, found.cv_results_["mean_test_score"]

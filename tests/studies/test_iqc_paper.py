@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 from photonic_qcn.studies import iqc_protocol as protocol
+from photonic_qcn.studies.iqc_insight import score_of_searching
 from photonic_qcn.studies.iqc_published import published_score
 from photonic_qcn.studies.iqc_validation import significance
 from photonic_qcn.studies.scores import class_scores
@@ -54,3 +55,15 @@ def test_significance_tells_a_difference_from_none(rng):
     assert set(significance(scores, scores).values()) == {1}
     assert min(significance(scores, others).values()) > 0.05
     assert max(significance(scores, others + 0.1).values()) < 1e-3
+
+
+def test_searching_among_guessers_scores_no_better_than_guessing(rng):
+    results = {
+        f"split{fold}_{part}_score": rng.binomial(size, 0.5, 1000) / size
+        for fold in range(10)
+        for part, size in (("train", 135), ("test", 15))
+    }
+    assert score_of_searching(results, 10) == pytest.approx(0.5, abs=0.09)
+    for fold in range(10):
+        results[f"split{fold}_train_score"][fold], results[f"split{fold}_test_score"][fold] = 1, 0.9
+    assert score_of_searching(results, 10) == pytest.approx(0.9)
