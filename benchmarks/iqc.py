@@ -102,9 +102,13 @@ def against_the_mlp(title, rows, held_out, labels, held_out_labels):
         seconds(partial(peer.predict, rows)),
     )
     note = f"the MLP's {peer.score(held_out, held_out_labels):.3f}"
+    # The default solver is the quicker on large tables.
+    lbfgs_s = seconds(partial(mlp(solver="lbfgs").fit, rows, labels)) if len(rows) < 1000 else None
     for name, loading in MODELS.items():
         model = IQCClassifier(loading, random_state=0)
         compare(f"{name}, {title}: fit", partial(model.fit, rows, labels), fit_s)
+        if lbfgs_s:
+            compare("  fit, against L-BFGS", partial(model.fit, rows, labels), lbfgs_s)
         compare("  predict", partial(model.predict, rows), predict_s)
         report("  held-out accuracy", model.score(held_out, held_out_labels), note=note)
 

@@ -287,9 +287,8 @@ class IQCClassifier(Classifier):
     def _delta(self, encoding: Encoding, rows: Real, labels: Integers) -> Training:
         from photonic_qcn.models.iqc_delta import one_against_rest  # numba is slow to import
 
-        seed = self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = self._generator().integers(2**31)
+        given = self.random_state
+        seed = given if isinstance(given, int | np.integer) else self._generator().integers(2**31)
         inputs = self._inputs(encoding, rows)
         # The rule steps along the inputs as they are before IQC-AIL scales them to a state.
         weights, path, curve = one_against_rest(

@@ -70,7 +70,7 @@ class Interaction:
             return self.excitation(weights[:, :, None] * inputs.T).mean(axis=1).T
         from photonic_qcn.solver.bloch import mean_excitations
 
-        arrays = np.array(weights, float, order="C"), np.require(inputs, float, "CW")
+        arrays = np.array(weights, float, order="C"), np.require(inputs, float, ["C", "W"])
         return mean_excitations(*arrays, self.as_numbers()).T
 
     def reduced_states(self, couplings: Real, amplitudes: Real) -> Complex:
