@@ -9,6 +9,7 @@ NAMES = (
     "iqc",
     "design",
     "simulation",
+    "calls",
     "commands",
     "calibration",
     "die",

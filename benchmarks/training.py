@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import datasets
@@ -16,6 +17,33 @@ from benchmarks.tables import gaussian_classes
 from photonic_qcn import QCNClassifier, load_dataset
 
 warnings.simplefilter("ignore", ConvergenceWarning)
+
+FOLDS = RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=2028)
+# The defaults keep the chip small and lose to the MLP. These were chosen on other folds.
+AS_ACCURATE_ON_DIGITS = {
+    "adam": {"n_components": 32, "gain": 80, "alpha": 0.3},
+    "lbfgs": {"gain": 40},
+}
+
+
+class Validation(NamedTuple):
+    accuracy: float
+    fit_s: float
+    scored_s: float  # with the first prediction, which solves a QCN's network
+
+
+def validated(model, table):
+    folds = cross_validate(model, *table, cv=FOLDS)
+    times = folds["fit_time"], folds["fit_time"] + folds["score_time"]
+    return Validation(folds["test_score"].mean(), *np.median(times, axis=1))
+
+
+def beside(name, ours, peer):
+    note = (
+        f"{ours.fit_s:.3g} s at {ours.accuracy:.3f} against {peer.fit_s:.3g} s at "
+        f"{peer.accuracy:.3f}; {peer.scored_s / ours.scored_s:.3g} with scoring"
+    )
+    report(f"  {name}, times faster", peer.fit_s / ours.fit_s, least=2, note=note)
 
 
 def mlp(**settings):
@@ -33,21 +61,17 @@ def accuracy_and_speed():
     for name in ("xor", "circles") if SHARED.is_dir() else ():
         table = load_dataset(SHARED / f"data/tables/{name}.csv")
         tables[name] = ((table.rows, table.labels), 0.98)
-    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=2028)
     for name, (table, least) in tables.items():
-        ours = cross_validate(QCNClassifier(random_state=0), *table, cv=folds)
-        report(f"{name}: accuracy", ours["test_score"].mean(), least=least)
+        ours = validated(QCNClassifier(random_state=0), table)
+        report(f"{name}: accuracy", ours.accuracy, least=least)
         for solver in ("adam", "lbfgs"):
-            peer = cross_validate(mlp(solver=solver), *table, cv=folds)
-            times = np.median(ours["fit_time"]), np.median(peer["fit_time"])
-            score = peer["test_score"].mean()
-            note = f"{times[0]:.3g} s against {times[1]:.3g} s, at accuracy {score:.3f}"
-            report(
-                f"  fit against the MLP with {solver}, times faster",
-                times[1] / times[0],
-                least=2,
-                note=note,
-            )
+            peer = validated(mlp(solver=solver), table)
+            beside(f"the MLP with {solver}", ours, peer)
+            if name == "Digits":
+                settings = AS_ACCURATE_ON_DIGITS[solver]
+                beside(
+                    str(settings), validated(QCNClassifier(random_state=0, **settings), table), peer
+                )
 
 
 def large():

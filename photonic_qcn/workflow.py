@@ -173,7 +173,8 @@ def run(
             agreement=float(np.mean(by_chip == by_model)),
             folder=Path(out),
         )
-        _write_report(folder / "report.html", result, {"Network": by_model, "Drawn chip": by_chip})
+        predictions = {"Network": by_model, "Drawn chip": by_chip}
+        _write_report(folder / "report.html", result, predictions, preview)
     moved = tuple(Path(out) / file.name for file in export.files)
     return replace(result, export=replace(export, files=moved))
 
@@ -202,7 +203,9 @@ def _exported(chip: "Chip", path: Path, options: Mapping[str, Any]) -> "Export":
         ) from None
 
 
-def _write_report(path: Path, result: RunResult, predictions: dict[str, Any]) -> None:
+def _write_report(
+    path: Path, result: RunResult, predictions: dict[str, Any], preview: Path
+) -> None:
     from photonic_qcn.layout.verification import SHARED_MODEL_NOTE
     from photonic_qcn.report import design_sections
     from photonic_qcn.report.die_section import die_section
@@ -214,7 +217,7 @@ def _write_report(path: Path, result: RunResult, predictions: dict[str, Any]) ->
         design_sections.model_section(result.model),
         design_sections.accuracy_section(result.chip, result.held_out, predictions),
         design_sections.chip_section(result.chip, result.held_out),
-        die_section(result.export),
+        die_section(result.export, preview.read_bytes()),
         tolerance_section(result.study),
     ]
     write_page(path, f"A photonic classifier for {result.training.name}", sections)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.files.atomic import PathLike, write_text
+from photonic_qcn.files.sheets import is_workbook
 from photonic_qcn.files.table import Table, column_key, read_table, table_text
 from photonic_qcn.solver.arrays import Real
 
@@ -94,6 +95,8 @@ def require_no_measurements(path: PathLike | None) -> None:
 
 def write_simulated(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
     """Write a table under a title that says it is simulated."""
+    if is_workbook(Path(path)):
+        raise ValueError(f"simulated readings are written as text; name {path} .csv")
     write_text(path, f"{SIMULATED_TITLE}\n{table_text(columns)}")
 
 
@@ -123,6 +126,12 @@ def meter_readings(table: Table, names: list[str]) -> Real:
     return np.where(dark, -np.inf, blanked.numbers(names, allow_missing=True))
 
 
+def unit_in_title(title: str) -> str:
+    """The readings' unit as a title spells it, or "". The laser's own unit says nothing of them."""
+    match = _STATED.search(re.sub(r"(?i)laser\W+power", "", title))
+    return match[1] if match else ""
+
+
 def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outputs:
     """The `out_j` columns. Their unit is `unit`, or is in their names, a column or the title."""
     columns = numbered_columns(table, "out|output", n_outputs, "out", "outputs")
@@ -130,8 +139,8 @@ def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outp
     if name := table.find("unit") or table.find("units"):
         cells = set(table.text(name, allow_missing=True)) - {""}
         stated |= {_unit(cell, f"the column {name!r}", table) for cell in cells}
-    if not stated and (match := _STATED.search(" ".join(" ".join(row) for row in table.title))):
-        stated.add(_unit(match[1], "the title", table))
+    if not stated and (titled := unit_in_title("\n".join(map(" ".join, table.title)))):
+        stated.add(_unit(titled, "the title", table))
     if unit:
         stated.add(_unit(unit, "the option", table))
     if len(stated) > 1:

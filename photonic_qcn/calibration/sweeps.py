@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from photonic_qcn.calibration.power_columns import OVERRANGE, meter_readings
+from photonic_qcn.calibration.power_columns import OVERRANGE, meter_readings, unit_in_title
 from photonic_qcn.calibration.readings import in_micrometres
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import column_key, read_table
@@ -128,10 +128,14 @@ def read_sweep(path: PathLike) -> Sweep:
     if not (np.isfinite(wavelengths) & (wavelengths > 0)).all():
         raise ValueError(f"{path} has a wavelength that is missing or not positive; correct it")
     order, laser = np.argsort(wavelengths), _LASER.search(header)
+    stated = normalize("NFKC", unit_in_title(header)).casefold()
     return Sweep(
         path,
         in_micrometres(wavelengths[order]),
-        {name: _milliwatts(name, values[order]) for name, values in channels.items()},
+        {
+            name: _milliwatts(values[order], _name_and_unit(name)[1] or stated)
+            for name, values in channels.items()
+        },
         10 ** (float(laser[1]) / 10) if laser else None,
         not re.search(r"fine align:\W*fail", header, re.I),
     )
@@ -144,14 +148,13 @@ def _name_and_unit(text: str) -> tuple[str, str]:
     return (text[: match.start()], match[1].replace(" ", "")) if match else (text, "")
 
 
-def _milliwatts(name: str, values: Real) -> Real:
-    unit = _name_and_unit(name)[1]
+def _milliwatts(values: Real, unit: str) -> Real:
     values = np.where((np.abs(values) > OVERRANGE) & (values != -np.inf), np.nan, values)
     if unit in _LINEAR_MW:
         return values * _LINEAR_MW[unit]
     # Light that has crossed a chip is below 1 mW, so a trace in dBm is mostly far below zero.
     finite = values[np.isfinite(values)]
-    in_decibels = unit or (
+    in_decibels = unit in ("dbm", "db") or (
         finite.size and np.median(finite) < -max(0.2 * finite.max(), _DARK_OFFSET)
     )
     return 10 ** (values.clip(max=100) / 10) if in_decibels else values

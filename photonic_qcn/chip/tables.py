@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.process import Process
 from photonic_qcn.files.documents import Array, Record
-from photonic_qcn.solver.arrays import Numbers, Real
+from photonic_qcn.solver.arrays import Real, monomials
 
 # How far the tables reach past the design bounds, to cover mis-built chips.
 _LATERAL_MARGIN_UM = 0.045
@@ -82,12 +82,6 @@ class Coverage:
     @property
     def conditions(self) -> tuple[Span, Span, Span]:
         return self.wavelength, self.thickness, self.warming
-
-
-def monomials(points: Real, exponents: Numbers) -> Real:
-    """Values (..., T) of monomials with exponents (T, D) at points (..., D)."""
-    powers = points[..., None] ** np.arange(exponents.max() + 1)
-    return powers[..., np.arange(exponents.shape[1]), exponents].prod(axis=-1)
 
 
 class Polynomial(Record):

@@ -10,9 +10,9 @@ from scipy.stats import qmc
 
 from photonic_qcn.chip.modes import Stack, solve_modes
 from photonic_qcn.chip.process import Process
-from photonic_qcn.chip.tables import Coverage, Polynomial, Tables, monomials
+from photonic_qcn.chip.tables import Coverage, Polynomial, Tables
 from photonic_qcn.files.progress import tracked
-from photonic_qcn.solver.arrays import Real, single_threaded
+from photonic_qcn.solver.arrays import Real, monomials, single_threaded
 
 # A monomial is kept when its exponents, weighted by these costs, sum to at most 1.
 _SINGLE_COSTS = (1 / 7, 1 / 5, 1 / 6, 1 / 2.4)

@@ -49,6 +49,11 @@ class Sheet:
     title: Rows
 
 
+def lines_of(text: str) -> io.TextIOWrapper:
+    """The text as a file whose lines end in "\\n". `StringIO` takes four times the memory."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
+
+
 def is_number(cell: str) -> bool:
     """Whether a cell reads as a number in some locale."""
     return bool(_NUMBER.fullmatch(cell) or _COMPLEX.fullmatch(cell))
@@ -61,15 +66,19 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
-def find_sheet(path: Path) -> Sheet:
-    """Locate the table in a delimited text file or an Excel workbook."""
+def is_workbook(path: Path) -> bool:
+    """Whether the name is an Excel workbook's. Other spreadsheet formats are refused."""
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise ValueError(
-            f"{path.suffix} workbooks cannot be read; save {path.name} as .xlsx or .csv"
+            f"{path.suffix} workbooks are not supported; save {path.name} as .xlsx or .csv"
         )
-    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-    text = _workbook_text(path) if is_workbook else read_text(path)
-    lines = list(islice(io.StringIO(text[: 2**24], newline=None), _SAMPLE_LINES))
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def find_sheet(path: Path) -> Sheet:
+    """Locate the table in a delimited text file or an Excel workbook."""
+    text = _workbook_text(path) if is_workbook(path) else read_text(path)
+    lines = list(islice(lines_of(text[: 2**24]), _SAMPLE_LINES))
     try:
         splits = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
     except csv.Error as error:

@@ -1,6 +1,5 @@
 """The one reader and the one writer of tables."""
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.files.atomic import PathLike, staged_file
-from photonic_qcn.files.sheets import COMMENT, decimal_mark, find_sheet, is_number
+from photonic_qcn.files.sheets import (
+    COMMENT,
+    decimal_mark,
+    find_sheet,
+    is_number,
+    is_workbook,
+    lines_of,
+)
 from photonic_qcn.files.text import checked_path
 
 MAX_ROWS = 5_000_000
@@ -147,7 +153,7 @@ def read_table(path: PathLike) -> Table:
             f"{path} has {line_count:,} rows and {len(sheet.names):,} columns, and the limits are "
             f"{MAX_ROWS:,} and {MAX_COLUMNS:,}; use a part of it"
         )
-    text = io.StringIO(sheet.text, newline=None)
+    text = lines_of(sheet.text)
     for _ in range(sheet.header_line):
         text.readline()
     try:
@@ -173,15 +179,27 @@ def read_table(path: PathLike) -> Table:
 
 
 def write_table(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
-    """Write CSV atomically. Text that a spreadsheet would run as a formula gets a leading '."""
+    """Write CSV, or a workbook if it is named .xlsx, atomically.
+
+    Text that a spreadsheet would run as a formula gets a leading '.
+    """
     with staged_file(path) as scratch:
-        scratch.write_text(table_text(columns), encoding="utf-8", newline="")
+        if not is_workbook(scratch):
+            scratch.write_text(table_text(columns), encoding="utf-8", newline="")
+        elif scratch.suffix.lower() == ".xlsx":
+            with scratch.open("wb") as file:
+                _inert_frame(columns).to_excel(file, index=False, engine="openpyxl")
+        else:
+            raise ValueError(f"{scratch.name} would hold no macros; name it .xlsx or .csv")
 
 
 def table_text(columns: Mapping[str, ArrayLike]) -> str:
     """The CSV that `write_table` writes. NaN becomes an empty cell."""
-    frame = pd.DataFrame({_inert(name): _inert_column(cells) for name, cells in columns.items()})
-    return str(frame.to_csv(index=False, lineterminator="\n", float_format="%.10g"))
+    return str(_inert_frame(columns).to_csv(index=False, lineterminator="\n", float_format="%.10g"))
+
+
+def _inert_frame(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
+    return pd.DataFrame({_inert(name): _inert_column(cells) for name, cells in columns.items()})
 
 
 def _inert(text: str) -> str:

@@ -1,7 +1,6 @@
 """Which of a table's columns is the label, which only name rows, and what the labels are."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,7 +87,8 @@ def is_identifier(table: Table, name: str) -> bool:
 
 
 def _is_whole(cells: pd.Series) -> bool:
-    return bool((pd.to_numeric(cells, errors="coerce").astype(float) % 1 == 0).all())
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
+    return bool((np.isfinite(numbers) & (numbers == np.floor(numbers))).all())
 
 
 def read_labels(table: Table, column: str) -> NDArray[Any]:
@@ -105,7 +105,7 @@ def read_labels(table: Table, column: str) -> NDArray[Any]:
     # "Setosa" is a slip for "setosa", but short codes such as "Aa" and "aa" may differ on purpose.
     keys = [word.casefold() if len(word) > 2 else word for word in words]
     usual: dict[str, str] = {}
-    for code, _ in Counter(codes.tolist()).most_common():
+    for code in np.argsort(-np.bincount(codes), kind="stable"):
         usual.setdefault(keys[code], words[code])
     return np.array([usual[key] for key in keys])[codes]
 

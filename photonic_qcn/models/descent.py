@@ -13,10 +13,17 @@ ValueAndGradient = Callable[[Real], tuple[float, Real]]
 
 @dataclass(frozen=True)
 class Descent:
-    """Where one descent ended, and its cost after each iteration."""
+    """The points kept along a descent (K, P), and its cost after each iteration."""
 
-    parameters: Real
+    path: Real
     curve: Real
+
+    @property
+    def parameters(self) -> Real:
+        return self.path[-1]
+
+    def then(self, later: "Descent") -> "Descent":
+        return Descent(np.r_[self.path, later.path], np.r_[self.curve, later.curve])
 
 
 def descend(
@@ -26,18 +33,23 @@ def descend(
     tol: float,
     *,
     patience: int,
-    bounds: Bounds | None = None,
+    memory: int = 20,
+    bounds: Bounds | list[tuple[float | None, ...]] | None = None,
+    keep_path: bool = False,
 ) -> Descent:
     """Descend until `patience` iterations gain less than the share `tol` of the cost."""
+    path: list[Real] = []
     curve: list[float] = []
 
     def watch(intermediate_result: OptimizeResult) -> None:
+        if keep_path:
+            path.append(intermediate_result.x.copy())
         curve.append(intermediate_result.fun)
         if len(curve) > patience and curve[-1 - patience] - curve[-1] < tol * curve[-1]:
             raise StopIteration
 
-    options = {"maxiter": max_iter, "maxcor": 2 * patience, "ftol": 0, "gtol": 1e-10}
+    options = {"maxiter": max_iter, "maxcor": memory, "ftol": 0, "gtol": 1e-10}
     result = minimize(
         cost, start, jac=True, method="L-BFGS-B", bounds=bounds, callback=watch, options=options
     )
-    return Descent(result.x, np.array(curve or [result.fun]))
+    return Descent(np.array(path or [result.x]), np.array(curve or [result.fun]))

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from photonic_qcn.files.documents import Array, Record
 from photonic_qcn.models.states import checked_rows, normalised
-from photonic_qcn.solver.arrays import Integers, Numbers, Real
+from photonic_qcn.solver.arrays import Integers, Numbers, Real, monomials
 
 EncodingName = Literal["bias", "paper", "raw"]
 Components = int | Literal["auto"] | None
@@ -95,19 +95,19 @@ class Encoding(Record):
         if self.powers is None:
             return centred @ self.matrix + self.offset
         blocks = np.array_split(centred, 1 + len(centred) * len(self.powers) // 2**20)
-        return np.vstack([monomials(b, self.powers) @ self.matrix for b in blocks]) + self.offset
+        return (
+            np.vstack([polynomial_features(b, self.powers) @ self.matrix for b in blocks])
+            + self.offset
+        )
 
 
-def monomials(rows: Numbers, powers: Integers) -> Numbers:
-    """(S, T) products of the features (S, F), each raised to its exponent in `powers` (T, F)."""
-    columns, terms = np.ascontiguousarray(rows.T), np.ones((len(powers), len(rows)), rows.dtype)
+def polynomial_features(rows: Numbers, powers: Integers) -> Numbers:
+    """The rows' `monomials`, refused if they overflow."""
     with np.errstate(over="ignore", invalid="ignore"):
-        for term, feature in np.argwhere(powers):
-            for _ in range(powers[term, feature]):
-                terms[term] *= columns[feature]
+        terms = monomials(rows, powers)
     if not (np.abs(terms) < 1e150).all():  # they are squared later
         raise ValueError("a feature is too large for polynomial features; rescale it")
-    return terms.T
+    return terms
 
 
 def raw_encoding(size: int, *, is_complex: bool) -> Encoding:

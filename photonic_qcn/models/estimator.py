@@ -83,9 +83,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Checked rows (S, F) for a fitted model."""
         check_is_fitted(self)
         real, imaginary = self._split(X)
-        # A model trained from a file knows its column names, and a plain array is still welcome.
-        if isinstance(real, np.ndarray) and real.ndim == 2 and self._feature_names:
-            return self._joined(real, imaginary)
+        # scikit-learn's check is half the time of a small prediction. It also warns about a plain
+        # array, if the model was trained from a file and knows its column names.
+        if type(real) is np.ndarray and real.ndim == 2:
+            is_clean = real.dtype == float and len(real) and real.shape[1] == self.n_features_in_
+            if is_clean or self._feature_names:
+                return self._joined(real, imaginary)
         rows = validate_data(self, real, reset=False, dtype=np.float64, ensure_all_finite=False)
         return self._joined(rows, imaginary)
 

@@ -58,7 +58,7 @@ class FactorObjective:
 
     def descend(self, start: Real, max_iter: int, tol: float) -> Descent:
         # The cost is convex in the effects, so there are no plateaus to sit out.
-        return descend(self.value_and_gradient, start, max_iter, tol, patience=3)
+        return descend(self.value_and_gradient, start, max_iter, tol, patience=3, memory=4)
 
     def _orthonormalised(self, parameters: Real) -> tuple[Real, Real]:
         """Q and R⁻¹ of the free matrices' QR decomposition."""

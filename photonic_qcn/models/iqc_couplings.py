@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from photonic_qcn.models.costs import softmax_cross_entropy
+from photonic_qcn.models.descent import ValueAndGradient
 from photonic_qcn.models.iqc_training import (
-    Cost,
-    Descent,
     Training,
-    descend,
+    descend_by_steps,
     require_swing,
     rising_branch,
     sample_rows,
@@ -51,19 +50,21 @@ def fit_couplings(
         np.r_[spread * rng.standard_normal(size), np.log(angle)]
         for angle, spread in [_STRAIGHT_START] + [_CURVED_START] * curved_starts
     ]
-    trials = [descend(cost, start, min(_HEAT, max_iter), tol, bounds) for start in starts]
+    trials = [
+        descend_by_steps(cost, start, min(_HEAT, max_iter), tol, bounds=bounds) for start in starts
+    ]
     best = min(trials, key=lambda trial: trial.curve[-1])
     whole = [_coupling_cost(inputs, labels, wave, alpha)] if len(few) < len(labels) else []
     for stage in [cost, *whole]:
         if left := max_iter - len(best.curve):
-            rest = descend(stage, best.path[-1], left, tol, bounds)
-            best = Descent(np.r_[best.path, rest.path], np.r_[best.curve, rest.curve])
+            rest = descend_by_steps(stage, best.parameters, left, tol, bounds=bounds)
+            best = best.then(rest)
     angles = np.exp(best.path[:, -1:])
     path = (angles * best.path[:, :-1] / interaction.turn_rate).reshape(-1, *shape)
     return Training(path[-1], size / (swing * angles[-1].item()), path, best.curve)
 
 
-def _coupling_cost(inputs: Real, labels: Integers, wave: _Wave, alpha: float) -> Cost:
+def _coupling_cost(inputs: Real, labels: Integers, wave: _Wave, alpha: float) -> ValueAndGradient:
     ridge = alpha / len(inputs)
     # Constant inputs are the same in every row, so their waves are taken once.
     varies = np.ptp(inputs, axis=0) > 0

@@ -12,7 +12,7 @@ from photonic_qcn.models.encoding import (
     Encoding,
     fit_encoding,
     inverse_spread,
-    monomials,
+    polynomial_features,
 )
 from photonic_qcn.models.iqc_logits import fit_logits
 from photonic_qcn.models.iqc_training import sample_rows
@@ -33,7 +33,7 @@ def standardised(rows: Real, labels: Integers, degree: int, n_components: Compon
     centre = rows.mean(axis=0)
     varies = inverse_spread(centre, rows.std(axis=0)) > 0
     powers = _powers(varies, degree, len(rows))
-    terms = rows if powers is None else monomials(rows - centre, powers)
+    terms = rows if powers is None else polynomial_features(rows - centre, powers)
     reduction = fit_encoding("bias", terms, labels, n_components)
     matrix = reduction.matrix[:, :-1]
     spread = ((terms - reduction.centre) @ matrix).std(axis=0)

@@ -3,7 +3,12 @@
 import numpy as np
 
 from photonic_qcn.models.costs import softmax_cross_entropy
-from photonic_qcn.models.iqc_training import Training, descend, require_swing, rising_branch
+from photonic_qcn.models.iqc_training import (
+    Training,
+    descend_by_steps,
+    require_swing,
+    rising_branch,
+)
 from photonic_qcn.solver.arrays import Integers, Real
 from photonic_qcn.solver.qubit import Interaction
 
@@ -32,7 +37,7 @@ def fit_logits(
         pull = penalty * variables
         return value + np.vdot(pull, variables) / 2, ((columns @ slopes).T + pull).ravel()
 
-    descent = descend(cost, np.zeros(n_classes * size), max_iter, tol)
+    descent = descend_by_steps(cost, np.zeros(n_classes * size), max_iter, tol)
     return descent.path.reshape(-1, n_classes, size) @ basis.T, descent.curve
 
 

@@ -1,18 +1,19 @@
 """What the ways of training an IQC share: their result, the descent, and the qubit's range."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize, minimize_scalar
+from scipy.optimize import minimize_scalar
 
 from photonic_qcn.models.costs import softmax_cross_entropy
+from photonic_qcn.models.descent import descend
 from photonic_qcn.solver.arrays import Integers, Real
 from photonic_qcn.solver.qubit import Interaction
 
 _LEAST_SWING = 1e-9  # of p₁; less is lost in rounding
 
-Cost = Callable[[Real], tuple[float, Real]]
+descend_by_steps = partial(descend, patience=5, keep_path=True)
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,6 @@ class Training:
 
     weights: Real
     gain: float
-    path: Real
-    curve: Real
-
-
-@dataclass(frozen=True)
-class Descent:
     path: Real
     curve: Real
 
@@ -60,27 +55,3 @@ def require_swing(swing: float, interaction: Interaction) -> None:
     if swing < _LEAST_SWING:
         remedy = "lower the dephasing" if interaction.vector[1] else "give sigma_q a Y part"
         raise ValueError(f"the qubit cannot be turned towards each class; {remedy}")
-
-
-def descend(
-    cost: Cost,
-    start: Real,
-    max_iter: int,
-    tol: float,
-    bounds: list[tuple[float | None, ...]] | None = None,
-) -> Descent:
-    """L-BFGS, keeping every step, until five steps gain less than the share `tol` of the cost."""
-    path: list[Real] = []
-    curve: list[float] = []
-
-    def watch(intermediate_result: OptimizeResult) -> None:
-        path.append(intermediate_result.x.copy())
-        curve.append(intermediate_result.fun)
-        if len(curve) > 5 and curve[-6] - curve[-1] < tol * curve[-1]:
-            raise StopIteration
-
-    options = {"maxiter": max_iter, "maxcor": 20, "ftol": 0, "gtol": 1e-7}
-    result = minimize(
-        cost, start, jac=True, method="L-BFGS-B", bounds=bounds, callback=watch, options=options
-    )
-    return Descent(np.array(path or [result.x]), np.array(curve or [result.fun]))

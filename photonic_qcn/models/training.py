@@ -63,8 +63,7 @@ def best_descent(
     best = min(trials, key=lambda trial: trial.curve[-1])
     if len(best.curve) >= max_iter:
         return best
-    rest = objective.descend(best.parameters, max_iter - len(best.curve), tol)
-    return Descent(rest.parameters, np.r_[best.curve, rest.curve])
+    return best.then(objective.descend(best.parameters, max_iter - len(best.curve), tol))
 
 
 def swarm_search(objective: Objective, rng: np.random.Generator) -> Descent:
@@ -81,7 +80,7 @@ def swarm_search(objective: Objective, rng: np.random.Generator) -> Descent:
         velocities *= _INERTIA
         velocities += own * (bests - positions) + shared * (bests[best_values.argmin()] - positions)
         positions = (positions + velocities).clip(-1, 1)
-    return Descent(bests[best_values.argmin()], np.array(curve))
+    return Descent(bests[[best_values.argmin()]], np.array(curve))
 
 
 def fit_effects(

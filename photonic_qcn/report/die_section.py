@@ -1,16 +1,15 @@
 """The report's section on the die."""
 
 from photonic_qcn.layout.export import ESTIMATES_NOTE, Export
-from photonic_qcn.report.die_preview import plot_die
 from photonic_qcn.report.page import Grid, Picture, Section
 
 
-def die_section(export: Export) -> Section:
-    """The die's picture and loss budget. Its file must still be at `export.path`."""
+def die_section(export: Export, preview_png: bytes) -> Section:
+    """The die's picture and loss budget."""
     facts = [*export.facts(), ("Files", ", ".join(file.name for file in export.files))]
     blocks: list[str | Grid | Picture] = [
         Grid(facts),
-        Picture(plot_die(export.kit, export.path), "The part of the die that is used, to scale."),
+        Picture(preview_png, "The part of the die that is used, to scale."),
     ]
     if stage := export.stage:
         remedy = (

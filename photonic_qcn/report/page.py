@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
@@ -13,12 +14,18 @@ from photonic_qcn.report.canvas import image_bytes
 
 @dataclass(frozen=True)
 class Picture:
-    figure: Figure
+    """A figure, or the bytes of a PNG, over its caption."""
+
+    figure: Figure | bytes
     caption: str
+
+    @cached_property
+    def png(self) -> bytes:
+        return self.figure if isinstance(self.figure, bytes) else image_bytes(self.figure)
 
     @property
     def source(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(image_bytes(self.figure)).decode()
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from photonic_qcn.files.atomic import PathLike, staged_folder
-from photonic_qcn.report.canvas import WIDTH_IN, save_figure, styled
+from photonic_qcn.report.canvas import WIDTH_IN, styled
 from photonic_qcn.report.page import Grid, Picture, Section, write_page
 from photonic_qcn.simulation.margins import Tolerance
 from photonic_qcn.simulation.sweeps import Sweep
@@ -84,7 +84,7 @@ def write_tolerance(study: Tolerance, folder: PathLike) -> Path:
     with staged_folder(folder) as scratch:
         study.write_tables(scratch)
         for stem, picture in pictures.items():
-            save_figure(picture.figure, scratch / f"{stem}.png")
+            (scratch / f"{stem}.png").write_bytes(picture.png)
         page = f"{study.trial.kind}_tolerance.html"
         write_page(
             scratch / page,

@@ -25,6 +25,7 @@ Gate = tuple[Any, Sequence[int]]  # an operation and its modes
 # Of one random kick, in rad². Kicks of variance v overstate incoherent hopping by a share v²/12.
 _WANTED_PHASE_VARIANCE, _LARGEST_PHASE_VARIANCE = 0.1, 0.4
 _SQUEEZING = 1.0
+_MOST_ELEMENTS = 2**17  # in a chip's channels; one per slice of 63 guides is a minute of Blackbird
 
 
 def program_of(n_modes: int, gates: Iterable[Gate], name: str = "photonic_qcn") -> Any:
@@ -59,7 +60,7 @@ def probed_response(state: Any, n_inputs: int) -> Complex:
 
 
 class ChipCircuit:
-    """A chip slice by slice. Under dephasing, slices are joined between the random phases."""
+    """A chip slice by slice. Slices are joined between random phases, and in a large array."""
 
     def __init__(self, chip: Chip, loss_db_per_cm: float, dephasing_per_mm: float) -> None:
         self._ops, self._guides = strawberry_fields().ops, range(chip.n_guides)
@@ -67,7 +68,8 @@ class ChipCircuit:
         self._transmission = transmission(loss_db_per_cm, chip.length_um)
         step_um, bands = chip.slices.step_um, chip.coupling_model().bands(chip.slices)
         count = len(chip.slices.widths_um)
-        edges, self.phase_deviation, self.n_kicks = np.arange(count + 1), 0.0, 0
+        stride = 1 + count * chip.n_guides**2 // _MOST_ELEMENTS
+        edges, self.phase_deviation, self.n_kicks = np.r_[0:count:stride, count], 0.0, 0
         if dephasing_per_mm:
             spacing_um = min(
                 2 * Scales.of(chip.platform).step_um,

@@ -110,6 +110,8 @@ def tolerance(
     """
     if not 0 <= drop < 1:
         raise ValueError(f"the drop must be from 0 to under 100 points, got {100 * drop:g}")
+    if detector != IDEAL_DETECTOR and not isinstance(subject, Chip):
+        raise ValueError("a detector counts a chip's photons; give a chip, or leave it out")
     trial, workers = make_trial(subject, X, y, random_state), Workers(n_jobs, scheduler)
     known = quantities(subject, trial, photons, detector, random_state)
     wanted = dict.fromkeys(known) if sweeps is None else sweeps

@@ -52,6 +52,16 @@ def batched_expectations(operators: Numbers, flat_projectors: Numbers) -> Real:
     return (np.ascontiguousarray(flat) @ flat_projectors.T).real.reshape(*operators.shape[:-2], -1)
 
 
+def monomials(points: Numbers, exponents: Numbers) -> Numbers:
+    """(S, T) products of the coordinates (S, D), each raised to its whole exponent in (T, D)."""
+    columns = np.ascontiguousarray(points.T)
+    terms = np.ones((len(exponents), len(points)), points.dtype)
+    for column, wanted in zip(columns, exponents.T, strict=True):
+        for order in range(wanted.max()):
+            terms[wanted > order] *= column
+    return terms.T
+
+
 def random_states(count: int, size: int, rng: np.random.Generator, *, real: bool) -> Numbers:
     """Unit vectors (count, size), uniform on the real or the complex sphere."""
     states: Numbers = rng.standard_normal((count, size))

@@ -255,3 +255,13 @@ def test_a_structure_on_an_empty_channel_is_refused(tmp_path, kind):
     (tmp_path / "manifest.csv").write_text("\n".join(["kind,file,channel,port,length_um", *rows]))
     with pytest.raises(ValueError, match="no reading of channel 'b' near 1550 nm"):
         fit_structures(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("title", "milliwatts"),
+    [("Units: dBm", 10**0.2), ("Power in µW", 0.002), ("Laser power (dBm): 6", 2)],
+)
+def test_a_sweeps_title_may_give_its_unit(tmp_path, title, milliwatts):
+    path = tmp_path / "sweep.csv"
+    path.write_text(f"# {title}\nwavelength,a,b\n1540,2,2\n1550,2,2\n1560,2,2\n", encoding="utf-8")
+    np.testing.assert_allclose(read_sweep(path).channel("a"), milliwatts)

@@ -138,3 +138,12 @@ def test_an_interrupted_write_leaves_the_earlier_files_whole(tmp_path, fault):
         write_text(scratch / "b.txt", "new")
         raise fault
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "old"}
+
+
+def test_a_table_named_xlsx_is_written_as_a_workbook(tmp_path):
+    tables.write_table(tmp_path / "out.xlsx", {"name": ["=1+1", "é"], "power": [0.25, 3]})
+    expected = {"name": ["'=1+1", "é"], "power": [0.25, 3]}
+    assert pd.read_excel(tmp_path / "out.xlsx").to_dict("list") == expected
+    with pytest.raises(ValueError, match="not supported"):
+        tables.write_table(tmp_path / "out.ods", expected)
+    assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]

@@ -19,6 +19,7 @@ from photonic_qcn.layout.export import export_chip, export_recipe
 from photonic_qcn.layout.reading import merged_shapes, read_layout, read_walls
 from photonic_qcn.layout.recipe import Design
 from photonic_qcn.layout.tracing import Tracer
+from photonic_qcn.report.die_preview import save_preview
 from photonic_qcn.report.die_section import die_section
 from photonic_qcn.report.page import write_page
 from tests.layout.chips import random_chip
@@ -245,7 +246,7 @@ def test_the_loss_budget_and_the_report(die, tmp_path):
     losses = pd.read_csv(die.path.with_suffix(".loss.csv")).set_index("item").loss_db
     assert losses["Array"] == pytest.approx(0.6 * 200e-4)
     assert losses["Total"] == pytest.approx(losses.drop("Total").sum(), abs=0.005)
-    write_page(tmp_path / "report.html", "", [die_section(die)])
+    write_page(tmp_path / "report.html", "", [die_section(die, save_preview(die).read_bytes())])
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "data:image/png" in page
     assert "no fabricated chip has confirmed" in page

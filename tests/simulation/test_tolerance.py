@@ -6,7 +6,7 @@ from distributed import LocalCluster
 from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 
-from photonic_qcn import IQCClassifier, load_platform, simulate, tolerance
+from photonic_qcn import Detector, IQCClassifier, load_platform, simulate, tolerance
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.report.tolerance_sections import plot_sweep
@@ -103,6 +103,11 @@ def test_a_networks_own_rates_are_the_undisturbed_ones(small_network, rng):
         own = getattr(network, name).mean() / network.mean_hopping
         assert sweep.nominal_accuracy == pytest.approx(1)
         assert sweep.limits[0] <= own <= sweep.limits[1]
+
+
+def test_a_model_has_no_detector(iris_qcn, case):
+    with pytest.raises(ValueError, match="counts a chip's photons"):
+        tolerance(iris_qcn, *case[1:], detector=Detector(0.5))
 
 
 def test_a_model_has_no_builds_to_draw(iris_qcn, case):
