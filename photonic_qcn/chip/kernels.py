@@ -11,7 +11,7 @@ WIDTH_TERMS = tuple((i, j) for i in range(WIDTH_DEGREE + 1) for j in range(WIDTH
 PADDED_TERMS = 16
 
 
-@njit(inline="always", fastmath=True)
+@njit(forceinline=True, fastmath=True)
 def _horner(coefficients: Real, b: int, u: float) -> tuple[float, float]:
     value, slope = 0.0, 0.0
     for k in range(coefficients.shape[1] - 1, -1, -1):

@@ -11,8 +11,6 @@ from photonic_qcn.models.encoding import Encoding, raw_encoding
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Real, expectations
 
-DEFAULT_GAIN = 20.0
-
 
 class Measurement(Record):
     """A row is encoded as ψ and gets the class r with the largest ψ†E_rψ.
@@ -25,7 +23,7 @@ class Measurement(Record):
     effects: Array
     classes: tuple[Label, ...]
     encoding: Encoding
-    gain: PositiveFloat = DEFAULT_GAIN
+    gain: PositiveFloat = 20.0
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:

@@ -14,7 +14,7 @@ from photonic_qcn.models.dilation import least_rank, network_from_factors
 from photonic_qcn.models.encoding import Components, Encoding, EncodingName, fit_encoding
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
 from photonic_qcn.models.factors import FactorObjective, first_guess
-from photonic_qcn.models.measurement import DEFAULT_GAIN, Measurement
+from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.network import Network, NetworkRecord, require_few_sites
 from photonic_qcn.models.topology import Topology, TopologyName, make_topology
 from photonic_qcn.solver.arrays import Integers, Numbers, Real, single_threaded
@@ -76,8 +76,8 @@ class QCNClassifier(Classifier):
         n_components: Components = "auto",
         topology: TopologyName = "layered",
         training: Literal["gradient", "swarm"] = "gradient",
-        gain: float = DEFAULT_GAIN,
-        alpha: float = 0.1,
+        gain: float = 30.0,
+        alpha: float = 0.05,
         dephasing: float = 0.0,
         n_starts: int = 3,
         max_iter: int = 300,

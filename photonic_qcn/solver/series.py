@@ -29,23 +29,38 @@ def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Num
 def _evolved(bands: Bands, step: float, fading: float, two_sided: bool, start: Numbers) -> Complex:
     parts = np.array([start.real, start.imag], float, order="C")
     diagonal, couplings = np.ascontiguousarray(bands[0]), np.ascontiguousarray(bands[1])
-    _evolve(diagonal, couplings, float(step), float(fading), two_sided, parts)
+    norms = np.abs(diagonal).max(axis=1) + 2 * np.abs(couplings).max(axis=2).sum(axis=1)
+    sizes = norms * abs(step) * (2 if two_sided else 1) + fading
+    _evolve(
+        diagonal,
+        couplings,
+        sizes,
+        float(step),
+        float(fading),
+        two_sided,
+        parts,
+        *np.empty((2, *parts.shape)),
+    )
     return parts[0] + 1j * parts[1]
 
 
 @njit(cache=True, fastmath=True, nogil=True)
 def _evolve(
-    diagonal: Real, couplings: Complex, step: float, fading: float, two_sided: bool, state: Real
+    diagonal: Real,
+    couplings: Complex,
+    sizes: Real,  # (Z,) a bound on the norm of each slice's exponent
+    step: float,
+    fading: float,
+    two_sided: bool,
+    state: Real,  # (2, N, M): real and imaginary parts apart, so that the inner loops vectorise
+    term: Real,  # this and the next: scratch of the same shape
+    image: Real,
 ) -> None:
-    """`state` is (2, N, M): real and imaginary parts apart, so that the inner loops vectorise."""
+    """Plain loops throughout: NumPy's functions would double its time to compile."""
     sites, width, reach = state.shape[1], state.shape[2], couplings.shape[1]
-    term, image = np.empty_like(state), np.empty_like(state)
     flat_state, flat_term = state.reshape(-1), term.reshape(-1)
     for z in range(len(diagonal)):
-        size = np.abs(diagonal[z]).max()
-        for r in range(reach):
-            size += 2 * np.abs(couplings[z, r]).max()
-        size = size * abs(step) * (2 if two_sided else 1) + fading
+        size = sizes[z]
         pieces = int(size) + 1
         for _ in range(pieces):
             for m in range(len(flat_state)):
@@ -57,7 +72,8 @@ def _evolve(
                 factor = -1j * step / (pieces * order)
                 for i in range(sites):
                     out_re, out_im = image[0, i], image[1, i]
-                    out_re[:], out_im[:] = 0.0, 0.0
+                    for m in range(width):
+                        out_re[m], out_im[m] = 0.0, 0.0
                     for j in range(max(0, i - reach), min(sites, i + reach + 1)):
                         if j == i:
                             element = factor * diagonal[z, i]
