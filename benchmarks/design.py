@@ -28,7 +28,7 @@ def timed_design(name, model, *, most=None, **settings):
 
 
 def sizes_and_yield():
-    for name, seeds, guides, length_um in (("iris", 10, 9, 500), ("wine", 4, 16, 1000)):
+    for name, seeds, guides, length_um in (("iris", 10, 9, 500), ("wine", 24, 16, 1000)):
         chips, kept, failures = [], [], []
         for seed in range(seeds):
             model, training, held_out = trained(name, seed)

@@ -21,6 +21,7 @@ from photonic_qcn.models.iqc_qubits import (
     interaction_of,
     polar,
 )
+from photonic_qcn.solver.arrays import single_threaded
 from photonic_qcn.solver.entanglement import negativity, partial_trace
 from photonic_qcn.studies.iqc_protocol import MODELS, paper_model
 
@@ -120,10 +121,11 @@ def synthetic(count, features, classes):
 
 
 def small():
-    for title, load in ("Iris", load_iris), ("Wine", load_wine):
-        rows, labels = load(return_X_y=True)
-        against_the_mlp(title, *train_test_split(rows, labels, stratify=labels, random_state=0))
-    synthetic(10, 2, 2)
+    with single_threaded():  # BLAS's threads slow the MLP down on tables this small
+        for title, load in ("Iris", load_iris), ("Wine", load_wine):
+            rows, labels = load(return_X_y=True)
+            against_the_mlp(title, *train_test_split(rows, labels, stratify=labels, random_state=0))
+        synthetic(10, 2, 2)
 
 
 def large():

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.harness import SHARED, compare, measure, report, run_parts, seconds
 from benchmarks.tables import gaussian_classes
 from photonic_qcn import QCNClassifier, load_dataset
+from photonic_qcn.solver.arrays import single_threaded
 
 warnings.simplefilter("ignore", ConvergenceWarning)
 
@@ -33,7 +34,8 @@ class Validation(NamedTuple):
 
 
 def validated(model, table):
-    folds = cross_validate(model, *table, cv=FOLDS)
+    with single_threaded():  # BLAS's threads slow the MLP down on tables this small
+        folds = cross_validate(model, *table, cv=FOLDS)
     times = folds["fit_time"], folds["fit_time"] + folds["score_time"]
     return Validation(folds["test_score"].mean(), *np.median(times, axis=1))
 

@@ -26,8 +26,12 @@ class FactorObjective:
         self._shape, self._lower = (n_classes, -1, size), np.tri(size, dtype=bool)
         self._gain, self._ridge = gain, alpha * gain**2 / count
         step = max(256, _CACHED_AMPLITUDES // (n_classes * least_rank(n_classes, size)))
+        # Single precision nearly halves the time, and is far finer than the stopping rule.
         self._blocks = [
-            (states[start : start + step].T.copy(), labels[start : start + step])
+            (
+                np.ascontiguousarray(states[start : start + step].T, np.float32),
+                labels[start : start + step],
+            )
             for start in range(0, count, step)
         ]
         self._count = count
@@ -41,7 +45,7 @@ class FactorObjective:
         value, slopes = contrast_ridge(dagger(factors) @ factors, self._ridge)
         pull = (factors @ slopes).reshape(stacked.shape)  # half of d cost / dV
         for columns, labels in self._blocks:
-            flat = stacked @ columns
+            flat = stacked.astype(np.float32) @ columns
             amplitudes, share = (
                 flat.reshape(len(factors), -1, len(labels)),
                 len(labels) / self._count,

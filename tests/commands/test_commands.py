@@ -109,7 +109,7 @@ def test_predict_warns_of_rows_that_the_chip_was_not_designed_for(
     pqcn, plain_iris_chip, iris_split
 ):
     plain_iris_chip.save("chip.json")
-    (iris_split[1].frame() * np.random.default_rng(0).uniform(0, 2, (36, 4))).to_csv(
+    (iris_split[0].frame() * np.random.default_rng(0).uniform(0, 2, (114, 4))).to_csv(
         "cm.csv", index=False
     )
     rows = pd.read_csv("cm.csv")

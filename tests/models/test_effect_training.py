@@ -52,12 +52,15 @@ def test_the_factors_cost_is_the_effects_cost_with_its_gradient(rng, count, n_cl
     point = first_guess(states, labels, n_classes, rng)
     point += rng.normal(size=point.shape)
     value, gradient = objective.value_and_gradient(point)
-    factors = objective.factors(point)
-    cost = costs.cross_entropy(states, labels, 10, 0.1)
-    assert value == pytest.approx(cost.evaluate(dagger(factors) @ factors)[0], rel=1e-12)
+
+    def exact(parameters):
+        factors = objective.factors(parameters)
+        return costs.cross_entropy(states, labels, 10, 0.1).evaluate(dagger(factors) @ factors)[0]
+
+    assert value == pytest.approx(exact(point), rel=1e-6)  # it works in single precision
     change = 1e-5 * rng.normal(size=point.shape)
-    ahead, behind = (objective.value_and_gradient(point + sign * change)[0] for sign in (1, -1))
-    assert gradient @ change == pytest.approx((ahead - behind) / 2, rel=1e-5)
+    expected = (exact(point + change) - exact(point - change)) / 2
+    assert gradient @ change == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_default_reaches_the_cost_that_a_long_search_of_hamiltonians_does():

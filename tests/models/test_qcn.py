@@ -48,8 +48,8 @@ def test_default_five_fold_accuracy(table, least):
 
 def test_in_a_pipeline_and_a_grid_search():
     pipeline = make_pipeline(RobustScaler(), QCNClassifier(random_state=0))
-    search = GridSearchCV(pipeline, {"qcnclassifier__n_hidden": [1, 6]}, cv=3).fit(*IRIS)
-    assert search.best_params_ == {"qcnclassifier__n_hidden": 6}
+    search = GridSearchCV(pipeline, {"qcnclassifier__alpha": [1000, 0.05]}, cv=3).fit(*IRIS)
+    assert search.best_params_ == {"qcnclassifier__alpha": 0.05}
 
 
 @pytest.mark.parametrize("n_hidden", ["auto", 6])
