@@ -33,7 +33,7 @@ class NetworkDevice:
         if len(self.units) > MAX_ELEMENTS:
             raise ValueError(
                 f"the network has {len(self.units):,} elements to fit and the limit is "
-                f"{MAX_ELEMENTS:,}; use fewer sites"
+                f"{MAX_ELEMENTS:,}; train with fewer hidden sites (--hidden), or calibrate its chip"
             )
         scale = network.mean_hopping
         self.priors = {

@@ -20,7 +20,9 @@ from photonic_qcn.solver.arrays import Real
 _AXIS = re.compile(r"wavelength|lambda|λ|wl")
 # A row of wavelengths ends in a number and is followed by a row that starts with a name.
 _AXIS_ROW = re.compile(
-    r'^[ "]*(?:wavelength|lambda)[^,;\t\n]*([,;\t]).*\d[ ",;\t]*\n[\s",;]*[^\W\d]', re.I | re.M
+    r'^[ "]*(?:wavelength|lambda)[^,;\t\n]*([,;\t]).*[,;\t][ "]*[-+.\de]*\d[ ",;\t]*\n'
+    r'[\s",;]*[^\W\d]',
+    re.I | re.M,
 )
 _LINEAR_MW = {"w": 1e3, "mw": 1.0, "uw": 1e-3, "μw": 1e-3, "nw": 1e-6}
 _UNIT = re.compile(r"[\s_(\[/](d ?bm|d ?b|(?:[munμ] ?)?w) ?[)\]]?$")

@@ -147,11 +147,16 @@ def _header_line(rows: dict[int, list[str]], path: Path) -> int:
     first = next(samples, wide[0])
     above = [line for line in rows if line < first and filled[line] >= max(2, usual - 1)]
     if above:
-        words = {line: {c for c in rows[line] if c and not is_number(c)} for line in above}
+        words = {line: {c for c in rows[line] if _is_name(c)} for line in above}
         return max(reversed(above), key=lambda line: len(words[line]))
     if _names_columns_by_number(rows[first], [row for line, row in rows.items() if line > first]):
         return first
     raise ValueError(f"{path} has no header above line {first}; add a row that names the columns")
+
+
+def _is_name(cell: str) -> bool:
+    is_value = cell.casefold().lstrip("+-") in ("inf", "nan", "true", "false") or is_number(cell)
+    return bool(cell) and not is_value
 
 
 def _names_columns_by_number(row: list[str], body: Rows) -> bool:

@@ -187,8 +187,7 @@ def write_table(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
         if not is_workbook(scratch):
             scratch.write_text(table_text(columns), encoding="utf-8", newline="")
         elif scratch.suffix.lower() == ".xlsx":
-            with scratch.open("wb") as file:
-                _inert_frame(columns).to_excel(file, index=False, engine="openpyxl")
+            _write_workbook(scratch, _inert_frame(columns))
         else:
             raise ValueError(f"{scratch.name} would hold no macros; name it .xlsx or .csv")
 
@@ -196,6 +195,16 @@ def write_table(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
 def table_text(columns: Mapping[str, ArrayLike]) -> str:
     """The CSV that `write_table` writes. NaN becomes an empty cell."""
     return str(_inert_frame(columns).to_csv(index=False, lineterminator="\n", float_format="%.10g"))
+
+
+def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    try:
+        with path.open("wb") as file:
+            frame.to_excel(file, index=False, engine="openpyxl")
+    except IllegalCharacterError:
+        raise ValueError(f"{path.name} cannot hold control characters; name it .csv") from None
 
 
 def _inert_frame(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:

@@ -6,6 +6,8 @@ through exit r, then exit r collects exactly |V_rψ|². The hidden sites are the
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -14,7 +16,7 @@ from photonic_qcn.models.network import Network, require_few_sites
 from photonic_qcn.solver.arrays import Real, dagger
 
 # In drain rates. They set the dwell time, not the effects.
-_BAND, _INTO_GATE, _INTO_EXIT = 0.5, 0.45, 0.7
+_BAND, _INTO_GATE, _INTO_EXIT = 1.6, 0.9, 1.2
 _MOST_ITERATIONS = 500
 
 
@@ -24,9 +26,10 @@ def least_rank(n_classes: int, n_inputs: int) -> int:
 
 
 def factors_of(effects: Real) -> Real:
-    """V (C, L, L) with V_rᵀV_r = E_r, weakest rows first."""
+    """V (C, k, L) with V_rᵀV_r = E_r, weakest rows first, and k >= `least_rank`."""
     values, vectors = np.linalg.eigh(effects)
-    return dagger(vectors * np.sqrt(values.clip(0))[:, None])
+    rank = max(least_rank(*values.shape), int((values > 1e-12).sum(axis=1).max()))
+    return dagger(vectors * np.sqrt(values.clip(0))[:, None])[:, -rank:]
 
 
 def network_from_factors(factors: Real, rng: np.random.Generator) -> Network:
@@ -55,22 +58,27 @@ def _class_blocks(factors: Real, rng: np.random.Generator) -> Real:
     """H within each class (C, m, m), with no hopping between inputs. V_r is on the first k rows."""
     n_exits, rank, _ = factors.shape
 
-    def random_blocks(size: int) -> Real:
+    def with_even_levels(size: int, corners: Callable[[Real, float], Real | float]) -> Real:
+        """Random blocks, respaced once: two close levels would hold the light for long."""
         require_few_sites(n_exits * (size + 2))
         blocks = rng.standard_normal((n_exits, size, size))
-        return (blocks + dagger(blocks)) * (_BAND / np.sqrt(2 * size))
+        blocks = blocks + dagger(blocks)
+        blocks[:, :rank, :rank] = corners(blocks[:, :rank, :rank], 0.02)
+        modes = np.linalg.eigh(blocks)[1]
+        blocks = (modes * np.linspace(-_BAND, _BAND, size)) @ dagger(modes)
+        blocks[:, :rank, :rank] = corners(blocks[:, :rank, :rank], 1e-9)
+        return blocks
 
     # A direction that belongs to one class alone is dark without a hidden partner in its block.
-    blocks = random_blocks(max(rank, int(2 * np.square(factors).sum(axis=(1, 2)).max()) + 1))
-    corners = _without_input_hoppings(blocks[:, :rank, :rank], factors)
-    if corners is None:  # a partner for every row leaves nothing to cancel
-        blocks = random_blocks(2 * rank)
-    blocks[:, :rank, :rank] = 0 if corners is None else corners
-    return blocks
+    size = max(rank, int(2 * np.square(factors).sum(axis=(1, 2)).max()) + 1)
+    try:
+        return with_even_levels(size, partial(_without_input_hoppings, factors))
+    except np.linalg.LinAlgError:  # a partner for every row leaves nothing to cancel
+        return with_even_levels(2 * rank, lambda *_: 0.0)
 
 
-def _without_input_hoppings(blocks: Real, factors: Real) -> Real | None:
-    """The nearest h_r (C, k, k) with Σ V_rᵀ h_r V_r = 0, or None if that is ill-conditioned."""
+def _without_input_hoppings(factors: Real, blocks: Real, share_left: float) -> Real:
+    """The nearest h_r (C, k, k) with Σ V_rᵀ h_r V_r = 0."""
     n_inputs, transposed = factors.shape[2], np.ascontiguousarray(dagger(factors))
     effects = transposed @ factors
     side_by_side = effects.reshape(-1, n_inputs).T
@@ -80,5 +88,7 @@ def _without_input_hoppings(blocks: Real, factors: Real) -> Real | None:
 
     hoppings = (transposed @ blocks @ factors).sum(axis=0).ravel()
     operator = LinearOperator((hoppings.size,) * 2, cancelled, dtype=float)
-    multipliers, failed = cg(operator, hoppings, rtol=1e-9, maxiter=_MOST_ITERATIONS)
-    return None if failed else blocks - factors @ multipliers.reshape(n_inputs, -1) @ transposed
+    multipliers, failed = cg(operator, hoppings, rtol=share_left, maxiter=_MOST_ITERATIONS)
+    if failed:
+        raise np.linalg.LinAlgError("cancelling the hoppings is ill-conditioned")
+    return blocks - factors @ multipliers.reshape(n_inputs, -1) @ transposed

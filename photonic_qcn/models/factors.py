@@ -61,7 +61,6 @@ class FactorObjective:
         return value, (pull @ (2 * inverse.T)).ravel()
 
     def descend(self, start: Real, max_iter: int, tol: float) -> Descent:
-        # The cost is convex in the effects, so there are no plateaus to sit out.
         return descend(self.value_and_gradient, start, max_iter, tol, patience=3, memory=4)
 
     def _orthonormalised(self, parameters: Real) -> tuple[Real, Real]:

@@ -52,8 +52,8 @@ class QCNClassifier(Classifier):
         dephasing: Train under this dephasing rate on the hidden sites, in drain rates.
         n_starts: Random starts, where gradient descent trains H itself.
         max_iter: Most iterations of descent.
-        tol: Stop when the last few iterations lower the cost by less than this share; a tenth of
-            it under dephasing.
+        tol: Stop when the last few iterations lower the cost by less than this share. It is
+            tightened under dephasing, and when a class has under a quarter of the rows.
         random_state: Seed.
 
     Attributes:
@@ -185,28 +185,31 @@ class QCNClassifier(Classifier):
             and not np.iscomplexobj(states)
         )
         method = self._train_effects if is_unconstrained else self._train_hamiltonian
-        network, stages = method(tables, rng)
+        # A small class is a small part of the cost, and would still be unlearnt at the usual stop.
+        smallest_share = np.bincount(labels).min() / len(labels)
+        network, stages = method(tables, self.tol * min(1, 4 * smallest_share) ** 2, rng)
         return network, np.concatenate([stage.curve for stage in stages])
 
     def _train_effects(
-        self, tables: _Tables, rng: np.random.Generator
+        self, tables: _Tables, tol: float, rng: np.random.Generator
     ) -> tuple[Network, list[Descent]]:
         n_classes, n_inputs = len(self.classes_), tables[0][0].shape[1]
         require_few_sites(n_classes * (least_rank(n_classes, n_inputs) + 2))
         parameters, stages = first_guess(*tables[0], n_classes, rng), []
         for table in tables:
             objective = FactorObjective(*table, n_classes, self.gain, self.alpha)
-            stages.append(objective.descend(parameters, self.max_iter, self.tol))
+            stages.append(objective.descend(parameters, self.max_iter, tol))
             parameters = stages[-1].parameters
         return network_from_factors(objective.factors(parameters), rng), stages
 
     def _train_hamiltonian(
         self,
         tables: _Tables,
+        tol: float,
         rng: np.random.Generator,
     ) -> tuple[Network, list[Descent]]:
         topology = self._topology(tables[0][0].shape[1])
-        tol = self.tol / 10 if self.dephasing else self.tol  # dephasing makes long plateaus
+        tol = tol / 10 if self.dephasing else tol  # dephasing makes long plateaus
         objective = training.Objective(topology, self._cost(*tables[0]), self.dephasing)
         if self.training == "swarm":
             stages = [training.swarm_search(objective, rng)]

@@ -120,6 +120,6 @@ def fit_effects(
     if tolerance is not None and (residual := np.abs(reached - target).max()) > tolerance:
         raise ValueError(
             f"{network.n_hidden} hidden sites reach these effects only to {residual:.2g}; "
-            "raise n_hidden or the tolerance"
+            "give a larger n_hidden or tolerance"
         )
     return network

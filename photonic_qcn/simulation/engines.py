@@ -184,7 +184,9 @@ def _network(
     if engine == "strawberryfields":
         from photonic_qcn.simulation.strawberry_engine import network_ensemble
 
-        time = _finite_time(network, time)
+        is_chosen, time = time is None, _finite_time(network, time)
+        if is_chosen:
+            _require_settled(network, states, time)
         with single_threaded():
             ensemble = network_ensemble(network, time, states, goal, rng)
         values, errors = expectations(ensemble.operators, states), ensemble.standard_error(states)
@@ -196,6 +198,18 @@ def _network(
         values = expectations(np.r_[effects, [inside]], states)
     powers = values[:, :-1]
     return Simulation(engine, classes, powers, powers, errors, values[:, -1], time, realisations)
+
+
+def _require_settled(network: Network, states: Numbers, time: float) -> None:
+    """Refuse a default time at which the light still inside would change a clear label."""
+    early = expectations(network_effects(network, time)[0], states).argmax(axis=1)
+    final = network.probabilities(states)
+    shortfall = final.max(axis=1) - final[np.arange(len(states)), early]
+    if count := np.count_nonzero(shortfall > _LEFT_INSIDE):
+        raise ValueError(
+            f"the network empties so slowly that {count} rows still have another label at time "
+            f"{time:g}; give the time yourself, or use engine='lindblad'"
+        )
 
 
 def _finite_time(network: Network, time: float | None) -> float:

@@ -265,3 +265,10 @@ def test_a_sweeps_title_may_give_its_unit(tmp_path, title, milliwatts):
     path = tmp_path / "sweep.csv"
     path.write_text(f"# {title}\nwavelength,a,b\n1540,2,2\n1550,2,2\n1560,2,2\n", encoding="utf-8")
     np.testing.assert_allclose(read_sweep(path).channel("a"), milliwatts)
+
+
+def test_a_heading_that_ends_in_a_digit_is_not_a_row_of_wavelengths(tmp_path):
+    path = tmp_path / "sweep.csv"
+    path.write_text("wavelength,ch1,ch2\nabout 1540,-20,-30\n1550,-21,-31\n1560,-22,-32\n")
+    with pytest.raises(ValueError, match="row 2, column 'wavelength' holds 'about 1540'"):
+        read_sweep(path)

@@ -147,3 +147,15 @@ def test_a_table_named_xlsx_is_written_as_a_workbook(tmp_path):
     with pytest.raises(ValueError, match="not supported"):
         tables.write_table(tmp_path / "out.ods", expected)
     assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
+
+
+def test_a_workbook_refuses_control_characters(tmp_path):
+    with pytest.raises(ValueError, match="control characters"):
+        tables.write_table(tmp_path / "out.xlsx", {"name": ["a\x0bb"]})
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_first_row_of_inf_and_true_is_not_the_header(tmp_path):
+    (tmp_path / "flags.csv").write_text("a,b\ninf,True\n0.5,False\n")
+    table = tables.read_table(tmp_path / "flags.csv")
+    assert (table.columns, len(table)) == (["a", "b"], 2)

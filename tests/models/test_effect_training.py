@@ -75,3 +75,25 @@ def test_the_default_reaches_the_cost_that_a_long_search_of_hamiltonians_does():
 def test_too_large_a_network_is_refused_before_training(rng):
     with pytest.raises(ValueError, match="sites and the limit is 2000"):
         QCNClassifier(n_components=None).fit(rng.normal(size=(30, 1500)), np.arange(30) % 2)
+
+
+def test_a_rare_class_that_stands_apart_is_learnt(rng):
+    def table(sizes):
+        labels = np.repeat([0, 1, 2], sizes)
+        return rng.normal(size=(len(labels), 4)) + np.diag([0, 1, 5, 0])[labels], labels
+
+    model = QCNClassifier(random_state=0).fit(*table([2000, 2000, 30]))
+    assert model.score(*table([0, 0, 500])) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_built_network_empties_quickly(seed):
+    rows, labels = datasets.load_breast_cancer(return_X_y=True)
+    model = QCNClassifier(random_state=seed).fit(rows, labels)
+    dwell_times = 1 / model.network_.currents(model.encode(rows)).sum(axis=1) - 1
+    assert dwell_times.max() < 3 * len(model.network_.hamiltonian)
+
+
+def test_effects_of_low_rank_get_a_small_network(rng):
+    vectors = np.linalg.qr(rng.normal(size=(30, 12)))[0]
+    assert fit_effects(vectors[:, :, None] * vectors[:, None]).n_hidden < 300  # 30 × 2 × 12 at full

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import qutip
 
-from photonic_qcn import IQCClassifier, blackbird_text, simulate, strawberry_program
+from photonic_qcn import IQCClassifier, Network, blackbird_text, simulate, strawberry_program
 from photonic_qcn.chip.geometry import Geometry
 from photonic_qcn.simulation.lindblad_engine import dephased_effects
 from photonic_qcn.simulation.strawberry_import import strawberry_fields
@@ -164,3 +164,10 @@ def test_a_network_refuses_a_chips_rates_and_endless_programs(small_network):
         strawberry_program(small_network, STATES[0], time=1e9)
     with pytest.raises(ValueError, match="leave it unset"):
         simulate(small_network, STATES, time=1e300)
+
+
+def test_a_default_time_that_is_too_early_for_the_label_is_refused():
+    # Most of the light goes to exit 0, but so slowly that exit 1 leads for a long time.
+    hamiltonian = [[0, 0, 0.005, 0], [0, 0, 0, 0.5], [0.005, 0, 0, 0], [0, 0.5, 0, 0]]
+    with pytest.raises(ValueError, match="empties so slowly that 1 rows"):
+        simulate(Network(hamiltonian, 2, 2), [[2, 1]], "strawberryfields")
