@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 
-from photonic_qcn.solver.arrays import Real
+from photonic_qcn.solver.arrays import Integers, Real
 
 ValueAndGradient = Callable[[Real], tuple[float, Real]]
 
@@ -24,6 +24,11 @@ class Descent:
 
     def then(self, later: "Descent") -> "Descent":
         return Descent(np.r_[self.path, later.path], np.r_[self.curve, later.curve])
+
+
+def tolerance_for(labels: Integers, tol: float) -> float:
+    """`tol`, tightened for a class so small that the cost hardly shows whether it is learnt."""
+    return tol * min(1.0, 4 * float(np.bincount(labels).min()) / len(labels)) ** 2
 
 
 def descend(

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
 from photonic_qcn.models import iqc_couplings, iqc_inputs, iqc_logits
+from photonic_qcn.models.descent import tolerance_for
 from photonic_qcn.models.encoding import Components, Encoding, without_wild_values
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
 from photonic_qcn.models.iqc_qubits import (
@@ -79,7 +80,8 @@ class IQCClassifier(Classifier):
         alpha: Strength of the ridge penalty in gradient training.
         learning_rate: Step of the delta rule.
         max_iter: Epochs of the delta rule, or most iterations of descent.
-        tol: Descent stops when five iterations lower the cost by less than this share.
+        tol: Descent stops when five iterations lower the cost by less than this share. It is
+            tightened when a class has under a quarter of the rows.
         random_state: Seed. With 1, the delta rule makes the authors' random choices.
 
     Attributes:
@@ -271,7 +273,8 @@ class IQCClassifier(Classifier):
         return load(standard, rows, labels, self.inputs_per_feature, self.alpha)
 
     def _gradient(self, encoding: Encoding, rows: Real, labels: Integers) -> Training:
-        inputs, settings = self._inputs(encoding, rows), (self.alpha, self.max_iter, self.tol)
+        inputs = self._inputs(encoding, rows)
+        settings = self.alpha, self.max_iter, tolerance_for(labels, self.tol)
         if self._in_amplitudes:
             logits = iqc_logits.fit_logits(np.square(inputs), labels, *settings)
             return iqc_logits.realise_logits(*logits, self._interaction())

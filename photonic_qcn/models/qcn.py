@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
 from photonic_qcn.models import costs, training
-from photonic_qcn.models.descent import Descent
+from photonic_qcn.models.descent import Descent, tolerance_for
 from photonic_qcn.models.dilation import least_rank, network_from_factors
 from photonic_qcn.models.encoding import Components, Encoding, EncodingName, fit_encoding
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
@@ -185,9 +185,7 @@ class QCNClassifier(Classifier):
             and not np.iscomplexobj(states)
         )
         method = self._train_effects if is_unconstrained else self._train_hamiltonian
-        # A small class is a small part of the cost, and would still be unlearnt at the usual stop.
-        smallest_share = np.bincount(labels).min() / len(labels)
-        network, stages = method(tables, self.tol * min(1, 4 * smallest_share) ** 2, rng)
+        network, stages = method(tables, tolerance_for(labels, self.tol), rng)
         return network, np.concatenate([stage.curve for stage in stages])
 
     def _train_effects(

@@ -3,7 +3,7 @@ import pytest
 import qutip
 from sklearn import datasets
 
-from photonic_qcn import QCNClassifier, fit_effects
+from photonic_qcn import IQCClassifier, QCNClassifier, fit_effects
 from photonic_qcn.models import costs
 from photonic_qcn.models.dilation import least_rank, network_from_factors
 from photonic_qcn.models.factors import FactorObjective, first_guess
@@ -77,12 +77,13 @@ def test_too_large_a_network_is_refused_before_training(rng):
         QCNClassifier(n_components=None).fit(rng.normal(size=(30, 1500)), np.arange(30) % 2)
 
 
-def test_a_rare_class_that_stands_apart_is_learnt(rng):
+@pytest.mark.parametrize(("kind", "common"), [(QCNClassifier, 2000), (IQCClassifier, 60_000)])
+def test_a_rare_class_that_stands_apart_is_learnt(rng, kind, common):
     def table(sizes):
         labels = np.repeat([0, 1, 2], sizes)
         return rng.normal(size=(len(labels), 4)) + np.diag([0, 1, 5, 0])[labels], labels
 
-    model = QCNClassifier(random_state=0).fit(*table([2000, 2000, 30]))
+    model = kind(random_state=0).fit(*table([common, common, 30]))
     assert model.score(*table([0, 0, 500])) > 0.7
 
 
