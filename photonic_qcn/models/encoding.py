@@ -18,6 +18,7 @@ WIDEST_UNREDUCED = 15
 AUTO_COMPONENTS = 12
 _WILD_REACH = 2.0  # beyond the middle 90% of a column, in units of that range
 MAX_DEGREE = 8
+_CACHED_CELLS = 2**15
 
 
 class Encoding(Record):
@@ -91,14 +92,15 @@ class Encoding(Record):
 
     def unnormalised(self, table: ArrayLike) -> Numbers:
         """(S, L) values before they are scaled to unit length."""
-        centred = self.rows(table) - self.centre
-        if self.powers is None:
-            return centred @ self.matrix + self.offset
-        blocks = np.array_split(centred, 1 + len(centred) * len(self.powers) // 2**20)
-        return (
-            np.vstack([polynomial_features(b, self.powers) @ self.matrix for b in blocks])
-            + self.offset
-        )
+        rows = self.rows(table)
+        values = np.empty((len(rows), self.n_inputs), np.result_type(rows, self.matrix))
+        step = max(512, _CACHED_CELLS // len(self.matrix))
+        for start in range(0, len(rows), step):
+            terms = rows[start : start + step] - self.centre
+            if self.powers is not None:
+                terms = polynomial_features(terms, self.powers)
+            values[start : start + step] = terms @ self.matrix + self.offset
+        return values
 
 
 def polynomial_features(rows: Numbers, powers: Integers) -> Numbers:

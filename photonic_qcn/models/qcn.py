@@ -17,7 +17,7 @@ from photonic_qcn.models.factors import FactorObjective, first_guess
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.network import Network, NetworkRecord, require_few_sites
 from photonic_qcn.models.topology import Topology, TopologyName, make_topology
-from photonic_qcn.solver.arrays import Integers, Numbers, Real, single_threaded
+from photonic_qcn.solver.arrays import Integers, Numbers, Real, expectations, single_threaded
 
 _DWELL_PRICE = 1e-3
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
@@ -151,7 +151,7 @@ class QCNClassifier(Classifier):
 
     def _logits(self, X: ArrayLike) -> Real:
         states = self.encode(X)
-        return self.gain * self.network_.probabilities(states)
+        return expectations(self.gain * self.network_.effects(), states)
 
     def _takes_complex(self) -> bool:
         return self.encoding == "raw"
