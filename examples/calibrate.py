@@ -14,9 +14,9 @@ _, held_out = load_dataset("iris").split(0.25, np.random.default_rng(0))
 
 # In a real lab: plan_probes(chip).write_csv("probes.csv", chip.n_guides), and fill it in.
 lab = VirtualLab.random(chip, random_state=5)
-lab.write_csv("simulated.csv", plan_probes(chip))
+lab.write_csv("out/simulated.csv", plan_probes(chip))
 
-result = calibrate(chip, "simulated.csv")
+result = calibrate(chip, "out/simulated.csv")
 for name, fact in result.facts():
     print(f"{name}: {fact}")
 for coupling in result.estimates["couplings"]:

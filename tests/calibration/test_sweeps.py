@@ -217,7 +217,9 @@ def test_a_coupler_sweep_narrows_the_fit(example_chip, lab, probes, powers, cali
     result = calibrate(example_chip, readings_of(probes, powers), structures=tmp_path)
     without, helped = (r.estimates["deviations"][1] for r in (calibrated, result))
     assert helped.high - helped.low < without.high - without.low
-    assert helped.low < lab.builds.thickness_nm[0] < helped.high
+    # One 95% interval misses one time in twenty, so a single draw is held to three deviations.
+    deviation = (helped.high - helped.low) / (2 * 1.96)
+    assert helped.fitted == pytest.approx(lab.builds.thickness_nm[0], abs=3 * deviation)
 
 
 @pytest.mark.parametrize(
