@@ -50,9 +50,7 @@ def nearby_states(
     target: Measurement, rows: Numbers, count: int, rng: np.random.Generator, reach: float = 1.0
 ) -> Numbers:
     """Encoded states of made-up rows that resemble the given ones."""
-    if len(rows) > count:
-        rows = rows[rng.choice(len(rows), count, replace=False)]
-    rows = without_wild_values(rows)
+    rows = without_wild_values(_sample(rows, count, rng))
     groups = target.scores(rows).argmax(axis=1)
     picks = rng.integers(len(rows), size=count)
 
@@ -194,10 +192,13 @@ class Goal:
         return states[:, rows] * states[:, columns] * (2 - (rows == columns))
 
 
+def _sample(rows: Numbers, most: int, rng: np.random.Generator) -> Numbers:
+    return rows[rng.choice(len(rows), most, replace=False)] if len(rows) > most else rows
+
+
 def _checked_states(target: Measurement, rows: Numbers, rng: np.random.Generator) -> Numbers:
     """The states of the rows, or of a sample of them."""
-    if len(rows) > _STATE_COUNT:
-        rows = rows[rng.choice(len(rows), _STATE_COUNT, replace=False)]
+    rows = _sample(rows, _STATE_COUNT, rng)
     if len(np.unique(target.scores(rows).argmax(axis=1))) < 2:
         raise ValueError(
             f"the model gives all {len(rows)} rows one label, so a chip for them would classify "

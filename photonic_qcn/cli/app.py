@@ -54,7 +54,10 @@ def aligned(facts: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{name:<{width}}  {value}" for name, value in facts)
 
 
-def require_distinct(output: Path | None, *inputs: Path | str | None) -> None:
+def require_distinct(outputs: Sequence[Path | None], *inputs: Path | str | None) -> None:
     """Refuse to write over a file that the command reads, or also writes."""
-    if output and any(source and output.resolve() == Path(source).resolve() for source in inputs):
-        raise ValueError(f"{output} is named twice, and would be lost; write to another file")
+    taken = {Path(source).resolve() for source in inputs if source}
+    for output in filter(None, outputs):
+        if output.resolve() in taken:
+            raise ValueError(f"{output} is named twice, and would be lost; write to another file")
+        taken.add(output.resolve())

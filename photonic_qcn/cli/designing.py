@@ -52,9 +52,7 @@ def design(
     from photonic_qcn.cli.samples import samples_for
     from photonic_qcn.workflow import MODEL_KINDS, load
 
-    outputs = (out, profile, plot, sites)
-    for index, output in enumerate(outputs):
-        require_distinct(output, model, data, platform, *outputs[:index])
+    require_distinct([out, profile, plot, sites], model, data, platform)
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--plot {plot} must end in .png, .pdf or .svg")
     trained = load(model, *MODEL_KINDS)

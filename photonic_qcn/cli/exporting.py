@@ -67,7 +67,7 @@ def export(
     from photonic_qcn.workflow import load
 
     out = out or checked_path(source).with_suffix(".gds")
-    require_distinct(out, source, coupler_gds)
+    require_distinct([out], source, coupler_gds)
     given: dict[str, Any] = {
         "inputs": inputs,
         "couplers": couplers,

@@ -27,8 +27,8 @@ def require_safe_outputs(outputs: Sequence[Path | None], *inputs: Path | str | N
     """Refuse, before any work, to write to a folder, an input, another output or measurements."""
     from photonic_qcn.calibration.power_columns import require_no_measurements
 
-    for number, output in enumerate(outputs):
+    require_distinct(outputs, *inputs)
+    for output in outputs:
         if output and output.is_dir():
             raise ValueError(f"{output} is a folder; give a file name")
-        require_distinct(output, *inputs, *outputs[:number])
         require_no_measurements(output)

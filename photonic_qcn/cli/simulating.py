@@ -66,8 +66,7 @@ def simulate(
     from photonic_qcn.simulation.subjects import is_iqc
     from photonic_qcn.workflow import load
 
-    require_distinct(out, file, data)
-    require_distinct(blackbird, file, data, out)
+    require_distinct([out, blackbird], file, data)
     subject, detector = load(file), Detector(efficiency, dark_counts)
     samples = samples_for(subject, data, label)
     rates: dict[str, Any] = {"loss_db_per_cm": loss_db_per_cm, "dephasing_per_mm": dephasing_per_mm}
@@ -146,7 +145,7 @@ def photons(
     from photonic_qcn.simulation import photons as statistics
     from photonic_qcn.workflow import load
 
-    require_distinct(out, chip)
+    require_distinct([out], chip)
     device, detector = load(chip, "chip"), statistics.Detector(efficiency, dark_counts)
     columns: dict[str, Any]
     if statistic == "coincidences":

@@ -50,7 +50,7 @@ def train(
     from photonic_qcn.models.assessment import assess
     from photonic_qcn.models.datasets import describe_inputs, load_dataset
 
-    require_distinct(out, data)
+    require_distinct([out], data)
     rows = load_dataset(data, label, ignore or (), allow_complex=encoding == "raw")
     estimator = options.make_model(
         model,
@@ -110,7 +110,7 @@ def predict(
     from photonic_qcn.files.table import table_text, write_table
     from photonic_qcn.workflow import load
 
-    require_distinct(out, file, data)
+    require_distinct([out], file, data)
     subject = load(file)
     samples, name, scores = _scored(subject, data, label, unit)
     classes = classes_of(subject)
