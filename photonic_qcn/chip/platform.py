@@ -8,6 +8,7 @@ from pydantic import model_validator
 
 from photonic_qcn.chip.process import Process
 from photonic_qcn.chip.tables import Coverage, Tables
+from photonic_qcn.chip.validity import require_consistent_materials
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Record, parse, read_document, read_toml, write_document
 
@@ -47,6 +48,11 @@ def load_platform(platform: Platform | PathLike) -> Platform:
         names = ", ".join(built_in_platforms())
         raise ValueError(f"there is no platform {platform}; give {names} or a TOML file")
     return _read(Path(platform))
+
+
+def require_sound(platform: Platform) -> None:
+    """Refuse a platform on which the coupling model does not hold, naming what to change."""
+    require_consistent_materials(platform.process)
 
 
 def build_platform(path: PathLike, *, n_jobs: int = -1, rough: bool = False) -> Platform:
