@@ -1,9 +1,9 @@
 """The coupling model's inner loop and its derivative, compiled. `coupling` states the model."""
 
 import numpy as np
-from numba import njit
 
 from photonic_qcn.solver.arrays import Complex, Real
+from photonic_qcn.solver.compiling import kernel
 
 WIDTH_DEGREE = 4
 # Monomials in a pair's two widths, padded to a whole number of vector registers.
@@ -11,7 +11,7 @@ WIDTH_TERMS = tuple((i, j) for i in range(WIDTH_DEGREE + 1) for j in range(WIDTH
 PADDED_TERMS = 16
 
 
-@njit(forceinline=True, fastmath=True)
+@kernel(forceinline=True, fastmath=True)
 def _horner(coefficients: Real, b: int, u: float) -> tuple[float, float]:
     value, slope = 0.0, 0.0
     for k in range(coefficients.shape[1] - 1, -1, -1):
@@ -20,7 +20,7 @@ def _horner(coefficients: Real, b: int, u: float) -> tuple[float, float]:
     return value, slope
 
 
-@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+@kernel(fastmath=True, nogil=True, error_model="numpy")
 def coupling_terms(
     scales: Real,  # the map of width to [−1, 1] (2), of √gap to [0, 1] (2), and the reference β
     third: float,

@@ -1,6 +1,9 @@
 """Photon statistics of a chip for Fock inputs, by The Walrus's permanents.
 
 `photons` lists the guide that each photon enters: (2, 3) is a pair, (2, 2) two in one guide.
+
+At an efficiency η, k detectors click together with a chance of order η^k. Taken as a difference of
+chances near 1 it would be lost in rounding, so each order in η is computed on its own.
 """
 
 from collections import Counter
@@ -14,7 +17,8 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.simulation.results import require_rate, transmission
-from photonic_qcn.solver.arrays import Complex, Integers, Real, dagger
+from photonic_qcn.simulation.strawberry_import import the_walrus
+from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real, dagger
 
 MAX_PHOTONS = 16
 MAX_COUNTS = 1e15  # of laser photons, or of dark counts, in one decision
@@ -55,8 +59,6 @@ def photon_distribution(
     chip: Chip, photons: Sequence[int], *, loss_db_per_cm: float = 0.0, efficiency: float = 1.0
 ) -> Distribution:
     """How many photons each output counts, including the outcomes in which some are lost."""
-    from thewalrus import perm
-
     columns = _columns(chip, photons, loss_db_per_cm, Detector(efficiency))
     count, guides = len(photons), range(chip.n_guides)
     missing = _overlaps(photons) - dagger(columns) @ columns
@@ -66,16 +68,20 @@ def photon_distribution(
     )
     _require_affordable(work, count, chip)
 
+    # Each output's row is scaled to unit length, so that a faint one keeps its digits.
+    lengths = np.linalg.norm(columns, axis=1)
+    unit_rows, perm = columns / np.where(lengths, lengths, 1)[:, None], the_walrus().perm
     patterns, probabilities = [], []
     for seen in survivors:
         for outputs in combinations_with_replacement(guides, seen):
-            rows = columns[list(outputs)]
+            rows = unit_rows[list(outputs)]
             if seen == count:
                 weight = abs(perm(rows)) ** 2
             else:
                 weight = perm(
                     np.block([[missing, dagger(rows)], [rows, np.zeros((seen, seen))]])
                 ).real
+            weight *= lengths[list(outputs)].prod() ** 2
             patterns.append(np.bincount(np.array(outputs, int), minlength=chip.n_guides))
             probabilities.append(weight / (_orderings(photons) * _orderings(outputs)))
     return Distribution(np.array(patterns), np.clip(probabilities, 0, 1))
@@ -95,16 +101,32 @@ def click_distribution(
             f"{size} guides have 2^{size} click patterns and the limit is {_MOST_CLICK_GUIDES} "
             "guides; use coincidences"
         )
-    _require_affordable(2**size * (2e3 + 2 ** len(photons) * len(photons)), len(photons), chip)
+    count = len(photons)
     patterns = np.indices((2,) * size).reshape(size, -1).T
-    # From "nothing clicks outside this set" to "exactly this set clicks", one guide at a time.
-    chances = np.array(
-        [_silence(columns, photons, np.flatnonzero(p == 0), detector, 1) for p in patterns]
+    clicks = patterns.sum(axis=1)
+    (possible,) = np.nonzero(clicks <= count)
+    _require_affordable(len(possible) * _series_work(count), count, chip)
+
+    # [pattern, k]: the chance that k photons are counted, and none outside the pattern's guides.
+    missing, chances = (
+        _overlaps(photons) - dagger(columns) @ columns,
+        np.zeros((2**size, count + 1)),
     )
-    chances = chances.reshape((2,) * size)
+    for index in possible:
+        rows = columns[patterns[index] == 1]
+        chances[index] = _permanent_series(missing, dagger(rows) @ rows) / _orderings(photons)
+    # From "none outside these guides" to "some in each of them", one guide at a time.
+    chances = chances.reshape((2,) * size + (count + 1,))
     for axis in range(size):
         chances = np.diff(chances, axis=axis, prepend=0)
-    return Distribution(patterns, chances.ravel().clip(0, 1))
+    enough_photons = np.arange(count + 1) >= clicks[:, None]  # elsewhere it is only rounding
+    by_photons = (chances.reshape(2**size, -1) * enough_photons).sum(axis=1).clip(0, 1)
+
+    quiet, dark = np.exp(-detector.dark_counts), -np.expm1(-detector.dark_counts)
+    outcomes = by_photons.reshape((2,) * size)
+    for _ in range(size):  # each turn adds one guide's dark counts and moves its axis to the end
+        outcomes = np.stack([quiet * outcomes[0], outcomes[1] + dark * outcomes[0]], axis=-1)
+    return Distribution(patterns, outcomes.ravel().clip(0, 1))
 
 
 def coincidences(
@@ -122,14 +144,23 @@ def coincidences(
     if not 0 <= indistinguishability <= 1:
         raise ValueError(f"indistinguishability must be from 0 to 1, got {indistinguishability:g}")
     columns, size = _columns(chip, photons, loss_db_per_cm, detector), chip.n_guides
-    _require_affordable(size**2 * 2 ** len(photons) * len(photons), len(photons), chip)
-    silent = np.empty((size, size))
+    _require_affordable(comb(size + 1, 2) * _series_work(len(photons)), len(photons), chip)
+    same = _overlaps(photons)
+    overlaps = same + (1 - same) * np.sqrt(indistinguishability)
+    # [i, j, k]: the term in η^k of the chance that no photon is counted at i or j.
+    silent = np.empty((size, size, len(photons) + 1))
     for i, j in combinations_with_replacement(range(size), 2):
-        guides = np.unique([i, j])
-        silent[i, j] = silent[j, i] = _silence(
-            columns, photons, guides, detector, indistinguishability
-        )
-    return (1 - silent.diagonal()[:, None] - silent.diagonal() + silent).clip(0, 1)
+        rows = columns[np.unique([i, j])]
+        series = _permanent_series(same, -(dagger(rows) @ rows) * overlaps)
+        silent[i, j] = silent[j, i] = series / _orderings(photons)
+    alone = silent[range(size), range(size)]
+    singles = -alone[:, 1:].sum(axis=1)
+    pairs = (silent - alone[:, None] - alone)[..., 2:].sum(axis=2).clip(0, 1)
+
+    quiet, dark = np.exp(-detector.dark_counts), -np.expm1(-detector.dark_counts)
+    both = dark**2 + dark * quiet * (singles[:, None] + singles) + quiet**2 * pairs
+    np.fill_diagonal(both, dark + quiet * singles)
+    return both.clip(0, 1)
 
 
 def hong_ou_mandel(
@@ -165,22 +196,21 @@ def _columns(
     return np.sqrt(reaching) * chip.transfer_matrix()[:, list(photons)]
 
 
-def _silence(
-    columns: Complex,
-    photons: Sequence[int],
-    guides: Integers,
-    detector: Detector,
-    indistinguishability: float,
-) -> float:
-    """The chance that none of these guides' detectors clicks."""
-    from thewalrus import perm
+def _permanent_series(base: Numbers, step: Complex) -> Real:
+    """(n + 1,) coefficients of t^k in perm(base + t · step), for Hermitian (n, n) matrices.
 
-    same = _overlaps(photons)
-    elsewhere = same - dagger(columns[guides]) @ columns[guides]
-    elsewhere *= same + (1 - same) * np.sqrt(indistinguishability)
-    return float(
-        perm(elsewhere).real / _orderings(photons) * np.exp(-detector.dark_counts * len(guides))
-    )
+    They are the Fourier transform of its values on a circle where t · step is of order 1.
+    """
+    terms, scale = len(base) + 1, np.abs(step).max()
+    unit_step = step / scale if scale > np.finfo(float).tiny else step
+    half_circle = np.exp(-2j * np.pi * np.fft.rfftfreq(terms))
+    values = [the_walrus().perm(base + t * unit_step) for t in half_circle]
+    return np.fft.irfft(values, terms) * scale ** np.arange(terms)
+
+
+def _series_work(n_photons: int) -> float:
+    """Multiplications in one `_permanent_series`, whose permanents have 2^(n − 1) terms each."""
+    return ((n_photons + 1) // 2 + 1) * (2e3 + 2 ** (n_photons - 1) * n_photons)
 
 
 def _overlaps(photons: Sequence[int]) -> Real:

@@ -1,6 +1,6 @@
-"""Importing Strawberry Fields 0.23 on current SciPy and setuptools.
+"""Importing The Walrus, and Strawberry Fields 0.23 on current SciPy and setuptools.
 
-It asks for two names that no longer exist. They are lent for the import and then taken back.
+The second asks for two names that no longer exist. They are lent for the import and taken back.
 """
 
 import sys
@@ -18,8 +18,19 @@ def _resource_filename(package: str, name: str) -> str:
 
 
 @cache
+def the_walrus() -> Any:
+    """The `thewalrus` module, whose import fails unless numba has a folder to write to."""
+    from photonic_qcn.solver.compiling import cache_folder_for  # numba is slow to import
+
+    with cache_folder_for("thewalrus"):
+        import thewalrus
+    return thewalrus
+
+
+@cache
 def strawberry_fields() -> Any:
     """The `strawberryfields` module."""
+    the_walrus()
     resources = ModuleType("pkg_resources")
     vars(resources)["resource_filename"] = _resource_filename
     lent = [

@@ -9,9 +9,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
+from photonic_qcn.solver.compiling import kernel
 
 
 class Bands(NamedTuple):
@@ -65,14 +65,14 @@ def _gate_order(n_bands: int, size: int) -> Numbers:
     return np.array(near + far, np.int64).reshape(-1, 2)
 
 
-@njit(forceinline=True, fastmath=True)
+@kernel(forceinline=True, fastmath=True)
 def _rotation(angle: complex) -> tuple[float, float, float]:
     """|angle|², and cos and sinc of |angle|, which is small."""
     q = angle.real**2 + angle.imag**2
     return q, 1 - q * (0.5 - q * (1 / 24 - q / 720)), 1 - q * (1 / 6 - q * (1 / 120 - q / 5040))
 
 
-@njit(forceinline=True, fastmath=True)
+@kernel(forceinline=True, fastmath=True)
 def _phase(diagonal: Real, edge: int, site: int, step: float) -> complex:
     """The half steps on both sides of the edge between two slices."""
     before = diagonal[edge - 1, site] if edge > 0 else 0.0
@@ -81,7 +81,7 @@ def _phase(diagonal: Real, edge: int, site: int, step: float) -> complex:
     return complex(np.cos(angle), np.sin(angle))
 
 
-@njit(cache=True, fastmath=True, nogil=True)
+@kernel(fastmath=True, nogil=True)
 def _forward(
     diagonal: Real, couplings: Complex, step: float, order: Numbers, states: Complex
 ) -> None:
@@ -105,7 +105,7 @@ def _forward(
                     state[j, column] = keep * y - hop.conjugate() * x
 
 
-@njit(cache=True, fastmath=True, nogil=True)
+@kernel(fastmath=True, nogil=True)
 def _backward(
     diagonal: Real,
     couplings: Complex,

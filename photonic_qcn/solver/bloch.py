@@ -8,9 +8,9 @@ matrices, and stays exact at critical damping, where M cannot be diagonalised.
 import math
 
 import numpy as np
-from numba import njit
 
 from photonic_qcn.solver.arrays import Complex, Real
+from photonic_qcn.solver.compiling import kernel
 
 Vector = tuple[float, float, float]
 Sinusoid = tuple[float, float, float, float]  # mean, amplitude, then rate and phase in half turns
@@ -26,7 +26,7 @@ _TAYLOR = tuple(1 / math.factorial(order) for order in range(14, 0, -1))
 _EXPONENTIAL = (*_TAYLOR, 1.0)
 
 
-@njit(cache=True, nogil=True, fastmath=False)  # unset, it would follow its first caller's
+@kernel(nogil=True, fastmath=False)  # unset, it would follow its first caller's
 def dephased_bloch(coupling: float, vector: Vector, dephasing: float) -> Vector:
     """The final Bloch vector under the Hamiltonian −coupling · vector · (X, Y, Z)."""
     x, y, z = -2 * coupling * vector[0], -2 * coupling * vector[1], -2 * coupling * vector[2]
@@ -55,7 +55,7 @@ def dephased_bloch(coupling: float, vector: Vector, dephasing: float) -> Vector:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def dephased_blochs(couplings: Real, vector: Vector, dephasing: float) -> Real:
     """(n, 3) Bloch vectors for couplings (n,)."""
     blochs = np.empty((len(couplings), 3))
@@ -64,7 +64,7 @@ def dephased_blochs(couplings: Real, vector: Vector, dephasing: float) -> Real:
     return blochs
 
 
-@njit(cache=True, fastmath=FAST_MATH, inline="always")
+@kernel(fastmath=FAST_MATH, inline="always")
 def _coherent(coupling: float, wave: Sinusoid) -> float:
     """The excitation without dephasing, by a sine that the compiler can vectorise."""
     half_turns = wave[2] * coupling + wave[3]
@@ -77,7 +77,7 @@ def _coherent(coupling: float, wave: Sinusoid) -> float:
     return wave[0] + wave[1] * t * (even + u * odd)
 
 
-@njit(cache=True, fastmath=FAST_MATH, inline="always")
+@kernel(fastmath=FAST_MATH, inline="always")
 def excitation(coupling: float, qubit: Qubit) -> float:
     """`Interaction.excitation` of one coupling."""
     if qubit[2]:
@@ -85,7 +85,7 @@ def excitation(coupling: float, qubit: Qubit) -> float:
     return _coherent(coupling, qubit[0])
 
 
-@njit(cache=True, nogil=True, fastmath=FAST_MATH)
+@kernel(nogil=True, fastmath=FAST_MATH)
 def mean_excitations(weights: Real, inputs: Real, qubit: Qubit) -> Real:
     """(K, S) as `Interaction.mean_excitations` defines them, with the rows on the fast axis."""
     totals = np.zeros((len(weights), len(inputs)))
@@ -100,7 +100,7 @@ def mean_excitations(weights: Real, inputs: Real, qubit: Qubit) -> Real:
     return totals
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def evolved_blocks(kets: Real, bras: Real, sigma: Complex, dephasing: float) -> Complex:
     """(n, 4) flattened blocks B, from |+⟩⟨+|, under dB/dt = i(ket·σB − bra·Bσ) and dephasing.
 
@@ -133,7 +133,7 @@ def evolved_blocks(kets: Real, bras: Real, sigma: Complex, dephasing: float) -> 
     return blocks
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _multiply(a: Complex, b: Complex, out: Complex) -> None:
     for i in range(4):
         for j in range(4):

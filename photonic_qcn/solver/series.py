@@ -1,10 +1,10 @@
 """Evolution under banded slices, exact to rounding: a Taylor series on each slice."""
 
 import numpy as np
-from numba import njit
 
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
 from photonic_qcn.solver.banded import Bands
+from photonic_qcn.solver.compiling import kernel
 
 _ROUNDING = 1e-14
 
@@ -44,7 +44,7 @@ def _evolved(bands: Bands, step: float, fading: float, two_sided: bool, start: N
     return parts[0] + 1j * parts[1]
 
 
-@njit(cache=True, fastmath=True, nogil=True)
+@kernel(fastmath=True, nogil=True)
 def _evolve(
     diagonal: Real,
     couplings: Complex,

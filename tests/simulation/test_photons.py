@@ -1,10 +1,16 @@
+from collections import Counter
+from itertools import product
+
 import numpy as np
 import pytest
+from scipy.special import factorial
+from scipy.stats import binom
 
 import photonic_qcn as pq
 from photonic_qcn.chip.geometry import Geometry
 from photonic_qcn.chip.scales import pair_terms
 from photonic_qcn.simulation.strawberry_import import strawberry_fields
+from tests.layout.chips import random_chip
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +86,41 @@ def test_what_is_out_of_reach_is_refused(plain_iris_chip):
         pq.coincidences(plain_iris_chip, [0, 40])
     with pytest.raises(ValueError, match="at most 1"):
         pq.Detector(efficiency=1.2)
+
+
+def exact_counts(chip, photons, efficiency):
+    """The chance of each pattern of counts, as a sum of positive terms only.
+
+    Creation operators are multiplied out for the lossless chip, and each count is then thinned.
+    """
+    transfer, size, terms = chip.transfer_matrix(), chip.n_guides, Counter()
+    for outputs in product(range(size), repeat=len(photons)):
+        terms[tuple(np.bincount(outputs, minlength=size))] += transfer[outputs, photons].prod()
+    chances, repeats = Counter(), factorial(np.bincount(photons)).prod()
+    for arrived, amplitude in terms.items():
+        chance = abs(amplitude) ** 2 * factorial(arrived).prod() / repeats
+        for counted in product(*(range(count + 1) for count in arrived)):
+            chances[counted] += chance * binom.pmf(counted, arrived, efficiency).prod()
+    return np.array(list(chances)), np.array(list(chances.values()))
+
+
+@pytest.mark.parametrize("photons", [(0, 1, 2, 3), (1, 1, 1, 3)])
+@pytest.mark.parametrize(("efficiency", "dark_counts"), [(1e-3, 0), (1e-9, 0), (1e-6, 1e-9)])
+def test_rare_coincidences_keep_their_digits(photons, efficiency, dark_counts):
+    chip = random_chip(4, 4, 400)
+    detector = pq.Detector(efficiency, dark_counts)
+    patterns, chances = exact_counts(chip, photons, efficiency)
+    firing = np.where(patterns > 0, 1, -np.expm1(-dark_counts))
+
+    clicks = pq.click_distribution(chip, photons, detector)
+    expected = [chances @ np.where(p, firing, 1 - firing).prod(axis=1) for p in clicks.patterns]
+    np.testing.assert_allclose(clicks.probabilities, expected, rtol=1e-7)
+
+    both = firing.T * chances @ firing
+    np.fill_diagonal(both, chances @ firing)
+    np.testing.assert_allclose(pq.coincidences(chip, photons, detector), both, rtol=1e-7)
+
+    counts = pq.photon_distribution(chip, photons, efficiency=efficiency)
+    by_pattern = dict(zip(map(tuple, patterns), chances, strict=True))
+    expected = [by_pattern[tuple(pattern)] for pattern in counts.patterns]
+    np.testing.assert_allclose(counts.probabilities, expected, rtol=1e-7)
