@@ -10,12 +10,12 @@ from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
 from photonic_qcn.models.states import checked_rows, normalised
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger, expectations
-from photonic_qcn.solver.doubling import dwell_times
 from photonic_qcn.solver.lyapunov import Relaxation
 
 MAX_SITES = 2000
 MAX_DEPHASING_RATIO = 1e5  # beyond it, transport is slower than rounding can resolve
-_DOUBLING_SIZES = range(24, 128)  # where it beats an eigendecomposition
+# Hopping over drain rate. Outside this range, slow modes cannot be told from dark ones.
+_RESOLVED_RATIOS = (1e-5, 1e10)
 _TRAPPED_SHARE = 1e-12  # less than this is rounding
 
 
@@ -166,12 +166,13 @@ class Network:
         if len(states) != 1:
             raise ValueError(f"steady_state takes one state, got {len(states)}")
         if self.trapped(states)[0] > _TRAPPED_SHARE:
-            vanishing = 1e-9 * (np.abs(self.hamiltonian).max() or 1.0)
+            vanishing = 1e-9 * (np.abs(self.hamiltonian).max() or self.source_rate)
             relaxation = self.replace(loss=self.loss + vanishing)._relaxation
         density = np.zeros((len(self.hamiltonian) + 1,) * 2, complex)
-        density[0, 0] = 1
-        source = self.source_rate * np.outer(states[0], states[0].conj())
-        density[1:, 1:] = relaxation.occupations(source[None])[0]
+        # Each part is in proportion to its time: the wait for an injection, and the stay.
+        density[0, 0] = 1 / self.source_rate if self.source_rate else 1
+        if self.source_rate:
+            density[1:, 1:] = relaxation.occupations(np.outer(states, states.conj())[None])[0]
         return density / np.trace(density).real
 
     def gradient(self, slopes: ArrayLike) -> Complex:
@@ -209,24 +210,23 @@ class Network:
 
     def _expected(self, states: ArrayLike) -> Real:
         """Each state's values of `_input_operators`."""
-        unit = self._states(states)
-        # A first lone state is quicker alone. A second suggests more, which share one solution.
-        is_first = "_asked" not in vars(self) and "_relaxation" not in vars(self)
-        vars(self)["_asked"] = True
-        if (
-            is_first
-            and len(unit) == 1
-            and len(self.hamiltonian) in _DOUBLING_SIZES
-            and not self.dephasing.any()
-        ):
-            times = dwell_times(self.hamiltonian, self.site_decay, unit[0])
-            if times is not None:
-                return (self.observed() @ times)[None]
-        return expectations(self._input_operators, unit)
+        return expectations(self._input_operators, self._states(states))
 
     @cached_property
     def _relaxation(self) -> Relaxation:
-        return Relaxation(self.hamiltonian, self.site_decay, self.site_dephasing)
+        relaxation = Relaxation(self.hamiltonian, self.site_decay, self.site_dephasing)
+        if relaxation.traps:
+            self._require_resolved_rates()
+        return relaxation
+
+    def _require_resolved_rates(self) -> None:
+        hopping = float(np.abs(np.triu(self.hamiltonian, 1)).max())
+        drain, (least, most) = float(self.drain_rate.max()), _RESOLVED_RATIOS
+        if hopping and drain and not least <= hopping / drain <= most:
+            raise ValueError(
+                f"hoppings up to {hopping:g} beside drain_rate={drain:g} cannot be solved "
+                f"accurately; give both in the same units, at a ratio from {least:g} to {most:g}"
+            )
 
     @cached_property
     def _input_operators(self) -> Complex:

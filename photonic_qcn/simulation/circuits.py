@@ -121,11 +121,10 @@ class NetworkCircuit:
     def __init__(self, network: Network, time: float) -> None:
         self._ops, self._network = strawberry_fields().ops, network
         levels = np.linalg.eigvalsh(network.hamiltonian)
-        fastest = max(
-            np.ptp(levels) / 2, network.site_decay.max(), network.site_dephasing.max(), 1e-9
-        )
+        fastest = max(np.ptp(levels) / 2, network.site_decay.max(), network.site_dephasing.max())
         # The splitting error only has to stay below the sampling error, where there is one.
-        self.n_steps = int(np.ceil(time * fastest / (0.4 if network.dephasing.any() else 0.08)))
+        phase_per_step = 0.4 if network.dephasing.any() else 0.08
+        self.n_steps = max(1, int(np.ceil(time * fastest / phase_per_step)))
         self._step = time / self.n_steps
         self._half, self._whole = (
             self._ops.PassiveChannel(expm(-1j * network.hamiltonian * self._step * share))

@@ -16,7 +16,7 @@ from photonic_qcn.solver.arrays import Numbers, expectations, single_threaded
 Engine = Literal["lindblad", "strawberryfields"]
 
 MAX_DEPHASING_PER_MM = 1e4
-MAX_TIME = 1e9
+MAX_TIME = 1e9  # in drain times
 _MOST_PROGRAM_MODES = 2000
 _TRIAL_TIMES, _LEFT_INSIDE = (12.5, 25, 50, 100, 200), 1e-3  # in drain times
 
@@ -68,6 +68,7 @@ def simulate(
             engine, subject.classes_, powers, powers, 0 * powers, np.zeros(len(powers))
         )
     network, states, classes = network_and_states(subject, X, dephasing)
+    _require_reachable(network, time)
     return _network(network, states, classes, engine, time, standard_error, rng)
 
 
@@ -96,6 +97,7 @@ def strawberry_program(
         gates = array.gates(array.phases(rng))
     else:
         network, states, _ = network_and_states(subject, row, dephasing)
+        _require_reachable(network, time)
         tapped = circuits.NetworkCircuit(network, _finite_time(network, time))
         size = len(network.hamiltonian) + tapped.n_steps * network.n_exits
         if size > _MOST_PROGRAM_MODES:
@@ -135,8 +137,6 @@ def _require_fitting_rates(
         )
     if time is not None and not time > 0:
         raise ValueError(f"time must be above 0, got {time}")
-    if time is not None and MAX_TIME < time < np.inf:
-        raise ValueError(f"time is {time:g} and the limit is {MAX_TIME:g}; leave it unset")
 
 
 def _chip(
@@ -198,6 +198,12 @@ def _network(
         values = expectations(np.r_[effects, [inside]], states)
     powers = values[:, :-1]
     return Simulation(engine, classes, powers, powers, errors, values[:, -1], time, realisations)
+
+
+def _require_reachable(network: Network, time: float | None) -> None:
+    longest = MAX_TIME / (float(network.drain_rate.max()) or 1.0)
+    if time is not None and longest < time < np.inf:
+        raise ValueError(f"time is {time:g} and the limit is {longest:g}; leave it unset")
 
 
 def _require_settled(network: Network, states: Numbers, time: float) -> None:

@@ -7,6 +7,8 @@ With A = −iH − ½ diag(decay + dephasing), one excitation evolves as
 `Relaxation` integrates this over all time, on the subspace that decays.
 """
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack, schur
 
@@ -92,6 +94,12 @@ class Relaxation:
 
     def __init__(self, hamiltonian: Numbers, decay: Real, dephasing: Real) -> None:
         self.size = len(hamiltonian)
+        # Work in units of the largest rate, as LAPACK's eigenvalues are wrong at extreme scales.
+        # A power of two changes no digit.
+        largest = max(np.abs(hamiltonian).max(), *decay.tolist())
+        self._time_unit = 2.0 ** -max(math.frexp(largest)[1], -1022)
+        hamiltonian = hamiltonian * self._time_unit
+        decay, dephasing = decay * self._time_unit, dephasing * self._time_unit
         while True:
             self._coherent = _Coherent(hamiltonian, decay + dephasing)
             (self._sites,) = dephasing.nonzero()
@@ -108,20 +116,19 @@ class Relaxation:
                 self._visits = (right.T / strengths) @ left.T
                 return
             # Sites that never reach a drain only trap; without their dephasing they are dark modes.
-            dephasing = dephasing.copy()
             dephasing[self._sites[sealed]] = 0
 
     def observables(self, diagonals: Real, size: int | None = None) -> Complex:
         """X (K, size, size) such that ψ†Xψ = ∫ tr(Qρ) dt, for diagonal Q given as (K, n)."""
+        diagonals = diagonals * self._time_unit
         if self._sites.size:
             first = self._coherent.adjoint(diagonals, self.size)[:, self._sites, self._sites].real
-            diagonals = diagonals.copy()
             diagonals[:, self._sites] += first @ self._visits.T * self._rates
         return self._coherent.adjoint(diagonals, size or self.size)
 
     def occupations(self, sources: Numbers) -> Complex:
         """∫ ρ dt (K, n, n), for initial ρ given as (K, m, m) on the first m sites."""
-        total = self._coherent.forward(sources)
+        total = self._coherent.forward(sources * self._time_unit)
         if self._sites.size:
             restarts = np.zeros_like(total)
             jumps = total[:, self._sites, self._sites].real * self._rates

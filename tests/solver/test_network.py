@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import qutip
 
-from photonic_qcn import Network
+from photonic_qcn import Network, simulate
 from photonic_qcn.solver.arrays import dagger, random_states
-from photonic_qcn.solver.doubling import dwell_times
 from photonic_qcn.solver.lyapunov import Relaxation
 from tests.references import qutip_system, random_network
 
@@ -43,11 +42,9 @@ def test_a_lone_state_on_a_larger_network_equals_qutip(rng, complex_hoppings):
     )
     state = random_states(1, 8, rng, real=False)[0]
     populations = qutip.steadystate(*qutip_system(network, state)).diag().real
-    assert dwell_times(network.hamiltonian, network.site_decay, state) is not None
-    for _ in range(2):  # the first call sums the series, the second uses the effects
-        np.testing.assert_allclose(
-            network.currents(state)[0], network.drain_rate * populations[-3:], rtol=0, atol=1e-10
-        )
+    np.testing.assert_allclose(
+        network.currents(state)[0], network.drain_rate * populations[-3:], rtol=0, atol=1e-10
+    )
 
 
 def test_a_lone_state_that_is_partly_dark_is_still_solved(rng):
@@ -182,3 +179,45 @@ def test_a_network_cannot_be_changed_under_its_cached_solution(small_network):
         small_network.loss = 1
     with pytest.raises(ValueError, match="read-only"):
         small_network.hamiltonian[0, 0] = 1
+
+
+def rescaled(network, scale):
+    """The same network in another unit of time."""
+    rates = ("hamiltonian", "source_rate", "drain_rate", "dephasing", "loss")
+    return network.replace(**{name: scale * getattr(network, name) for name in rates})
+
+
+@pytest.mark.parametrize("scale", [1e-280, 1e-200, 1e-150, 1e150, 1e200, 1e280])
+@pytest.mark.parametrize("seed", [0, 1, 2, 3])
+def test_the_unit_of_time_changes_nothing(seed, scale):
+    network, state = disordered(seed)
+    scaled, slopes = rescaled(network, scale), network.effects()
+    for found, expected in (
+        (scaled.effects(), network.effects()),
+        (scaled.probabilities(state), network.probabilities(state)),
+        (scaled.currents(state) / scale, network.currents(state)),
+        (scaled.steady_state(state), network.steady_state(state)),
+        (scaled.gradient(slopes) * scale, network.gradient(slopes)),
+        (
+            simulate(scaled, [state], time=2 / scale).class_powers,
+            simulate(network, [state], time=2).class_powers,
+        ),
+    ):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10, equal_nan=False)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_dark_states_and_exceptional_points_at_extreme_scales(scale):
+    hamiltonian = np.zeros((4, 4))
+    hamiltonian[0, 3] = hamiltonian[3, 0] = 0.25
+    network = rescaled(Network(hamiltonian, 2, 1, dephasing=0.3), scale)
+    assert network.probabilities([0.6, 0.8])[0, 0] == pytest.approx(0.36)
+    assert network.trapped([0.6, 0.8])[0] == pytest.approx(0.64)
+    assert network.steady_state([0.6, 0.8])[2, 2] == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-8, 1e14, 1e200])
+def test_hoppings_in_other_units_than_the_drains_are_refused(small_network, scale):
+    network = small_network.replace(hamiltonian=scale * small_network.hamiltonian)
+    with pytest.raises(ValueError, match="give both in the same units"):
+        network.probabilities([1, 0])
