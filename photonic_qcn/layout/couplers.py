@@ -1,7 +1,6 @@
 """Getting light on and off the die: built-in gratings and tapers, or a foundry's own cell."""
 
 import math
-import tempfile
 from pathlib import Path
 
 import gdstk
@@ -12,12 +11,16 @@ from photonic_qcn.chip.process import GRID_UM
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.blocks import FibreCoupler, cell_bounds, mark_component, place
 from photonic_qcn.layout.conventions import Kit, even
+from photonic_qcn.layout.gds_files import read_raw_cells
 from photonic_qcn.layout.optics import guide_phases
 from photonic_qcn.layout.polygons import EDGE_CELL, GRATING_CELL, IMPORTED_CELL, box, snap, taper
-from photonic_qcn.layout.reading import is_oasis, read_layout
+from photonic_qcn.layout.reading import read_layout
 
 _FIBRE_ANGLE_RAD = math.radians(8)  # in the cladding
 _COMPACT_TAPER_UM = 35.0
+_PORT_WIDTHS = (0.5, 2.0, 4.0)  # in route widths: the least, the most that is usual, and the most
+# A wall slope of 1/50 is below the adiabatic limit λ / (2 · width · index) up to 10 µm of silicon.
+_TAPER_PER_WIDTH = 25.0
 
 
 def grating_coupler(kit: Kit, *, compact: bool = False) -> FibreCoupler:
@@ -67,19 +70,35 @@ def imported_coupler(kit: Kit, path: PathLike, name: str, *, at_edge: bool) -> F
         if layout.cell(index).is_ghost_cell():
             missing = layout.cell(index).name
             raise ValueError(f"{path} lacks the cell {missing!r} that {name} uses; export it whole")
-    at, quarter_turns, width = _port(kit, source, f"{name} in {path}")
-    lead = 0.0 if abs(width - kit.width_um) < GRID_UM / 2 else kit.style.taper_um
-    origin = -at * 1j**quarter_turns - lead
+    at, quarter_turns, width = _port(kit, source, f"{name} in {path}", at_edge=at_edge)
+    x, widths = _port_taper(kit, width)
+    origin = -at * 1j**quarter_turns + x[0]
     cell = gdstk.Cell(IMPORTED_CELL)
     place(cell, gdstk.Cell(name), origin, quarter_turns)
-    if lead:
-        cell.add(taper([-lead, 0], 0, [width, kit.width_um], kit.guide_layer))
+    if len(x) > 1:
+        cell.add(taper(x, 0, widths, kit.guide_layer))
     moved = kdb.DTrans(quarter_turns, False, origin.real, origin.imag)
     extent = source.dbbox().transformed(moved)
     fibre = complex(extent.left, 0) if at_edge else _fibre_spot(kit, source, moved)
     loss_db = (kit.style.edge if at_edge else kit.style.grating).loss_db
     bounds = (extent.left, extent.bottom, 0.0, extent.top)
-    return FibreCoupler(cell, bounds, fibre, loss_db, at_edge, _raw_cells(layout, Path(path), name))
+    raw = read_raw_cells(Path(path), layout)
+    if name not in raw:
+        raise ValueError(f"cannot copy {name} from {path}; save it again as GDS")
+    foreign = (raw[name], *raw[name].dependencies(True))
+    return FibreCoupler(cell, bounds, fibre, loss_db, at_edge, foreign)
+
+
+def _port_taper(kit: Kit, port_um: float) -> tuple[list[float], list[float]]:
+    """The x and the width of each station from a port to the route, which starts at x = 0."""
+    if abs(port_um - kit.width_um) < GRID_UM / 2:
+        return [0.0], [kit.width_um]
+    length = max(kit.style.taper_um, snap(_TAPER_PER_WIDTH * abs(port_um - kit.width_um)))
+    if port_um < kit.width_um:
+        return [-length, 0.0], [port_um, kit.width_um]
+    # The DRC leaves the imported cell out, so a taper's wide end would stand as two sharp corners.
+    straight = snap(2 * kit.platform.process.rules.min_width_um)
+    return [-length - straight, -length, 0.0], [port_um, port_um, kit.width_um]
 
 
 def _finished(
@@ -99,7 +118,7 @@ def _grating_period_um(kit: Kit) -> float:
     return float(process.wavelength_um / (mean - cladding * math.sin(_FIBRE_ANGLE_RAD)))
 
 
-def _port(kit: Kit, cell: kdb.Cell, what: str) -> tuple[complex, int, float]:
+def _port(kit: Kit, cell: kdb.Cell, what: str, *, at_edge: bool) -> tuple[complex, int, float]:
     """A cell's port: its place, the quarter turns that make it face +x, and its width.
 
     It is the cell's one pin, or else the guide on its outline that is most like a route.
@@ -112,20 +131,36 @@ def _port(kit: Kit, cell: kdb.Cell, what: str) -> tuple[complex, int, float]:
                 inner, outer = (complex(point.x, point.y) for point in pin.each_point())
                 found.append(((inner + outer) / 2, outer - inner, pin.width))
     if len(found) != 1:
-        guides = kdb.Region(cell.begin_shapes_rec(layout.layer(*kit.guide_layer))).merged()
-        found = []
-        for edge in (guides.edges() & kdb.Edges(guides.bbox())).each():
-            start, end = (complex(p.x, p.y) * GRID_UM for p in (edge.p1, edge.p2))
-            if 0.5 <= abs(end - start) / kit.width_um <= 2:
-                found.append(((start + end) / 2, (end - start) * 1j, abs(end - start)))
+        ends = _guide_ends(kit, cell)
+        least, usual, most = (share * kit.width_um for share in _PORT_WIDTHS)
+        # Beside a narrower guide, a very wide one is a grating's far end. An edge coupler has none.
+        if not at_edge and any(width < least for _, _, width in ends):
+            most = usual
+        found = [end for end in ends if least <= end[2] <= most]
     found.sort(key=lambda port: abs(port[2] - kit.width_um))
     if not found or (len(found) > 1 and abs(found[0][2] - found[1][2]) < GRID_UM):
         raise ValueError(
-            f"cannot tell where the guide enters {what}: it needs one pin, or one guide about "
-            f"{kit.width_um:g} µm wide that ends on its outline, on layer {kit.guide_layer}"
+            f"cannot tell where the guide enters {what}: it needs one pin, or one guide "
+            f"{_PORT_WIDTHS[0] * kit.width_um:g} to {_PORT_WIDTHS[-1] * kit.width_um:g} µm wide "
+            f"that ends on its outline, on layer {kit.guide_layer}"
         )
     at, outward, width = found[0]
     return at, round(-np.angle(outward) / (math.pi / 2)) % 4, width
+
+
+def _guide_ends(kit: Kit, cell: kdb.Cell) -> list[tuple[complex, complex, float]]:
+    """The middle, outward direction and width of each place where a guide meets the outline."""
+    guides = kdb.Region(cell.begin_shapes_rec(cell.layout().layer(*kit.guide_layer))).merged()
+    outline, ends = kdb.Edges(guides.bbox()), []
+    for polygon in guides.each():
+        edges = list((kdb.Edges(polygon) & outline).each())
+        lengths = [edge.length() for edge in edges]
+        if polygon.is_box() and len(set(lengths)) < len(lengths):
+            continue  # a bar from side to side is a grating's tooth
+        for edge in edges:
+            start, end = (complex(p.x, p.y) * GRID_UM for p in (edge.p1, edge.p2))
+            ends.append(((start + end) / 2, (end - start) * 1j, abs(end - start)))
+    return ends
 
 
 def _fibre_spot(kit: Kit, cell: kdb.Cell, moved: kdb.DTrans) -> complex:
@@ -134,18 +169,3 @@ def _fibre_spot(kit: Kit, cell: kdb.Cell, moved: kdb.DTrans) -> complex:
     boxes = [*(cell.dbbox(cell.layout().layer(*layer)) for layer in named), cell.dbbox()]
     centre = moved * next(extent for extent in boxes if not extent.empty()).center()
     return complex(centre.x, centre.y)
-
-
-def _raw_cells(layout: kdb.Layout, path: Path, name: str) -> tuple[gdstk.RawCell, ...]:
-    """The cell and those below it as the bytes of their file: parsing can drop short paths."""
-    if is_oasis(path):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            options = kdb.SaveLayoutOptions()
-            options.format, options.gds2_write_timestamps = "GDS2", False
-            layout.write(str(copy := Path(folder) / "cells.gds"), options)
-            cells = gdstk.read_rawcells(copy)
-    else:
-        cells = gdstk.read_rawcells(path)
-    if name not in cells:
-        raise ValueError(f"cannot copy {name} from {path}; save it as plain, uncompressed GDS")
-    return (cells[name], *cells[name].dependencies(True))

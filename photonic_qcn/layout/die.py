@@ -43,7 +43,7 @@ def draw_die(kit: Kit, designs: Sequence[Design], options: DieOptions) -> Die:
     if inputs == "tunable" and not kit.has_heaters:
         raise ValueError(
             "tunable inputs need the layers heater and metal; add them to the platform's "
-            "[layers], or use --inputs facet"
+            "[layers], or choose facet inputs"
         )
     at_edge = (options.couplers or ("edge" if inputs == "facet" else "grating")) == "edge"
     out_of = _fibre_coupler(kit, options, at_edge=at_edge)

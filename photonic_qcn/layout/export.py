@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import klayout.db as kdb
-
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike, staged_folder
 from photonic_qcn.files.documents import parse
 from photonic_qcn.layout.budget import Budget, write_budgets
-from photonic_qcn.layout.companions import Companions
+from photonic_qcn.layout.companions import GDS_SUFFIXES, OASIS_SUFFIXES, Companions
 from photonic_qcn.layout.conventions import Kit
 from photonic_qcn.layout.die import Die, draw_die
+from photonic_qcn.layout.gds_files import write_layout
+from photonic_qcn.layout.leftovers import outdated_files
 from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
 from photonic_qcn.layout.ports import Port, write_ports
 from photonic_qcn.layout.reading import read_layout
@@ -27,7 +27,6 @@ ESTIMATES_NOTE = (
     "The built-in fibre couplers, the heaters' efficiency and the losses are estimates that no "
     "fabricated chip has confirmed."
 )
-_GDS, _OASIS = (".gds", ".gds2", ".gdsii"), (".oas", ".oasis")
 _MOST_IN_A_MESSAGE = 5
 
 
@@ -78,8 +77,11 @@ class Export(Verification):
             lasers = "one laser" + " per design" * (len(self.stages) > 1)
             inputs = f"{lasers}, {heaters} heaters, {kinds.count('pad')} pads"
         loss_db = max(budget.total_db for budget in self.budgets.values())
+        die = "{:g} × {:g} µm".format(*self.size_um) + f", {len(tests)} test structures"
+        if self.stages and not self.kit.has_heaters:
+            die += "; facet inputs, as the platform lacks a heater or a metal layer"
         return [
-            ("Die", "{:g} × {:g} µm".format(*self.size_um) + f", {len(tests)} test structures"),
+            ("Die", die),
             ("Ports", f"{inputs}; {kinds.count('output')} outputs"),
             ("Loss", f"about {loss_db:.1f} dB from laser to detectors (estimated)"),
         ]
@@ -106,7 +108,7 @@ def export_recipe(recipe: PathLike, path: PathLike, **changes: Any) -> Export:
 def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLike) -> Export:
     """Draw, write, read back and check; the files appear together or not at all."""
     path = Path(path)
-    if path.suffix.lower() not in _GDS + _OASIS:
+    if path.suffix.lower() not in GDS_SUFFIXES + OASIS_SUFFIXES:
         raise ValueError(f"{path} must end in .gds or .oas")
     if options.coupler_gds and options.coupler_gds.resolve() == path.resolve():
         raise ValueError(f"{path} holds the imported coupler, and would be lost; give another name")
@@ -134,6 +136,9 @@ def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLik
         beside = sorted(
             path.parent / file.name for file in folder.iterdir() if file != staged.layout
         )
+        outdated = outdated_files(path, beside) if found.passed else []
+    for file in outdated:
+        file.unlink(missing_ok=True)
     if not found.passed:
         shown, count = found.violations[:_MOST_IN_A_MESSAGE], len(found.violations)
         more = f"; and {count - len(shown)} more" * (count > len(shown))
@@ -188,7 +193,5 @@ def _bare(kit: Kit, designs: Sequence[Design]) -> Die:
 
 def _write_layout(die: Die, path: Path) -> None:
     write_cells(die.top, path, die.foreign)
-    if path.suffix.lower() in _OASIS:  # gdstk cannot put a foreign cell's bytes into OASIS
-        options = kdb.SaveLayoutOptions()
-        options.format, options.write_context_info = "OASIS", False
-        read_layout(path).write(str(path), options)
+    if path.suffix.lower() in OASIS_SUFFIXES:  # gdstk cannot put a foreign cell's bytes into OASIS
+        write_layout(read_layout(path), path, "OASIS")

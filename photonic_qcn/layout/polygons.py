@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 
 import gdstk
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.geometry import Walls
 from photonic_qcn.chip.process import GRID_UM, Layer
+from photonic_qcn.layout.gds_files import LIBRARY_NAME, write_library
 from photonic_qcn.solver.arrays import Real
 
 # The checks find their way round a file by these cell names, each alone or followed by "_…".
@@ -23,7 +23,6 @@ EDGE_CELL = "edge"
 IMPORTED_CELL = "imported"
 
 MAX_VERTICES = 4000  # more would need records over 32 kB, which some readers refuse
-_TIMESTAMP = datetime(2000, 1, 1)
 
 
 def snapped(values_um: ArrayLike) -> Real:
@@ -96,9 +95,9 @@ def write_cells(top: gdstk.Cell, path: Path, foreign: Sequence[gdstk.RawCell] = 
     cells[top.name] = top
     if clashes := [name for name in raw if name in cells and cells[name].bounding_box()]:
         raise ValueError(f"the imported cell {clashes[0]!r} has the name of one of the die's own")
-    library = gdstk.Library("photonic-qcn", unit=1e-6, precision=GRID_UM * 1e-6)
+    library = gdstk.Library(LIBRARY_NAME, unit=1e-6, precision=GRID_UM * 1e-6)
     library.add(*(cell for _, cell in sorted((cells | raw).items())))
-    library.write_gds(path, max_points=MAX_VERTICES, timestamp=_TIMESTAMP)
+    write_library(library, path, max_vertices=MAX_VERTICES)
 
 
 def _corners(wall: Real) -> Real:

@@ -12,7 +12,6 @@ from photonic_qcn.files.text import checked_path
 from photonic_qcn.solver.arrays import Real
 
 _OFF_WALL_UM = 3 * GRID_UM  # a vertex further from the sampled wall is a step or a notch
-_OASIS_MARK = b"%SEMI-OASIS"
 
 
 class NotAnArray(ValueError):
@@ -24,7 +23,7 @@ class DuplicateCell(ValueError):
 
 
 def read_layout(path: PathLike) -> kdb.Layout:
-    """Open a GDS or OASIS file."""
+    """Open a GDS or OASIS file, gzipped or not."""
     layout = kdb.Layout()
     try:
         layout.read(str(checked_path(path)))
@@ -34,11 +33,6 @@ def read_layout(path: PathLike) -> kdb.Layout:
             raise DuplicateCell(f"the cell {twice[1]!r} is defined twice in {path}") from None
         raise ValueError(f"{path} is not a readable GDS or OASIS file ({reason})") from None
     return layout
-
-
-def is_oasis(path: PathLike) -> bool:
-    with checked_path(path).open("rb") as file:
-        return file.read(len(_OASIS_MARK)) == _OASIS_MARK
 
 
 def outline_um(polygon: kdb.Polygon, dbu_um: float, hole: int | None = None) -> Real:

@@ -8,6 +8,7 @@ import klayout.rdb as rdb
 from photonic_qcn.chip.process import Layer
 from photonic_qcn.files.atomic import PathLike, staged_file, write_text
 from photonic_qcn.layout.drawing import Violation
+from photonic_qcn.layout.gds_files import FailedWrite
 
 # In the order of drawing, lowest first.
 LAYER_COLOURS = {
@@ -59,4 +60,7 @@ def write_markers(path: PathLike, violations: Sequence[Violation], top_cell: str
             if place is not None:
                 item.add_value(place)
     with staged_file(path) as scratch:
-        database.save(str(scratch))
+        try:
+            database.save(str(scratch))
+        except RuntimeError as error:
+            raise FailedWrite(scratch.name) from error
