@@ -16,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator, eigs, splu
 from skfem import Basis, BilinearForm, ElementTriN3, ElementTriP3, MeshTri
 from skfem.helpers import curl, dot, grad
 
-from photonic_qcn.solver.arrays import Real
+from photonic_qcn.solver.arrays import Complex, Real
 
 _CORNER_CELL = 0.01  # in thicknesses: the field is singular at the core's corners
 _GROWTH = 4.0
@@ -48,6 +48,31 @@ class Modes:
     localised_per_um: Real
 
 
+@dataclass(frozen=True)
+class GuidedMode:
+    """One mode of a single guide.
+
+    Attributes:
+        is_te: Most of its transverse electric field lies in the chip's plane.
+        is_even: It has the fundamental TE mode's symmetry about mid-height, so the two can couple.
+    """
+
+    n_eff: float
+    is_te: bool
+    is_even: bool
+
+
+@dataclass(frozen=True)
+class _Eigenproblem:
+    """a·v = β² b·v for one cross-section. A field v holds its `edge` part, then its `node` part."""
+
+    a: sparse.csc_matrix
+    b: sparse.csc_matrix
+    edge: Basis
+    node: Basis
+    position: Callable[[], sparse.csr_matrix]  # the flux weighted by y, assembled on demand
+
+
 def solve_modes(
     stack: Stack,
     widths_um: Sequence[float],
@@ -56,6 +81,65 @@ def solve_modes(
     curvatures_per_um: Sequence[float] | None = None,
 ) -> Modes:
     """Solve the N highest TE-like modes of N guides, each straight or curving toward +y."""
+    count, k0 = len(widths_um), 2 * np.pi / stack.wavelength_um
+    problem = _eigenproblem(stack, widths_um, gaps_um, curvatures_per_um)
+    beta, fields = _highest_modes(problem.a, problem.b, (k0 * _slab_index(stack)) ** 2, count)
+    n_eff = beta[::-1] / k0
+    if n_eff[-1] <= stack.n_clad:
+        widths = ", ".join(f"{width:.3g}" for width in widths_um)
+        raise ValueError(
+            f"guides {widths} µm wide and {stack.thickness_um:.3g} µm thick guide no light at "
+            f"{stack.wavelength_um:.4g} µm; make them wider, or further apart"
+        )
+    if count == 1:
+        return Modes(n_eff, beta[None])
+
+    # The localised modes are those that diagonalise the lateral position.
+    moments = fields[: problem.edge.N].T @ (problem.position() @ fields)
+    position = moments * np.sqrt(beta / beta[:, None])
+    rotation = eigh(position + position.T)[1]
+    localised = rotation.T @ np.diag(beta) @ rotation
+    signs = np.r_[1, np.cumprod(np.sign(np.diag(localised, 1)))]
+    return Modes(n_eff, localised * np.outer(signs, signs))
+
+
+def guided_modes(stack: Stack, width_um: float, *, per_symmetry: int) -> list[GuidedMode]:
+    """One guide's bound modes by falling index: at most `per_symmetry` even ones, and as many odd.
+
+    A mode so near its cut-off that it decays no faster than the mesh reaches is left out.
+    """
+    k0, problem = 2 * np.pi / stack.wavelength_um, _eigenproblem(stack, [width_um], (), None)
+    edge, shift = problem.edge, (k0 * _slab_index(stack)) ** 2
+    cut_off = (k0 * stack.n_clad) ** 2 + (_MARGIN * decay_length_um(stack)) ** -2
+    # An electric wall at mid-height, in place of the magnetic one, gives the odd modes.
+    mid_height = edge.mesh.facets_satisfying(lambda x: x[1] == 0)
+    on_wall = np.r_[
+        edge.get_dofs(mid_height).all(), edge.N + problem.node.get_dofs(mid_height).all()
+    ]
+    unknowns = np.arange(problem.a.shape[0])
+
+    modes = []
+    for is_even, free in ((True, unknowns), (False, np.setdiff1d(unknowns, on_wall))):
+        a, b = problem.a[free][:, free], problem.b[free][:, free]
+        inverses, vectors = _shift_invert(a, b, shift, per_symmetry, tolerance=1e-6)
+        for beta_squared, vector in zip(shift + (1 / inverses).real, vectors.T, strict=True):
+            if beta_squared <= cut_off:
+                continue
+            field = np.zeros(len(unknowns), complex)
+            field[free] = vector
+            electric = np.asarray(edge.interpolate(field[: edge.N]))
+            in_plane, vertical = (np.abs(electric) ** 2 * edge.dx).sum(axis=(1, 2))
+            n_eff = float(np.sqrt(beta_squared) / k0)
+            modes.append(GuidedMode(n_eff, is_te=bool(in_plane > vertical), is_even=is_even))
+    return sorted(modes, key=lambda mode: -mode.n_eff)
+
+
+def _eigenproblem(
+    stack: Stack,
+    widths_um: Sequence[float],
+    gaps_um: Sequence[float],
+    curvatures_per_um: Sequence[float] | None,
+) -> _Eigenproblem:
     count = len(widths_um)
     sizes = np.insert(np.asarray(widths_um, float), np.arange(1, count), gaps_um)
     walls = np.r_[0, np.cumsum(sizes)] - sizes.sum() / 2
@@ -86,20 +170,7 @@ def solve_modes(
     power = flux(1 / stretch)
     a = sparse.block_diag([stiffness, 0 * axial], "csc")
     b = sparse.vstack([power, sparse.hstack([power[:, edge.N :].T, axial])], "csc")
-
-    beta, fields = _highest_modes(a, b, (k0 * _slab_index(stack)) ** 2, count)
-    n_eff = beta[::-1] / k0
-    if n_eff[-1] <= stack.n_clad:
-        raise ValueError(f"guides of {widths_um} µm guide no light in {stack}; make them larger")
-    if count == 1:
-        return Modes(n_eff, beta[None])
-
-    # The localised modes are those that diagonalise the lateral position.
-    position = fields[: edge.N].T @ (flux(y) @ fields) * np.sqrt(beta / beta[:, None])
-    rotation = eigh(position + position.T)[1]
-    localised = rotation.T @ np.diag(beta) @ rotation
-    signs = np.r_[1, np.cumprod(np.sign(np.diag(localised, 1)))]
-    return Modes(n_eff, localised * np.outer(signs, signs))
+    return _Eigenproblem(a, b, edge, node, lambda: flux(y))
 
 
 def _shortening(y: Real, walls: Real, curvatures_per_um: Sequence[float]) -> Real:
@@ -113,6 +184,16 @@ def _highest_modes(
     a: sparse.csc_matrix, b: sparse.csc_matrix, shift: float, count: int
 ) -> tuple[Real, Real]:
     """Rising β and b-orthonormal fields of a·v = β² b·v, nearest to β² = shift."""
+    vectors = _shift_invert(a, b, shift, count, tolerance=1e-11)[1]
+    span = np.linalg.svd(np.c_[vectors.real, vectors.imag], full_matrices=False)[0][:, :count]
+    beta_squared, mixture = eigh(span.T @ (a @ span), span.T @ (b @ span))
+    return np.sqrt(beta_squared), span @ mixture
+
+
+def _shift_invert(
+    a: sparse.csc_matrix, b: sparse.csc_matrix, shift: float, count: int, *, tolerance: float
+) -> tuple[Complex, Complex]:
+    """The largest eigenvalues of (a − shift·b)⁻¹ b, and their vectors."""
     # ARPACK's own shift-invert mode assumes that b is positive, which it is not.
     factor = splu(
         (a - shift * b).tocsc(),
@@ -122,10 +203,7 @@ def _highest_modes(
     )
     step = LinearOperator(b.shape, lambda v: factor.solve(b @ v), dtype=float)
     start = np.random.default_rng(0).standard_normal(b.shape[0])
-    vectors = eigs(step, count, v0=start, tol=1e-11)[1]
-    span = np.linalg.svd(np.c_[vectors.real, vectors.imag], full_matrices=False)[0][:, :count]
-    beta_squared, mixture = eigh(span.T @ (a @ span), span.T @ (b @ span))
-    return np.sqrt(beta_squared), span @ mixture
+    return eigs(step, count, v0=start, tol=tolerance)
 
 
 def _slab_index(stack: Stack) -> float:

@@ -6,11 +6,11 @@ from typing import Self
 
 from pydantic import model_validator
 
-from photonic_qcn.chip.process import Process
+from photonic_qcn.chip.process import Process, require_consistent_materials
 from photonic_qcn.chip.tables import Coverage, Tables
-from photonic_qcn.chip.validity import require_consistent_materials
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Record, parse, read_document, read_toml, write_document
+from photonic_qcn.files.outputs import Outputs
 
 _BUILT_IN = Path(__file__).parent / "platforms"
 _TABLES_KIND = "coupling-tables"
@@ -51,17 +51,53 @@ def load_platform(platform: Platform | PathLike) -> Platform:
 
 
 def require_sound(platform: Platform) -> None:
-    """Refuse a platform on which the coupling model does not hold, naming what to change."""
-    require_consistent_materials(platform.process)
+    """Refuse a platform on which the coupling model does not hold, naming what to change.
+
+    The built-in tables pass at once. Any others are compared with a few seconds of mode solves.
+    """
+    if any(platform.tables == _built_in(name).tables for name in built_in_platforms()):
+        return
+    from photonic_qcn.chip.table_error import require_accurate_tables
+    from photonic_qcn.chip.validity import require_usable_guides
+
+    try:
+        require_consistent_materials(platform.process)
+        require_usable_guides(platform.process)
+        require_accurate_tables(platform)
+    except ValueError as error:
+        raise ValueError(f"platform {platform.process.name}: {error}") from None
 
 
-def build_platform(path: PathLike, *, n_jobs: int = -1, rough: bool = False) -> Platform:
-    """Solve the modes of the process in a TOML file, and save its tables beside it."""
+def build_platform(
+    path: PathLike, *, n_jobs: int = -1, rough: bool = False, overwrite: bool = False
+) -> Platform:
+    """Solve the modes of the process in a TOML file, and save its tables beside it.
+
+    Args:
+        n_jobs: Worker processes; -1 uses every core.
+        rough: Use a tenth of the solves, to try a stack. The tables' accuracy is then checked only
+            when a design uses them.
+        overwrite: Replace whatever has the tables' file name, even if it holds no tables.
+
+    Raises:
+        ValueError: If the coupling model cannot hold the process. No tables are written, and the
+            message names the widths, gaps or material terms to change.
+    """
+    from photonic_qcn.chip.table_error import require_accurate_tables
     from photonic_qcn.chip.tabulation import build_tables
+    from photonic_qcn.chip.validity import require_uncoupled_ends, require_usable_guides
 
     process = read_toml(path, Process)
-    tables = build_tables(process, n_jobs=n_jobs, rough=rough)
-    write_document(tables_path(path), _TABLES_KIND, tables)
+    outputs = Outputs("platform build", overwrite=overwrite or _holds_tables(tables_path(path)))
+    outputs.require_replaceable(tables_path(path))
+    require_consistent_materials(process)
+    require_usable_guides(process)
+    require_uncoupled_ends(process)
+    for tables in build_tables(process, n_jobs=n_jobs, rough=rough):
+        if not rough:
+            require_accurate_tables(Platform(process=process, tables=tables))
+    with outputs.file(tables_path(path)) as scratch:
+        write_document(scratch, _TABLES_KIND, tables)
     return Platform(process=process, tables=tables)
 
 
@@ -75,12 +111,26 @@ def _built_in(name: str) -> Platform:
     return _read(built_in_platforms()[name])
 
 
+def _read_tables(path: Path) -> Tables:
+    return parse(Tables, read_document(path, _TABLES_KIND)[1], path)
+
+
+def _holds_tables(path: Path) -> bool:
+    """Whether a file holds tables and nothing else, which only a build makes."""
+    try:
+        _read_tables(path)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
 def _read(path: Path) -> Platform:
     process = read_toml(path, Process)
     # A built-in stack with other rules, variation or bias needs no tables of its own.
     for candidate in map(tables_path, [path, *built_in_platforms().values()]):
         if candidate.is_file():
-            tables = parse(Tables, read_document(candidate, _TABLES_KIND)[1], candidate)
+            tables = _read_tables(candidate)
             if tables.optics == process.optics():
                 return Platform(process=process, tables=tables)
+    require_consistent_materials(process)
     raise ValueError(f"{path} has no tables for its stack yet; run `pqcn platform build {path}`")

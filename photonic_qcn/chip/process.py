@@ -8,6 +8,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from photonic_qcn.files.documents import Record
 
 GRID_UM = 0.001
+# Films of one material differ by this share: nitride runs from 1.9 to 2.1 about its usual 1.996.
+_INDEX_TOLERANCE = 0.06
+# An index quoted from its own Sellmeier terms agrees with them to the third decimal.
+_INDEX_ROUNDING = 0.001
 
 Layer = tuple[Annotated[int, Field(ge=0, le=32767)], Annotated[int, Field(ge=0, le=32767)]]
 
@@ -21,9 +25,11 @@ class Material(Record):
     source: str = ""
 
     def dispersion(self, wavelength_um: float) -> float:
-        """The Sellmeier index."""
-        squared = wavelength_um**2
-        return float(np.sqrt(1 + sum(b * squared / (squared - c**2) for b, c in self.sellmeier)))
+        """The Sellmeier index; NaN where the terms give no real one."""
+        squared = np.float64(wavelength_um**2)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            terms = sum(b * squared / (squared - c**2) for b, c in self.sellmeier)
+            return float(np.sqrt(1 + terms))
 
 
 class ArrayBounds(Record):
@@ -43,6 +49,11 @@ class ArrayBounds(Record):
         if self.min_gap_um >= self.end_gap_um:
             raise ValueError("min_gap_um must be below end_gap_um")
         return self
+
+    @property
+    def mid_width_um(self) -> float:
+        """The middle of the range of widths, on the grid."""
+        return round((self.min_width_um + self.max_width_um) / 2, 3)
 
 
 class Rules(Record):
@@ -131,3 +142,36 @@ class Process(Record):
             "array": {"min_width_um", "max_width_um", "min_gap_um", "end_gap_um"},
         }
         return self.model_dump(mode="json", include=wanted)
+
+
+def require_consistent_materials(process: Process) -> None:
+    """Refuse Sellmeier terms that do not describe the material whose index stands beside them.
+
+    This is no part of reading a process, because a saved chip must open whatever it was made on.
+    """
+    for name, material in (("core", process.core), ("cladding", process.cladding)):
+        if material.sellmeier and (fault := _sellmeier_fault(material, process)):
+            raise ValueError(
+                f"{name}.sellmeier {fault}; write each term of n² = 1 + Σ B λ² / (λ² − λ₀²) as "
+                "[B, λ₀ in µm], and a constant as [B, 0]"
+            )
+
+
+def _sellmeier_fault(material: Material, process: Process) -> str | None:
+    wavelength_um, (low_um, high_um) = process.wavelength_um, process.wavelength_range_um
+    for _, resonance_um in material.sellmeier:
+        if low_um <= abs(resonance_um) <= high_um:
+            return f"has a resonance at {resonance_um:g} µm, inside wavelength_range_um"
+    if np.isnan([material.dispersion(at) for at in (low_um, wavelength_um, high_um)]).any():
+        return f"gives no real index between {low_um:g} and {high_um:g} µm"
+
+    found = material.dispersion(wavelength_um)
+    beside = f"at {wavelength_um:g} µm, beside an index of {material.index:g}"
+    if abs(found / material.index - 1) > _INDEX_TOLERANCE:
+        return f"gives n = {found:.2f} {beside}"
+    # Glass catalogues list λ₀². Read as λ₀ it gives nearly the right index, and little dispersion.
+    rooted = material.replace(sellmeier=[(b, abs(c) ** 0.5) for b, c in material.sellmeier])
+    fits_as_squares = abs(rooted.dispersion(wavelength_um) - material.index) < _INDEX_ROUNDING
+    if fits_as_squares and abs(found - material.index) > 2 * _INDEX_ROUNDING:
+        return f"gives n = {found:.3f} {beside}, which it matches if its terms hold λ₀² in µm²"
+    return None

@@ -22,7 +22,7 @@ class Scales:
     @classmethod
     def of(cls, platform: Platform) -> "Scales":
         bounds = platform.process.array
-        width, nudge = round((bounds.min_width_um + bounds.max_width_um) / 2, 3), 0.01
+        width, nudge = bounds.mid_width_um, 0.01
         gaps = bounds.min_gap_um + np.array([0, nudge, bounds.end_gap_um])
         beta, kappa = pair_terms(platform, width + np.array([0, 0, nudge]), width, gaps)
         alone = pair_terms(platform, width, width, gaps[2])[0][0]

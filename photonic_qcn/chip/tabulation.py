@@ -1,7 +1,7 @@
 """Make a process's coupling tables with the mode solver."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -18,22 +18,30 @@ from photonic_qcn.solver.arrays import Real, monomials, single_threaded
 _SINGLE_COSTS = (1 / 7, 1 / 5, 1 / 6, 1 / 2.4)
 _COUPLING_COSTS = (1 / 4.4, 1 / 4.4, 1 / 5.6, 1 / 3.3, 1 / 3.6, 0.51)
 _SHIFT_COSTS = (1 / 3.2, 1 / 3.2, 1 / 3.2, 1 / 2.2, 1 / 2.2, 2)
-_END_COUPLING_LIMIT = 0.005  # of the strongest coupling
 
 
-def build_tables(process: Process, *, n_jobs: int = -1, rough: bool = False) -> Tables:
+def build_tables(process: Process, *, n_jobs: int = -1, rough: bool = False) -> Iterator[Tables]:
     """Solve one, two and four guides over the process's coverage, and fit the coupling model.
 
     `rough` uses a tenth of the solves and lower degrees: enough to try a stack, not to draw on it.
+
+    Yields:
+        Pilot tables, which hold at the nominal conditions only and take a tenth of the time, so
+        that a caller can stop early; then the whole tables. A rough build has no pilot.
     """
     survey = _Survey(process, n_jobs, rough)
+    if not rough:
+        yield _fit_tables(replace(survey, pilot=True))
+    yield _fit_tables(survey)
+
+
+def _fit_tables(survey: "_Survey") -> Tables:
     beta, beta_error = _fit_singles(survey)
     log_coupling, shift, pair_errors = _fit_pairs(survey, beta)
-    _require_uncoupled_ends(survey, log_coupling)
     bend, bend_coupling = _fit_bends(survey)
     log_next, third, crowding, next_error = _fit_fours(survey, log_coupling)
     return Tables(
-        optics=process.optics(),
+        optics=survey.process.optics(),
         beta=beta,
         bend=bend,
         log_coupling=log_coupling,
@@ -53,6 +61,8 @@ class _Survey:
     process: Process
     n_jobs: int
     rough: bool
+    pilot: bool = False
+    solved: dict[bytes, Real] = field(default_factory=dict)  # the pilot's solves are used again
 
     def at_nominal(self, geometry: Real) -> Real:
         wavelength = Coverage.of(self.process).wavelength.scaled(self.process.wavelength_um)
@@ -62,6 +72,8 @@ class _Survey:
         """Points, `on` at the nominal conditions and `off` away from them, and their weights."""
         if self.rough:
             on, off = max(6, on // 10), max(6, off // 9)
+        if self.pilot:
+            on, off = on // 2, 0
         uniform = qmc.Halton(dimensions + 3, rng=0).random(on + off)
         if dimensions == 3:
             uniform[:, 2] **= 1.3  # narrow gaps carry the light
@@ -70,13 +82,18 @@ class _Survey:
         return points, np.r_[np.full(on, 4.0), np.ones(off)]
 
     def exponents(self, costs: Sequence[float]) -> Real:
-        return _exponents(np.multiply(costs, 1.65 if self.rough else 1))
+        exponents = _exponents(np.multiply(costs, 1.65 if self.rough else 1))
+        return exponents[~exponents[:, -3:].any(axis=1)] if self.pilot else exponents
 
     def solve(self, points: Real, curvatures_per_um: Sequence[float] | None = None) -> Real:
         guides = points.shape[1] // 2 - 1
-        jobs = (delayed(_solve)(self.process, point, guides, curvatures_per_um) for point in points)
+        keys = [np.r_[point, curvatures_per_um or []].tobytes() for point in points]
+        new = {k: point for k, point in zip(keys, points, strict=True) if k not in self.solved}
+        jobs = [delayed(_solve)(self.process, p, guides, curvatures_per_um) for p in new.values()]
         results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        return np.array(list(tracked(results, f"Solving {guides}-guide modes", len(points))))
+        matrices = tracked(results, f"Solving {guides}-guide modes", len(new))
+        self.solved.update(zip(new, matrices, strict=True))
+        return np.array([self.solved[key] for key in keys])
 
 
 def _fit_singles(survey: _Survey) -> tuple[Polynomial, float]:
@@ -195,14 +212,3 @@ def _fit(
         fitted = _least_squares(points[kept], values[kept], exponents, weights[kept])
         errors[~kept] = fitted(points[~kept]) - values[~kept]
     return _least_squares(points, values, exponents, weights), float(np.abs(errors * unit).max())
-
-
-def _require_uncoupled_ends(survey: _Survey, log_coupling: Polynomial) -> None:
-    process = survey.process
-    gaps = Coverage.of(process).gap.scaled([process.array.min_gap_um, process.array.end_gap_um])
-    closest, at_ends = np.exp(log_coupling(survey.at_nominal(np.c_[np.zeros((2, 2)), gaps])))
-    if at_ends > _END_COUPLING_LIMIT * closest:
-        raise ValueError(
-            f"guides {process.array.end_gap_um} µm apart still have {at_ends / closest:.1%} of "
-            "the strongest coupling; raise array.end_gap_um"
-        )

@@ -44,19 +44,32 @@ def new(
 def build(
     file: Annotated[Path, typer.Argument(help="The platform's TOML file.")],
     jobs: Annotated[int, typer.Option(help="Worker processes; -1 uses every core.")] = -1,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another file that has the tables' name.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Make a stack's coupling tables with the mode solver.
 
-    It takes a few minutes, and writes the tables beside the file.
+    It takes a few minutes, and writes the tables beside the file. A stack that the coupling
+    model cannot hold is refused, with the widths or gaps to change.
     """
     from photonic_qcn.chip.platform import build_platform, tables_path
+    from photonic_qcn.chip.process import Process, require_consistent_materials
+    from photonic_qcn.chip.validity import count_te_modes
+    from photonic_qcn.files.documents import read_toml
 
-    errors = build_platform(file, n_jobs=jobs).tables.errors
+    process = read_toml(file, Process)
+    require_consistent_materials(process)
+    n_modes = count_te_modes(process)
+    if not as_json:  # said first, so that it also stands above a refusal
+        width_um = process.array.max_width_um
+        print(f"TE modes in the widest guide ({width_um:g} µm): {n_modes}", flush=True)
+    errors = build_platform(file, n_jobs=jobs, overwrite=overwrite).tables.errors
     facts = [(f"Largest {name} error", f"{error:.1e} rad/µm") for name, error in errors.items()]
     written = tables_path(file)
     emit(
-        {"tables": written, "errors_per_um": errors},
+        {"tables": written, "te_modes": n_modes, "errors_per_um": errors},
         aligned([*facts, ("Tables", str(written))]),
         as_json,
     )

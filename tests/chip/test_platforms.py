@@ -1,18 +1,23 @@
 import json
+import re
 
 import numpy as np
 import pytest
 from scipy.optimize import brentq
+from typer.testing import CliRunner
 
-from photonic_qcn import build_platform, load_platform
+from photonic_qcn import build_platform, design, load_platform
 from photonic_qcn.chip.coupling import Builds, CouplingModel
 from photonic_qcn.chip.geometry import Slices, centres_from_gaps
-from photonic_qcn.chip.modes import Stack, solve_modes
-from photonic_qcn.chip.platform import built_in_platforms
+from photonic_qcn.chip.modes import Stack, guided_modes, solve_modes
+from photonic_qcn.chip.platform import Platform, built_in_platforms, require_sound, tables_path
+from photonic_qcn.chip.process import Process, require_consistent_materials
 from photonic_qcn.chip.scales import pair_terms
+from photonic_qcn.chip.table_error import class_power_error
 from photonic_qcn.chip.tabulation import stack_at
-
-NITRIDE = built_in_platforms()["sin300"].read_text(encoding="utf-8")
+from photonic_qcn.chip.validity import require_usable_guides
+from photonic_qcn.cli.platforms import commands
+from photonic_qcn.files.documents import read_toml
 
 
 def straight(widths, gaps):
@@ -20,8 +25,8 @@ def straight(widths, gaps):
     return Slices(1.0, widths, centres_from_gaps(widths, np.array([gaps])), flat, flat)
 
 
-def edited(tmp_path, *changes):
-    text = NITRIDE
+def edited(tmp_path, *changes, like="sin300"):
+    text = built_in_platforms()[like].read_text(encoding="utf-8")
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)
@@ -129,3 +134,134 @@ def test_other_rules_need_no_new_tables(tmp_path):
 def test_a_fault_in_a_platform_file_is_named(tmp_path, change, message):
     with pytest.raises(ValueError, match=message):
         load_platform(edited(tmp_path, change))
+
+
+def relabelled(process, tables):
+    """A platform that takes these tables for its own, as if it had been built unchecked."""
+    return Platform(process=process, tables=tables.replace(optics=process.optics()))
+
+
+def test_a_square_guide_has_each_mode_in_both_polarisations():
+    # A quarter turn swaps TE and TM, and takes the fundamental from one symmetry to the other.
+    te, tm = sorted(
+        guided_modes(Stack(0.6, 2.0, 1.444, 1.55), 0.6, per_symmetry=3), key=lambda m: m.is_te
+    )[::-1]
+    assert (te.is_te, te.is_even, tm.is_te, tm.is_even) == (True, True, False, False)
+    assert te.n_eff == pytest.approx(tm.n_eff, abs=1e-4)
+
+
+@pytest.mark.parametrize(("v_number", "count"), [(0.8, 1), (1.6, 2), (2.6, 3)])
+def test_modes_are_counted_as_in_the_effective_index_method(v_number, count):
+    # A thin guide acts as a slab of the layer's index, which gains a mode at each V = mπ.
+    stack, layer_index = Stack(0.22, 3.476, 1.444, 1.55), 2.848
+    width = (v_number + 0.25) * 1.55 / (2 * np.sqrt(layer_index**2 - 1.444**2))
+    assert sum(mode.is_te for mode in guided_modes(stack, width, per_symmetry=5)) == count
+
+
+@pytest.mark.parametrize("name", built_in_platforms())
+def test_the_built_in_platforms_pass_the_checks_that_they_are_spared(name):
+    platform = load_platform(name)
+    require_consistent_materials(platform.process)
+    require_usable_guides(platform.process)
+    assert class_power_error(platform) < 0.003
+
+
+def test_built_in_tables_cost_a_design_no_mode_solve(tmp_path, monkeypatch):
+    monkeypatch.delattr("photonic_qcn.chip.modes._eigenproblem")
+    assert require_sound(load_platform(edited(tmp_path, ("[203, 0]", "[5, 1]")))) is None
+
+
+def test_a_higher_mode_near_a_fundamental_is_refused_with_a_width_that_passes(tmp_path):
+    path = edited(tmp_path, ("max_width_um = 0.50", "max_width_um = 0.90"), like="soi220")
+    result = CliRunner().invoke(commands, ["build", str(path)])
+    assert "TE modes in the widest guide (0.9 µm): 3" in result.output
+    assert not tables_path(path).exists()
+    advice = re.search(r"TE1 of the widest.*max_width_um to ([\d.]+)", str(result.exception))
+    process = read_toml(path, Process)
+    narrower = process.array.replace(max_width_um=float(advice[1]))
+    assert 0.5 < narrower.max_width_um < 0.7
+    require_usable_guides(process.replace(array=narrower))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            [("min_gap_um = 0.70", "min_gap_um = 3.2"), ("end_gap_um = 3.0", "end_gap_um = 7.0")],
+            r"barely couple.*lower array.min_gap_um to about 1\.",
+        ),
+        ([("end_gap_um = 3.0", "end_gap_um = 1.5")], r"raise array.end_gap_um to [23]"),
+        ([("min_width_um = 1.05", "min_width_um = 0.35")], "barely guides.*array.min_width_um"),
+    ],
+)
+def test_unusable_widths_and_gaps_are_named_before_a_build(tmp_path, changes, message):
+    with pytest.raises(ValueError, match=message):
+        build_platform(edited(tmp_path, *changes))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            [("0.0684043", "68.4"), ("0.1162414", "116.2"), ("9.896161", "9896")],
+            "cladding.*n = 1.00",
+        ),
+        ([("index = 1.996", "index = 2.4")], r"core.*n = 2.00 .* index of 2.4"),
+        ([("1239.842", "123.9842")], "core.*no real index"),
+        ([("[40314.0, 1239.842]", "[0.0001, 1.52]")], "core.*resonance at 1.52"),
+        (
+            [("0.0684043", "0.004679"), ("0.1162414", "0.013512"), ("9.896161", "97.934")],
+            "cladding.*λ₀² in µm²",
+        ),
+    ],
+)
+def test_sellmeier_terms_at_odds_with_the_index_are_refused(tmp_path, changes, message):
+    path = edited(tmp_path, *changes)
+    built_earlier = relabelled(read_toml(path, Process), load_platform("sin300").tables)
+    for use, platform in (
+        (build_platform, path),
+        (load_platform, path),
+        (require_sound, built_earlier),
+    ):
+        with pytest.raises(ValueError, match=message):
+            use(platform)
+
+
+@pytest.mark.parametrize("index", [1.9, 2.1])
+def test_another_film_of_the_same_material_keeps_its_sellmeier_terms(tmp_path, index):
+    process = read_toml(edited(tmp_path, ("index = 1.996", f"index = {index}")), Process)
+    assert require_consistent_materials(process) is None
+
+
+@pytest.fixture(scope="module")
+def inaccurate():
+    """The nitride platform with every coupling 1% too strong."""
+    platform = load_platform("sin300")
+    table = platform.tables.log_coupling
+    stronger = table.replace(coefficients=table.coefficients + 0.01 * ~table.exponents.any(axis=1))
+    return platform.replace(tables=platform.tables.replace(log_coupling=stronger))
+
+
+def test_a_design_refuses_inaccurate_tables(small_network, inaccurate):
+    with pytest.raises(ValueError, match=r"move class powers by about 0\.0[1-4].*min_gap_um"):
+        design(small_network, inaccurate)
+
+
+def test_a_build_stops_at_inaccurate_pilot_tables(tmp_path, monkeypatch, inaccurate):
+    def pilot_only(*_, **__):
+        yield inaccurate.tables
+        pytest.fail("the build went on")
+
+    monkeypatch.setattr("photonic_qcn.chip.tabulation.build_tables", pilot_only)
+    path = edited(tmp_path)
+    with pytest.raises(ValueError, match="move class powers"):
+        build_platform(path)
+    assert not tables_path(path).exists()
+
+
+def test_a_build_keeps_another_file_of_the_tables_name(tmp_path):
+    path = edited(tmp_path)
+    tables_path(path).write_text("my notes")
+    with pytest.raises(FileExistsError):
+        build_platform(path)
+    assert tables_path(path).read_text() == "my notes"
