@@ -27,6 +27,8 @@ def design(
         str | None, typer.Option(help="The training table. With it the chip is much smaller.")
     ] = None,
     label: LabelOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     platform: options.Platform = "sin300",
     method: options.Method = "effects",
     for_yield: options.ForYield = True,
@@ -58,10 +60,15 @@ def design(
     trained = load(model, *MODEL_KINDS)
     if sites:
         site_table(trained, platform).write_csv(sites)
+    samples = (
+        samples_for(trained, data, label, delimiter=delimiter, header_row=header_row)
+        if data
+        else None
+    )
     chip = designer.design(
         trained,
         platform,
-        X=samples_for(trained, data, label).rows if data else None,
+        X=samples.rows if samples else None,
         method=method,
         for_yield=for_yield,
         variation=options.make_variation(platform, mismatch_nm=mismatch_nm),

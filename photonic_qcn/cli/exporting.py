@@ -16,6 +16,7 @@ from photonic_qcn.cli.app import (
     require_distinct,
 )
 from photonic_qcn.cli.lab import require_safe_outputs
+from photonic_qcn.cli.options import Delimiter, HeaderRow
 
 _SOURCE = typer.Argument(metavar="CHIP|RECIPE", help="A saved chip, or a die's recipe (.toml).")
 
@@ -113,6 +114,8 @@ def verify(
         str | None, typer.Option(help="Also classify this table with the polygons.")
     ] = None,
     label: LabelOption = None,
+    delimiter: Delimiter = None,
+    header_row: HeaderRow = None,
     markers: Annotated[
         Path | None, typer.Option(help="Write the violations as KLayout markers (.lyrdb).")
     ] = None,
@@ -139,7 +142,10 @@ def verify(
         viewing.write_markers(markers, found.findings, found.top_cell)
     shares = {}
     if data and found.transfer_matrix is not None:
-        shares = _label_shares(chip, found.transfer_matrix, data, label)
+        from photonic_qcn.cli.samples import samples_for
+
+        samples = samples_for(chip, data, label, delimiter=delimiter, header_row=header_row)
+        shares = _label_shares(chip, found.transfer_matrix, samples)
     facts = found.facts()
     facts += [(name.title(), f"{share:.1%}") for name, share in shares.items() if share is not None]
     note = verification.SHARED_MODEL_NOTE
@@ -148,11 +154,10 @@ def verify(
     raise typer.Exit(not found.passed)
 
 
-def _label_shares(chip: Any, transfer: Any, data: str, label: str | None) -> dict[str, Any]:
+def _label_shares(chip: Any, transfer: Any, samples: Any) -> dict[str, Any]:
     """How often this transfer matrix gives a table's rows the model's label, and their own."""
-    from photonic_qcn.cli.samples import accuracy_of, samples_for
+    from photonic_qcn.cli.samples import accuracy_of
 
-    samples = samples_for(chip, data, label)
     predicted = chip.predict(samples.rows, transfer)
     return {
         "agreement": (predicted == chip.target.predict(samples.rows)).mean(),

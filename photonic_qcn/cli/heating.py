@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from photonic_qcn.cli import options
 from photonic_qcn.cli.app import (
     ChipArgument,
     DataArgument,
@@ -31,6 +32,8 @@ def settings(
         bool, typer.Option("--probes", help="DATA is a probe table, with amp_i and phase_i.")
     ] = False,
     label: LabelOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     as_json: JsonOption = False,
 ) -> None:
     """Give each heater's phase and power for each sample; for facets, the light to launch.
@@ -38,23 +41,25 @@ def settings(
     Fill in the table's out_j columns, and give it to `calibrate` (--probes) or `predict`.
     """
     from photonic_qcn.calibration.settings_table import probe_settings, row_settings
-    from photonic_qcn.cli.samples import samples_for
+    from photonic_qcn.cli.samples import samples_for, warn_if_unlike_model
     from photonic_qcn.files.table import table_text, write_table
     from photonic_qcn.layout.stage_choice import chip_and_stage, stage_for_settings
 
     require_safe_outputs([out], chip, data, stage)
     loaded, found, origin = chip_and_stage(chip, stage)
     found = stage_for_settings(loaded, found, origin, probes=probes)
+    warnings = {}
     if probes:
         columns = probe_settings(loaded, found, data)
     else:
-        samples = samples_for(loaded, data, label)
+        samples = samples_for(loaded, data, label, delimiter=delimiter, header_row=header_row)
         columns = row_settings(loaded, found, samples.rows, samples.labels)
+        warnings = warn_if_unlike_model(loaded, samples)
     count, status = len(columns["row"]), f"Calibrated, from {origin}"
     if not found.calibrated:
         remedy = "`pqcn heaters fit`" if found.heaters else "`pqcn calibrate` on superposed inputs"
         status = f"Uncalibrated, from {origin}: a fabricated die needs {remedy} first"
-    summary = {"calibrated": found.calibrated, "stage": origin, "rows": count}
+    summary = {"calibrated": found.calibrated, "stage": origin, "rows": count} | warnings
     if out:
         write_table(out, columns)
         emit(summary | {"settings": out}, f"Wrote {count} rows to {out}\n{status}", as_json)

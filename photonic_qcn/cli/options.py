@@ -1,4 +1,4 @@
-"""The model, design and detector options that several commands share."""
+"""The table, model, design and detector options that several commands share."""
 
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,17 @@ Model = Annotated[
 ]
 Ignore = Annotated[
     list[str] | None, typer.Option(help="A column that is not a feature; repeatable.")
+]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(help="A feature that looks like an id or a row counter; repeatable."),
+]
+Delimiter = Annotated[
+    str | None,
+    typer.Option(help="What separates the table's cells: a character, tab or space."),
+]
+HeaderRow = Annotated[
+    int | None, typer.Option(min=1, help="The line that names the table's columns, from 1.")
 ]
 Hidden = Annotated[int | None, typer.Option(help="Hidden sites. [default: as many as needed]")]
 Components = Annotated[

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from photonic_qcn.cli import options
 from photonic_qcn.cli.app import (
     ChipArgument,
     JsonOption,
@@ -37,6 +38,8 @@ def probes(
         str | None, typer.Option(help="List the settings that classify this table's rows instead.")
     ] = None,
     label: LabelOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the input settings to measure for a calibration.
@@ -49,12 +52,12 @@ def probes(
     from photonic_qcn.calibration.power_columns import blank_powers, label_column
     from photonic_qcn.calibration.readings import Probes
     from photonic_qcn.calibration.subjects import port_counts, subject_of
-    from photonic_qcn.cli.samples import samples_for
+    from photonic_qcn.cli.samples import samples_for, warn_if_unlike_model
     from photonic_qcn.files.table import write_table
     from photonic_qcn.workflow import load
 
     require_safe_outputs([out], chip, data)
-    labels = None
+    labels, warnings = None, {}
     if data is None:
         subject = load(chip)
         plan = plan_probes(
@@ -64,9 +67,9 @@ def probes(
         raise ValueError("--data lists one setting for each of its rows; drop the other options")
     else:
         subject = load(chip, "chip")
-        samples = samples_for(subject, data, label)
+        samples = samples_for(subject, data, label, delimiter=delimiter, header_row=header_row)
         plan = Probes(subject.input_amplitudes(samples.rows).astype(complex))
-        labels = samples.labels
+        labels, warnings = samples.labels, warn_if_unlike_model(subject, samples)
     outputs = port_counts(subject_of(subject))[1]
     write_table(out, plan.columns(blank_powers(len(plan), outputs)) | label_column(labels))
     text = (
@@ -79,7 +82,7 @@ def probes(
             f"\nOn a die with heaters, fill in this table instead: pqcn settings {chip} {table} "
             "--stage FITTED -o TABLE"
         )
-    emit({"probes": len(plan), "outputs": outputs, "table": out}, text, as_json)
+    emit({"probes": len(plan), "outputs": outputs, "table": out} | warnings, text, as_json)
 
 
 @app.command("virtual-lab")
@@ -92,6 +95,8 @@ def virtual_lab(
     out: Annotated[Path, typer.Option("--out", "-o", help="The table to write.")] = Path(
         "simulated.csv"
     ),
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     spread: Annotated[float, typer.Option(help="Multiple of the platform's variation.")] = 1.0,
     gain_db: Annotated[float, typer.Option(help="Each port's gain lies within ± this.")] = 2.0,
     noise: Annotated[float, typer.Option(help="Each reading's noise, as a share of it.")] = 0.01,
@@ -115,7 +120,7 @@ def virtual_lab(
 
     require_safe_outputs([out], chip, table)
     lab = VirtualLab.random(load(chip, "chip"), seed, spread=spread, gain_db=gain_db, noise=noise)
-    settings = read_table(table)
+    settings = read_table(table, delimiter=delimiter, header_row=header_row)
     write_simulated(out, filled_in(lab, settings, lambda: drawn_stage(lab.chip, chip), seed))
     width, thickness = (
         np.asarray(nm).mean() for nm in (lab.builds.width_nm, lab.builds.thickness_nm)

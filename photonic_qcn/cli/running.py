@@ -23,6 +23,9 @@ def run(
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write to.")] = Path("out"),
     label: LabelOption = None,
     ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     model: options.Model = "qcn",
     hidden: options.Hidden = None,
     components: options.Components = None,
@@ -53,7 +56,15 @@ def run(
     from photonic_qcn import workflow
     from photonic_qcn.models.datasets import load_dataset
 
-    dataset = load_dataset(data, label, ignore or (), allow_complex=encoding == "raw")
+    dataset = load_dataset(
+        data,
+        label,
+        ignore or (),
+        keep=keep or (),
+        allow_complex=encoding == "raw",
+        delimiter=delimiter,
+        header_row=header_row,
+    )
     estimator = options.make_model(
         model,
         seed,
@@ -86,6 +97,10 @@ def run(
         "yield": result.study.fabrication and vars(result.study.fabrication.passing),
         "yield_untrimmed": result.study.untrimmed and vars(result.study.untrimmed.passing),
         "warnings": result.assessment.warnings(),
+        "notes": dataset.notes,
+        "label_column": dataset.label_name,
+        "ignored": dataset.ignored,
+        "class_counts": dataset.class_counts(),
         "held_out_rows": len(result.held_out.rows),
         "guides": result.chip.n_guides,
         "length_um": result.chip.length_um,

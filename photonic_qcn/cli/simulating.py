@@ -1,5 +1,6 @@
 """`pqcn simulate` and `pqcn photons`."""
 
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -33,6 +34,8 @@ def simulate(
     data: DataArgument,
     out: _Table = None,
     label: LabelOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     engine: Annotated[
         Literal["lindblad", "strawberryfields"], typer.Option(help="The simulator.")
     ] = "lindblad",
@@ -57,7 +60,13 @@ def simulate(
     import numpy as np
 
     from photonic_qcn.chip.device import Chip
-    from photonic_qcn.cli.samples import accuracy_of, class_columns, samples_for, unlike_model
+    from photonic_qcn.cli.samples import (
+        accuracy_of,
+        class_columns,
+        samples_for,
+        unlike_model,
+        with_ids,
+    )
     from photonic_qcn.files.atomic import staged_file, write_text
     from photonic_qcn.files.table import write_table
     from photonic_qcn.simulation import engines
@@ -68,7 +77,7 @@ def simulate(
 
     require_distinct([out, blackbird], file, data)
     subject, detector = load(file), Detector(efficiency, dark_counts)
-    samples = samples_for(subject, data, label)
+    samples = samples_for(subject, data, label, delimiter=delimiter, header_row=header_row)
     rates: dict[str, Any] = {"loss_db_per_cm": loss_db_per_cm, "dephasing_per_mm": dephasing_per_mm}
     settings: dict[str, Any] = rates | {"dephasing": dephasing, "time": time, "random_state": seed}
     program = (
@@ -87,9 +96,11 @@ def simulate(
     }
     facts = [("Simulated", f"{len(samples.rows)} rows on the {engine} engine")]
     if summary["accuracy"] is not None:
-        facts.append(("Accuracy", f"{summary['accuracy']:.1%}"))
+        facts.append(("Accuracy", f"{summary['accuracy']:.1%} against {samples.label_name!r}"))
     summary["unlike_model"], warning = unlike_model(subject, samples.rows)
-    facts += [("Warning", warning)] * bool(warning)
+    summary["warnings"] = [*samples.notes, *filter(None, [warning])]
+    if warning:
+        facts.append(("Warning", warning))
     if not is_iqc(subject):
         facts.append(("Light out", f"{summary['mean_power']:.2%} on average"))
     columns = {"predicted": result.labels} | class_columns(
@@ -114,7 +125,7 @@ def simulate(
         facts.append(("Photon budget", f"{budget}, at {100 * confidence:g}% confidence"))
     with ExitStack() as both:  # neither file is replaced until both are written
         if out:
-            write_table(both.enter_context(staged_file(out)), columns)
+            write_table(both.enter_context(staged_file(out)), with_ids(columns, samples))
         if blackbird:
             write_text(both.enter_context(staged_file(blackbird)), engines.blackbird_text(program))
     emit(summary, aligned(facts), as_json)
@@ -123,7 +134,7 @@ def simulate(
 @app.command()
 def photons(
     chip: ChipArgument,
-    guides: Annotated[list[int], typer.Argument(help="The guide that each photon enters.")],
+    guides: Annotated[list[int], typer.Argument(help="The guide that each photon enters, from 0.")],
     out: _Table = None,
     statistic: Annotated[
         Literal["counts", "clicks", "coincidences"],
@@ -175,6 +186,14 @@ def photons(
             )
         columns = {f"out_{guide}": counts for guide, counts in enumerate(found.patterns.T)}
         columns["probability"] = found.probabilities
+    inputs = device.input_guides.tolist()
+    if unfed := sorted(set(guides) - set(inputs)):
+        print(
+            f"warning: no input leads to guide {', '.join(map(str, unfed))}, so the drawn die "
+            f"cannot do this; its inputs 0 to {len(inputs) - 1} lead to guides "
+            f"{', '.join(map(str, inputs))}",
+            file=sys.stderr,
+        )
     if out:
         write_table(out, columns)
     emit(

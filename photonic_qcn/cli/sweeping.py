@@ -30,6 +30,8 @@ def tolerance(
         Path, typer.Option("--out", "-o", file_okay=False, help="The folder to write to.")
     ] = Path("tolerance"),
     label: LabelOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     dephasing: Annotated[
         str | None,
         _values("per mm for a chip, mean hoppings for a network, per interaction for an IQC"),
@@ -72,7 +74,7 @@ def tolerance(
     from photonic_qcn.workflow import load
 
     subject = load(file)
-    samples = samples_for(subject, data, label)
+    samples = samples_for(subject, data, label, delimiter=delimiter, header_row=header_row)
     given = {
         "dephasing": dephasing,
         "loss": loss,

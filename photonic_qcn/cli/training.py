@@ -20,6 +20,8 @@ from photonic_qcn.cli.app import (
     require_distinct,
 )
 
+_PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d", re.IGNORECASE)
+
 
 @app.command()
 def train(
@@ -29,6 +31,9 @@ def train(
     ),
     label: LabelOption = None,
     ignore: options.Ignore = None,
+    keep: options.Keep = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     model: options.Model = "qcn",
     hidden: options.Hidden = None,
     components: options.Components = None,
@@ -47,11 +52,19 @@ def train(
     """
     import numpy as np
 
-    from photonic_qcn.models.assessment import assess
+    from photonic_qcn.models.assessment import assess, table_facts
     from photonic_qcn.models.datasets import describe_inputs, load_dataset
 
     require_distinct([out], data)
-    rows = load_dataset(data, label, ignore or (), allow_complex=encoding == "raw")
+    rows = load_dataset(
+        data,
+        label,
+        ignore or (),
+        keep=keep or (),
+        allow_complex=encoding == "raw",
+        delimiter=delimiter,
+        header_row=header_row,
+    )
     estimator = options.make_model(
         model,
         seed,
@@ -63,7 +76,7 @@ def train(
         dephasing=dephasing,
         degree=degree,
     )
-    held_out = None
+    held_out, class_counts = None, rows.class_counts()
     if test_share:
         rows, held_out = rows.split(test_share, np.random.default_rng(seed))
     estimator.fit(rows.frame(), rows.required_labels()).save(out)
@@ -75,9 +88,15 @@ def train(
             ("Held-out accuracy", f"{result.accuracy:.1%} of {result.n_rows} rows"),
             *result.facts(),
         ]
+    else:
+        facts += table_facts(class_counts, rows.notes)
     summary = {
         "held_out_accuracy": result and result.accuracy,
         "warnings": result.warnings() if result else [],
+        "notes": rows.notes,
+        "label_column": rows.label_name,
+        "ignored": rows.ignored,
+        "class_counts": class_counts,
         "training_rows": len(rows.rows),
         "features": rows.feature_names,
         "classes": estimator.classes_,
@@ -95,6 +114,8 @@ def predict(
         Path | None, typer.Option("--out", "-o", help="The CSV to write. [default: print it]")
     ] = None,
     label: LabelOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     unit: Annotated[
         str | None, typer.Option(help="Of measured powers, if the file does not say: mW, dBm, ...")
     ] = None,
@@ -104,54 +125,80 @@ def predict(
 
     Gives each row's label and class scores: a model's probabilities, or a chip's class powers.
     A chip also labels measured output powers, in columns out_0, out_1 and so on.
-    If the table has labels, the accuracy is printed too.
+    The table's id columns follow. If it has the model's label column, the accuracy is printed too.
     """
-    from photonic_qcn.cli.samples import accuracy_of, class_columns, classes_of, unlike_model
+    from photonic_qcn.cli.samples import (
+        accuracy_of,
+        class_columns,
+        classes_of,
+        warn_if_unlike_model,
+        with_ids,
+    )
     from photonic_qcn.files.table import table_text, write_table
+    from photonic_qcn.models.datasets import open_table
     from photonic_qcn.workflow import load
 
     require_distinct([out], file, data)
     subject = load(file)
-    samples, name, scores = _scored(subject, data, label, unit)
+    table = open_table(data, delimiter=delimiter, header_row=header_row)
+    samples, name, scores = _scored(subject, table, label, unit)
     classes = classes_of(subject)
     predicted = classes[scores.argmax(axis=1)]
-    columns = {"predicted": predicted} | class_columns(name, classes, scores)
+    columns = with_ids({"predicted": predicted} | class_columns(name, classes, scores), samples)
     accuracy = accuracy_of(predicted, samples)
-    note = f"{len(predicted)} rows" + ("" if accuracy is None else f", accuracy {accuracy:.1%}")
-    unlike, warning = (0, "") if name == "share" else unlike_model(subject, samples.rows)
-    if warning:
-        print(f"warning: {warning}", file=sys.stderr)
-    summary = {"rows": len(predicted), "accuracy": accuracy, "unlike_model": unlike}
+    note = f"{len(predicted)} rows"
+    if accuracy is not None:
+        note += f", accuracy {accuracy:.1%} against {samples.label_name!r}"
+    summary = {"rows": len(predicted), "accuracy": accuracy, "label_column": samples.label_name}
+    if name == "share":
+        summary |= {"unlike_model": 0, "warnings": samples.notes}
+    else:
+        summary |= warn_if_unlike_model(subject, samples)
     if out:
         write_table(out, columns)
         emit(summary | {"table": out}, f"{note}: {out}", as_json)
     elif as_json:
-        emit(summary | columns, "", as_json)
+        emit(columns | summary, "", as_json)
     else:
         print(table_text(columns), end="")
         print(note, file=sys.stderr)
 
 
-def _scored(subject: Any, data: str, label: str | None, unit: str | None) -> tuple[Any, str, Any]:
+def _scored(subject: Any, table: Any, label: str | None, unit: str | None) -> tuple[Any, str, Any]:
     """The table's samples, what their (S, C) scores are called, and the scores."""
     from photonic_qcn.cli.samples import samples_for
-    from photonic_qcn.models.columns import known_labels
-    from photonic_qcn.models.datasets import Dataset, open_table
 
-    table, is_chip = open_table(data), hasattr(subject, "readout")
+    is_chip = hasattr(subject, "readout")
     if is_chip:
         from photonic_qcn.calibration.labelling import measured_class_powers
         from photonic_qcn.calibration.power_columns import has_outputs
 
         if has_outputs(table) and not _has_numbered_outputs_as_features(subject):
             shares = measured_class_powers(subject, table, unit)
-            labels = known_labels(table, subject.classes.tolist(), label)
-            return Dataset(table.path.name, shares, labels, ()), "share", shares
+            return _measured_samples(subject, table, shares, label), "share", shares
     samples = samples_for(subject, table, label)
     if is_chip:
         return samples, "power", subject.class_powers(samples.rows)
     probabilities = getattr(subject, "predict_proba", None) or subject.probabilities
     return samples, "probability", probabilities(samples.rows)
+
+
+def _measured_samples(chip: Any, table: Any, shares: Any, label: str | None) -> Any:
+    """The labels and ids beside a table's measured powers."""
+    from photonic_qcn.cli.samples import warn
+    from photonic_qcn.models.columns import label_among
+    from photonic_qcn.models.datasets import labelled_rows
+
+    encoding, classes = chip.target.encoding, chip.classes.tolist()
+    ports = [name for name in table.columns if _PORT_COLUMN.match(name)]
+    others = [name for name in table.columns if name not in ports]
+    if label:
+        label = table.require(label)
+    else:  # `probes` and `settings` write the classes under "label"
+        label = table.find("label") or label_among(table, others, classes, encoding.training)
+    samples = labelled_rows(table, shares, ports, encoding, classes, label)
+    warn(samples.name, samples.notes)
+    return samples
 
 
 def _has_numbered_outputs_as_features(chip: Any) -> bool:

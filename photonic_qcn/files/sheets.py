@@ -16,6 +16,7 @@ from photonic_qcn.files.text import read_text
 COMMENT = r"#(\s|$)"  # "#3" may be a sample's name, and "#N/A" is a missing cell
 _SAMPLE_LINES = 300
 _DELIMITERS = (",", ";", "\t", "|", " ")
+_DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,'’ \u00a0\u202f]*)?[.,]?\d\.?([eE][-+]?\d+)?")
 _COMPLEX = re.compile(r"\(?[-+\d.eE]+[ij]\)?")
 # 1,234 and 1.234 may be a thousand or a decimal. Any other spelling settles which mark is which.
@@ -24,6 +25,10 @@ _DECIMAL = {
         rf"[-+−]?(?![1-9]\d{{0,2}}[{mark}]\d{{3}}$)[^{mark}]*[{mark}]\d+([eE][-+]?\d+)?"
     )
     for mark in ".,"
+}
+_MILLIONS = {
+    decimal: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{grouping}]\d{{3}}){{2,}}")
+    for decimal, grouping in ((".", ","), (",", "."))
 }
 
 Rows = list[list[str]]
@@ -39,6 +44,7 @@ class Sheet:
         header_line: Its line number, from 1.
         decimal: "." or ",", or None if the numbers seen do not say.
         title: The non-empty rows above the header.
+        sample: The first non-empty rows under it.
     """
 
     text: str
@@ -47,6 +53,7 @@ class Sheet:
     header_line: int
     decimal: str | None
     title: Rows
+    sample: Rows
 
 
 def lines_of(text: str) -> io.TextIOWrapper:
@@ -62,7 +69,12 @@ def is_number(cell: str) -> bool:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that most of the cells prove, if any does."""
     numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-    votes = {mark: sum(bool(form.fullmatch(n)) for n in numbers) for mark, form in _DECIMAL.items()}
+    votes = {
+        mark: sum(
+            bool(_DECIMAL[mark].fullmatch(n) or _MILLIONS[mark].fullmatch(n)) for n in numbers
+        )
+        for mark in ".,"
+    }
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
@@ -75,20 +87,38 @@ def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def find_sheet(path: Path) -> Sheet:
-    """Locate the table in a delimited text file or an Excel workbook."""
-    text = _workbook_text(path) if is_workbook(path) else read_text(path)
-    lines = list(islice(lines_of(text[: 2**24]), _SAMPLE_LINES))
+def find_sheet(path: Path, *, delimiter: str | None = None, header_row: int | None = None) -> Sheet:
+    """Locate the table in a delimited text file or an Excel workbook. What is None is detected."""
+    if header_row is not None and header_row < 1:
+        raise ValueError(f"the header row counts from 1, got {header_row}")
+    candidates = _DELIMITERS if delimiter is None else (_delimiter_named(delimiter),)
+    if is_workbook(path):
+        text, candidates = _workbook_text(path), (",",)
+    else:
+        text = read_text(path)
+    lines = list(islice(lines_of(text[: 2**24]), _SAMPLE_LINES + (header_row or 0)))
     try:
-        splits = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
+        splits = {candidate: _split(lines, candidate) for candidate in candidates}
     except csv.Error as error:
         raise ValueError(f"{path} is not a table ({error}); save it as CSV") from None
-    delimiter = max(splits, key=lambda delimiter: _numeric_share(splits[delimiter].values()))
-    rows = splits[delimiter]
-    if not _numeric_share(rows.values()):
-        raise ValueError(f"{path} holds no rows of numbers; give a header and one row per sample")
+    chosen = _best_delimiter(splits, header_row)
+    rows = splits[chosen]
+    if header_row and header_row not in rows:
+        raise ValueError(f"{path} has nothing on line {header_row}; give the header's line, from 1")
+    if not header_row and not _numeric_share(rows.values()):
+        split = f" when it is split at {chosen!r}" if delimiter else ""
+        raise ValueError(
+            f"{path} holds no rows of numbers{split}; give a header and one row per sample, "
+            "or name the delimiter and the header row"
+        )
 
-    header_line = _header_line(rows, path)
+    delimiter, header_line = chosen, header_row or _header_line(rows)
+    if header_line is None:
+        raise ValueError(
+            f"{path} has no header above line {_first_sample(rows)[0]} when it is split at "
+            f"{delimiter!r}; add a row that names the columns, or name the delimiter and the "
+            "header row"
+        )
     header, body = rows[header_line], [row for line, row in rows.items() if line > header_line]
     if header[0].startswith("#") and header[0] != "#":
         header = [header[0].lstrip("# "), *header[1:]]  # as numpy.savetxt writes it
@@ -101,9 +131,38 @@ def find_sheet(path: Path) -> Sheet:
     if decimal is None and delimiter == "," and not any("," in c for row in body for c in row):
         decimal = "."
     title = [row for line, row in rows.items() if line < header_line]
-    return Sheet(
-        text, delimiter, header + [""] * (width - len(header)), header_line, decimal, title
-    )
+    names = header + [""] * (width - len(header))
+    return Sheet(text, delimiter, names, header_line, decimal, title, body)
+
+
+def _delimiter_named(name: str) -> str:
+    delimiter = _DELIMITER_NAMES.get(name.lower(), name)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+        raise ValueError(f"the delimiter must be one character, 'tab' or 'space', got {name!r}")
+    return delimiter
+
+
+def _best_delimiter(splits: dict[str, dict[int, list[str]]], header_row: int | None) -> str:
+    """The one that leaves the most numbers. Spaces also occur inside cells, so they come last."""
+    shares = {
+        delimiter: _numeric_share([row for line, row in rows.items() if line > (header_row or 0)])
+        for delimiter, rows in splits.items()
+    }
+    best, *others = sorted(shares, key=shares.__getitem__, reverse=True)
+    if best == " " and others and shares[others[0]]:
+        return others[0] if _splits_header(splits[others[0]], header_row) else best
+    return best
+
+
+def _splits_header(rows: dict[int, list[str]], header_row: int | None) -> bool:
+    """Whether there is a header, and the delimiter splits every row from it to the first sample."""
+    if header_row:
+        return len(rows.get(header_row, ())) > 1
+    if (header_line := _header_line(rows)) is None:
+        return False
+    first = _first_sample(rows)[0]
+    between = [row for line, row in rows.items() if header_line <= line < first]
+    return all(len(row) > 1 or re.match(COMMENT, row[0]) for row in between)
 
 
 def _workbook_text(path: Path) -> str:
@@ -135,7 +194,8 @@ def _numeric_share(rows: Collection[list[str]]) -> float:
     return numeric / max(1, sum(len(cell) for row in rows for cell in row))
 
 
-def _header_line(rows: dict[int, list[str]], path: Path) -> int:
+def _first_sample(rows: dict[int, list[str]]) -> tuple[int, int]:
+    """The line of the first row of data, and how many cells such a row usually fills."""
     numeric = {line: {i for i, c in enumerate(row) if is_number(c)} for line, row in rows.items()}
     widest = max(map(len, numeric.values()))
     data = [line for line, columns in numeric.items() if len(columns) > widest / 2]
@@ -144,14 +204,21 @@ def _header_line(rows: dict[int, list[str]], path: Path) -> int:
     usual = sorted(filled[line] for line in data)[len(data) // 2]
     wide = [line for line in data if filled[line] > usual / 2]
     samples = (n for n in wide if filled[n] == usual or not re.match(COMMENT, rows[n][0]))
-    first = next(samples, wide[0])
-    above = [line for line in rows if line < first and filled[line] >= max(2, usual - 1)]
+    return next(samples, wide[0]), usual
+
+
+def _header_line(rows: dict[int, list[str]]) -> int | None:
+    first, usual = _first_sample(rows)
+    above = [n for n, row in rows.items() if n < first and sum(map(bool, row)) >= max(2, usual - 1)]
     if above:
         words = {line: {c for c in rows[line] if _is_name(c)} for line in above}
+        # Split at spaces, a title can have more words than the table has columns.
+        if len(words[above[-1]]) == len(rows[first]):
+            above = [line for line in above if len(words[line]) <= len(rows[first])]
         return max(reversed(above), key=lambda line: len(words[line]))
     if _names_columns_by_number(rows[first], [row for line, row in rows.items() if line > first]):
         return first
-    raise ValueError(f"{path} has no header above line {first}; add a row that names the columns")
+    return None
 
 
 def _is_name(cell: str) -> bool:

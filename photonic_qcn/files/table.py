@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from photonic_qcn.files.atomic import PathLike, staged_file
 from photonic_qcn.files.sheets import (
     COMMENT,
+    Sheet,
     decimal_mark,
     find_sheet,
     is_number,
@@ -25,6 +26,16 @@ MAX_ROWS = 5_000_000
 MAX_COLUMNS = 10_000
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "?", "-", "–", "—"})
 _GROUPING = "'’ \u00a0\u202f"
+_FORMULA_STARTS = "=+-@\t\r"
+_ESCAPE = re.compile(rf"^'(?= *[{re.escape(_FORMULA_STARTS)}])")
+_WHOLE_OR_THOUSANDS = re.compile(r"[-+−]?(\d{1,4}|[1-9]\d{0,2}\.\d{3})")
+_NO_SEPARATORS = "save the file with decimal points and no thousands separators"
+
+
+def listed_lines(lines: Sequence[int] | NDArray[np.int64]) -> str:
+    """Such as "line 3" or "lines 3, 7, 8, 9, 12 and 40 more"."""
+    more = f" and {len(lines) - 5} more" if len(lines) > 5 else ""
+    return f"{'line' if len(lines) == 1 else 'lines'} {', '.join(map(str, lines[:5]))}{more}"
 
 
 def column_key(name: str) -> str:
@@ -40,12 +51,20 @@ class Table:
         frame: Its cells, indexed by line number in the file. Use `numbers` and `text` to read them.
         decimal: The decimal mark, or None if the file does not say.
         title: The rows above the header.
+        skipped_lines: The empty rows, comments and remarks among or under its rows.
+        notes: What the reader decided that a user should see.
+        sheet: The text that it was parsed from.
+        positions: Each column's place in that text, from 0.
     """
 
     path: Path
     frame: pd.DataFrame
     decimal: str | None
     title: list[list[str]]
+    skipped_lines: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+    sheet: Sheet | None = field(default=None, repr=False)
+    positions: Mapping[str, int] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -87,8 +106,27 @@ class Table:
 
     def text(self, name: str, *, allow_missing: bool = False) -> NDArray[np.str_]:
         """(S,) cells as text, without surrounding spaces. Missing cells are ""."""
-        codes, cells = self.frame[self.require(name)].factorize(use_na_sentinel=False)
+        return self._words(name, self.frame[self.require(name)], allow_missing)
+
+    def spellings(self, name: str, *, allow_missing: bool = False) -> NDArray[np.str_]:
+        """As `text`, but numbers stay as they were typed: 1.10 is not 1.1, and 007 is not 7."""
+        name = self.require(name)
+        if self.frame[name].dtype.kind not in "iuf":
+            return self.text(name, allow_missing=allow_missing)
+        return self._words(name, self._unparsed([name])[name], allow_missing)
+
+    def _unparsed(self, names: list[str]) -> pd.DataFrame:
+        if self.sheet is None:
+            return self.frame[names]
+        places = [self.positions[name] for name in names]
+        cells = _parsed(self.sheet, self.path, usecols=places, dtype=object)
+        return cells.loc[self.frame.index, places].set_axis(names, axis=1)
+
+    def _words(self, name: str, column: pd.Series, allow_missing: bool) -> NDArray[np.str_]:
+        codes, cells = column.factorize(use_na_sentinel=False)
         words = _as_text(pd.Series(cells))
+        escaped = words.str.startswith("'")
+        words[escaped] = [_unescaped(word) for word in words[escaped]]
         # "NA" and "-" can be real names, so only what cannot be counts as missing.
         words[words.str.casefold().isin(["nan", "n/a", "#n/a", "?"])] = ""
         values = words.to_numpy(str)[codes]
@@ -114,15 +152,14 @@ class Table:
             return cells.to_numpy(float)
         original = _as_text(cells)
         words = original.str.casefold().str.replace("−", "-").replace({"true": "1", "false": "0"})
-        decimal = self.decimal or decimal_mark(words.head(10_000))
-        if decimal is None and (commas := words.str.fullmatch(r"[-+]?\d{1,3},\d{3}")).any():
-            row = commas.to_numpy().argmax()
-            raise self._fault(
-                name,
-                row,
-                f"holds {original.iloc[row]!r}, which could be a decimal or thousands; "
-                "save the file with decimal points and no thousands separators",
-            )
+        own_decimal = decimal_mark(words.head(10_000))
+        decimal = self.decimal or own_decimal
+        # 1,234 is unclear if nothing shows the decimal mark, and so is 1.234 if both are in use.
+        if decimal is None or (own_decimal and own_decimal != decimal):
+            mark = "." if decimal == "," else ","
+            if (unclear := words.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}")).any():
+                row = unclear.to_numpy().argmax()
+                raise self._decimal_or_thousands(name, row, original.iloc[row])
         marks = _GROUPING + ("." if decimal == "," else ",")
         grouped = words.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([.,]\d*)?")
         words = words.mask(grouped, words.str.replace(f"[{marks}]", "", regex=True))
@@ -139,20 +176,52 @@ class Table:
                 raise self._fault(name, row, reason) from None
         return values if values.imag.any() else values.real
 
+    def _decimal_or_thousands(self, name: str, row: int | np.integer, cell: str) -> ValueError:
+        reason = f"holds {cell!r}, which could be a decimal or thousands; {_NO_SEPARATORS}"
+        return self._fault(name, row, reason)
+
     def _fault(self, name: str, row: int | np.integer, reason: str) -> ValueError:
         return ValueError(f"{self.path}, row {self.lines[row]}, column {name!r} {reason}")
 
 
-def read_table(path: PathLike) -> Table:
-    """Read delimited text or an Excel workbook, skipping titles, comments and empty rows."""
+def read_table(
+    path: PathLike, *, delimiter: str | None = None, header_row: int | None = None
+) -> Table:
+    """Read delimited text or an Excel workbook, skipping titles, comments and empty rows.
+
+    Args:
+        delimiter: One character, "tab" or "space". By default it is detected.
+        header_row: The line that names the columns, from 1. By default it is detected.
+    """
     path = checked_path(path)
-    sheet = find_sheet(path)
+    sheet = find_sheet(path, delimiter=delimiter, header_row=header_row)
     line_count = max(sheet.text.count("\n"), sheet.text.count("\r")) - sheet.header_line
     if line_count > MAX_ROWS or len(sheet.names) > MAX_COLUMNS:
         raise ValueError(
             f"{path} has {line_count:,} rows and {len(sheet.names):,} columns, and the limits are "
             f"{MAX_ROWS:,} and {MAX_COLUMNS:,}; use a part of it"
         )
+    cells = _parsed(sheet, path)
+    frame = _without_notes(cells, path)
+    positions = _column_positions(frame, sheet.names, path)
+    if frame.empty:
+        raise ValueError(f"{path} has a header and no rows; add one row per sample")
+    frame = frame[list(positions.values())].set_axis(list(positions), axis=1)
+
+    skipped = _skipped_lines(cells, frame.index)
+    notes = []
+    if header_row is None and not all(row[0].startswith("#") for row in sheet.title):
+        notes.append(f"took line {sheet.header_line} as the header, and skipped what is above it")
+    if skipped:
+        notes.append(f"skipped {listed_lines(skipped)} (empty, or a comment)")
+    table = Table(path, frame, sheet.decimal, sheet.title, skipped, tuple(notes), sheet, positions)
+    if sheet.decimal == "," or sheet.delimiter == " " or is_workbook(path):
+        return table
+    return _with_dots_settled(table, sheet)
+
+
+def _parsed(sheet: Sheet, path: Path, **options: Any) -> pd.DataFrame:
+    """Every line under the header, indexed by its number."""
     text = lines_of(sheet.text)
     for _ in range(sheet.header_line):
         text.readline()
@@ -167,21 +236,107 @@ def read_table(path: PathLike) -> Table:
             keep_default_na=False,
             na_values=[""],
             low_memory=False,
+            **options,
         )
     except pd.errors.ParserError as error:
         reason = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + sheet.header_line), str(error))
         raise ValueError(f"{path}: {reason.split(': ')[-1].strip()}; correct that row") from None
     frame.index += sheet.header_line + 1
-    frame = _named(_without_notes(frame, path), sheet.names, path)
-    if frame.empty:
-        raise ValueError(f"{path} has a header and no rows; add one row per sample")
-    return Table(path, frame, sheet.decimal, sheet.title)
+    return frame
+
+
+def _skipped_lines(cells: pd.DataFrame, kept: pd.Index) -> tuple[int, ...]:
+    """The lines that gave no row, apart from the empty ones that end the file."""
+    if len(kept) == len(cells):
+        return ()
+    dropped = cells.drop(kept)
+    counts = (dropped.index < kept[-1]) | dropped.notna().any(axis=1)
+    return tuple(dropped.index[counts].tolist())
+
+
+def _with_dots_settled(table: Table, sheet: Sheet) -> Table:
+    """Decide whether 1.019 is a decimal or a thousand, in columns that show no other decimals.
+
+    Beside several numbers such as 980, in a file without commas for delimiters or decimal points
+    elsewhere, it is a thousand. Weaker signs of thousands are a question for the user.
+    """
+    has_points = decimal_mark(cell for row in sheet.sample for cell in row) == "."
+    expects_points = has_points or sheet.delimiter == ","
+    dotted = _dotted_columns(table, sheet, only_with_hundreds=expects_points)
+    if not dotted:
+        return table
+
+    hundreds: set[float] = set()
+    has_whole_numbers = False
+    for words in dotted.values():
+        sizes = pd.to_numeric(words.str.lstrip("+-−"), errors="coerce")
+        has_dot = words.str.contains(".", regex=False)
+        whole = sizes[~has_dot].dropna()
+        hundreds.update(whole[whole >= max(100, 10 * sizes[has_dot].min())])
+        has_whole_numbers |= not whole.empty
+    name, words = next(iter(dotted.items()))
+    row = words.str.contains(".", regex=False).to_numpy().argmax()
+    example = words.iloc[row]
+
+    if len(hundreds) >= 3 and not expects_points:
+        frame = table.frame.copy()
+        for column, words in dotted.items():
+            frame[column] = words.str.replace(".", "", regex=False).mask(words == "")
+        note = f"read the dot in numbers such as {example} as a thousands separator"
+        return replace(table, frame=frame, decimal=",", notes=(*table.notes, note))
+    # Semicolons are what spreadsheets write where the dot groups thousands.
+    suggests_thousands = bool(hundreds) or (
+        sheet.delimiter == ";" and (has_whole_numbers or _has_column_of_hundreds(table))
+    )
+    if len(hundreds) >= 3 or (suggests_thousands and not has_points):
+        raise table._decimal_or_thousands(name, row, example)
+    if expects_points:
+        return table
+    return replace(table, notes=(*table.notes, f"read numbers such as {example} as decimals"))
+
+
+def _dotted_columns(
+    table: Table, sheet: Sheet, *, only_with_hundreds: bool
+) -> dict[str, pd.Series]:
+    """The text of the columns that hold numbers such as 1.019, and otherwise only whole ones."""
+
+    def fits(cell: str) -> bool:
+        return bool(_WHOLE_OR_THOUSANDS.fullmatch(cell)) or cell.casefold() in _MISSING
+
+    names = []
+    for name, place in table.positions.items():
+        if not all(fits(row[place]) for row in sheet.sample[:20] if place < len(row) > 1):
+            continue
+        cells = table.frame[name]
+        if cells.dtype.kind in "iub":
+            continue
+        if only_with_hundreds and cells.dtype.kind == "f":
+            sizes = np.abs(cells.to_numpy())
+            if not ((sizes >= 100) & (sizes == np.floor(sizes))).any():
+                continue
+        names.append(name)
+    if not names:
+        return {}
+    columns = {name: _as_text(cells) for name, cells in table._unparsed(names).items()}
+    return {
+        name: words
+        for name, words in columns.items()
+        if all(map(fits, words.unique())) and words.str.contains(".", regex=False).any()
+    }
+
+
+def _has_column_of_hundreds(table: Table) -> bool:
+    """Whether a column other than a counter holds whole numbers that stop short of 1,000."""
+    return any(
+        100 <= cells.max() < 1000 and not (cells.is_monotonic_increasing and cells.is_unique)
+        for _, cells in table.frame.select_dtypes("integer").items()
+    )
 
 
 def write_table(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
     """Write CSV, or a workbook if it is named .xlsx, atomically.
 
-    Text that a spreadsheet would run as a formula gets a leading '.
+    Text that a spreadsheet would run as a formula gets a leading ', which `read_table` drops.
     """
     with staged_file(path) as scratch:
         if not is_workbook(scratch):
@@ -212,7 +367,12 @@ def _inert_frame(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
 
 
 def _inert(text: str) -> str:
-    return "'" + text if text.lstrip(" ")[:1] in tuple("=+-@\t\r") and not is_number(text) else text
+    is_formula = text.lstrip(" ")[:1] in tuple(_FORMULA_STARTS) and not is_number(text)
+    return "'" + text if is_formula else text
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub("", text)
 
 
 def _inert_column(cells: ArrayLike) -> NDArray[Any]:
@@ -248,8 +408,9 @@ def _without_notes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     return frame[~(footer | comment | (alone & (first == "")))]
 
 
-def _named(frame: pd.DataFrame, names: list[str], path: Path) -> pd.DataFrame:
-    names = [" ".join(name.split()) for name in names]
+def _column_positions(frame: pd.DataFrame, names: list[str], path: Path) -> dict[str, int]:
+    """Each column's name and place, leaving out those with neither a name nor a value."""
+    names = [_unescaped(" ".join(name.split())) for name in names]
     kept = [index for index, name in enumerate(names) if name or frame[index].notna().any()]
     for index in kept[1:]:
         if not names[index]:
@@ -259,4 +420,4 @@ def _named(frame: pd.DataFrame, names: list[str], path: Path) -> pd.DataFrame:
             )
         if names[index] in names[:index]:
             raise ValueError(f"{path} has two columns named {names[index]!r}; rename one")
-    return frame[kept].set_axis([names[index] for index in kept], axis=1)
+    return {names[index]: index for index in kept}

@@ -19,6 +19,8 @@ class Assessment:
         majority_accuracy: Of always naming the commonest training class.
         recalls: The share of each class's rows that were recognised.
         repeated: The share of the rows that also occur among the training rows.
+        class_counts: Each class's rows in the whole table.
+        notes: What was decided in reading the table.
     """
 
     n_rows: int
@@ -26,6 +28,8 @@ class Assessment:
     majority_accuracy: float
     recalls: dict[Any, float]
     repeated: float
+    class_counts: dict[Any, int]
+    notes: tuple[str, ...]
 
     def warnings(self) -> list[str]:
         found = []
@@ -44,7 +48,17 @@ class Assessment:
             f"the commonest class alone gives {self.majority_accuracy:.1%}; the weakest class, "
             f"{weakest}, is recognised in {self.recalls[weakest]:.0%} of its rows"
         )
-        return [("For comparison", context), *(("WARNING", text) for text in self.warnings())]
+        return [
+            ("For comparison", context),
+            *table_facts(self.class_counts, self.notes),
+            *(("WARNING", text) for text in self.warnings()),
+        ]
+
+
+def table_facts(class_counts: dict[Any, int], notes: tuple[str, ...]) -> list[tuple[str, str]]:
+    """The classes with their counts, and what was decided in reading them."""
+    counts = ", ".join(f"{label} ({count})" for label, count in class_counts.items())
+    return [("Classes", counts), *(("Note", note) for note in notes)]
 
 
 def assess(predicted: NDArray[Any], held_out: Dataset, training: Dataset) -> Assessment:
@@ -60,4 +74,8 @@ def assess(predicted: NDArray[Any], held_out: Dataset, training: Dataset) -> Ass
         majority_accuracy=float(table[counts.argmax()].sum() / table.sum()),
         recalls=dict(zip(classes.tolist(), table.diagonal() / table.sum(axis=1), strict=True)),
         repeated=float(new.isin(seen).mean()),
+        class_counts=dict(
+            zip(classes.tolist(), (counts + table.sum(axis=1)).tolist(), strict=True)
+        ),
+        notes=training.notes,
     )

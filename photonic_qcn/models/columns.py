@@ -1,4 +1,4 @@
-"""Which of a table's columns is the label, which only name rows, and what the labels are."""
+"""Which of a table's columns is the label, and which only name or count its rows."""
 
 import re
 from collections.abc import Sequence
@@ -6,29 +6,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from photonic_qcn.files.table import Table, column_key
+from photonic_qcn.models.encoding import TrainingTable
+from photonic_qcn.models.labels import class_spelt
+from photonic_qcn.solver.arrays import Real
 
 _LABEL_NAMES = ("label", "class", "target", "species", "category", "outcome", "diagnosis")
 _NOTE_NAMES = {"note", "remark", "comment", "description", "date"}
 _ID_NAMES = {"", "#", "index", "idx", "row", "no", "no.", "nr", "sample", "name", "unnamed:0"}
-
-
-def known_labels(table: Table, classes: Sequence[Any], label: str | None) -> NDArray[Any] | None:
-    """The table's labels, spelt as `classes` are; None if it has no such column or it is blank."""
-    label = label_among(table, table.columns, classes, label)
-    if label is None or (table.text(label, allow_missing=True) == "").all():
-        return None
-    return _spelled_as(read_labels(table, label), classes, f"{table.path}, column {label!r}")
+_LEAST_COUNTED_ROWS = 10
 
 
 def label_among(
-    table: Table, columns: list[str], classes: Sequence[Any], named: str | None
+    table: Table, columns: list[str], classes: Sequence[Any], training: TrainingTable | None
 ) -> str | None:
-    if named:
-        return table.require(named)
-    return _usual_label(columns) or _column_of(table, columns, classes)
+    """The column to score a trained model against: the one it was trained on, if it remembers.
+
+    Another column stands in only if it has a usual name, holds the classes, and was not set aside
+    in training. A column of 0 and 1 could be anything.
+    """
+    if training is None or training.label_name is None:
+        return _usual_label(columns) or _column_of(table, columns, classes)
+    if (remembered := table.find(training.label_name)) in columns:
+        return remembered
+    ignored = set(map(column_key, training.ignored))
+    usual = _usual_label([name for name in columns if column_key(name) not in ignored])
+    if usual is None or column_key(usual) == "label":  # the name in the tables that we write
+        return usual
+    has_worded_classes = any(isinstance(label, str) for label in classes)
+    return _column_of(table, [usual], classes) if has_worded_classes else None
 
 
 def _usual_label(columns: list[str]) -> str | None:
@@ -45,7 +52,7 @@ def guessed_label(table: Table, columns: list[str]) -> str:
     if len(worded) != 1 or worded == [last]:
         return last
     cells = table.frame[last]
-    if _is_whole(cells) and cells.nunique() <= min(20, len(cells) / 2):
+    if _whole_numbers(table, last) is not None and cells.nunique() <= min(20, len(cells) / 2):
         raise ValueError(
             f"{table.path}: either {worded[0]!r} or {last!r} could hold the classes; "
             "name one with --label"
@@ -55,14 +62,14 @@ def guessed_label(table: Table, columns: list[str]) -> str:
 
 def _column_of(table: Table, columns: list[str], classes: Sequence[Any]) -> str | None:
     """The one column that holds nothing but a model's classes."""
-    known = {str(label).casefold() for label in classes} | {
-        f"{c:g}" for c in classes if isinstance(c, float)
-    }
     few = [name for name in columns if table.frame[name].nunique() <= 3 * len(classes)]
     found = [
         name
         for name in few
-        if {word.casefold() for word in np.unique(table.text(name, allow_missing=True))} <= known
+        if all(
+            class_spelt(word, classes) is not None
+            for word in pd.unique(table.spellings(name, allow_missing=True))
+        )
         and not is_identifier(table, name)
     ]
     return found[0] if len(found) == 1 else None
@@ -78,46 +85,47 @@ def is_identifier(table: Table, name: str) -> bool:
         return bool(says_id or key in _ID_NAMES or is_note or is_unique)
     if says_id or not key:
         return True
-    if not _is_whole(cells):
+    if (numbers := _whole_numbers(table, name)) is None:
         return False
-    counts_up = (
-        len(cells) > 9 and len(table.columns) > 2 and (np.diff(cells.to_numpy(float)) == 1).all()
+    return bool(
+        (key in _ID_NAMES and cells.is_unique) or (len(table.columns) > 2 and _counts(numbers))
     )
-    return bool(counts_up or (key in _ID_NAMES and cells.is_unique))
 
 
-def _is_whole(cells: pd.Series) -> bool:
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
-    return bool((np.isfinite(numbers) & (numbers == np.floor(numbers))).all())
+def _counts(numbers: Real) -> bool:
+    """Whether whole numbers (S,) count the rows: with gaps, in a few runs, or shuffled."""
+    if len(numbers) < _LEAST_COUNTED_ROWS:
+        return False
+    steps = np.diff(numbers)
+    if np.mean(steps == 1) >= 0.9 and np.count_nonzero(steps < 0) < 5:
+        return True
+    repeats = len(numbers) - len(pd.unique(numbers))
+    if repeats > 0.1 * len(numbers):
+        return False
+    if max(np.mean(steps > 0), np.mean(steps < 0)) >= 0.9:
+        return True
+    # Measurements this crowded would repeat by chance, as birthdays do.
+    chance_repeats = len(numbers) ** 2 / (2 * (np.ptp(numbers) + 1))
+    return bool(chance_repeats > 10 * (repeats + 1))
 
 
-def read_labels(table: Table, column: str) -> NDArray[Any]:
-    codes, words = pd.factorize(table.text(column))
-    if table.is_numeric(column) and table.frame[column].dtype.kind != "b":
-        numbers = pd.to_numeric(pd.Series(words).str.replace(",", "."), errors="coerce").to_numpy()
-        if np.isfinite(numbers).all() and (numbers == np.round(numbers)).all():
-            return numbers.astype(np.int64)[codes]
-    if len(words) > max(20, len(codes) // 2):
-        raise ValueError(
-            f"{table.path}: the column {column!r} has {len(words)} different values, so it does "
-            "not hold classes; name the label column with --label"
-        )
-    # "Setosa" is a slip for "setosa", but short codes such as "Aa" and "aa" may differ on purpose.
-    keys = [word.casefold() if len(word) > 2 else word for word in words]
-    usual: dict[str, str] = {}
-    for code in np.argsort(-np.bincount(codes), kind="stable"):
-        usual.setdefault(keys[code], words[code])
-    return np.array([usual[key] for key in keys])[codes]
+def _whole_numbers(table: Table, name: str) -> Real | None:
+    """(S,) the column's numbers, if every cell holds a whole one."""
+    cells = table.frame[name]
+    if cells.dtype.kind == "f" and np.modf(cells.to_numpy()[:100])[0].any():
+        return None
+    try:
+        numbers = table.numbers([name])[:, 0]
+    except ValueError:
+        return None
+    return numbers if (numbers == np.floor(numbers)).all() else None
 
 
-def _spelled_as(labels: NDArray[Any], classes: Sequence[Any], where: str) -> NDArray[Any]:
-    codes, distinct = pd.factorize(labels)
-    spellings = {str(label).casefold(): label for label in classes} | {str(c): c for c in classes}
-    spellings |= {f"{label:g}": label for label in classes if isinstance(label, float)}
-    spelled = [spellings.get(str(word), spellings.get(str(word).casefold())) for word in distinct]
-    if None in spelled:
-        raise ValueError(
-            f"{where} holds {str(distinct[spelled.index(None)])!r}, which is not one of the "
-            f"model's classes {list(classes)}; correct it, or name the right column with --label"
-        )
-    return np.array(spelled)[codes]
+def follows_row_order(values: Real) -> bool:
+    """Whether a feature (S,) only rises or only falls down the table, as a clock does."""
+    if len(values) < _LEAST_COUNTED_ROWS or np.iscomplexobj(values):
+        return False
+    first_steps = np.sign(np.diff(values[:_LEAST_COUNTED_ROWS]))
+    if abs(first_steps.sum()) < len(first_steps):
+        return False
+    return bool((np.sign(np.diff(values)) == first_steps[0]).all())

@@ -1,7 +1,7 @@
 """Labelled tables: the built-in ones and users' files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.table import Table, read_table
-from photonic_qcn.models.columns import (
-    guessed_label,
-    is_identifier,
-    known_labels,
-    label_among,
-    read_labels,
-)
+from photonic_qcn.files.table import Table, column_key, read_table
+from photonic_qcn.models.columns import follows_row_order, guessed_label, is_identifier, label_among
 from photonic_qcn.models.encoding import Encoding
+from photonic_qcn.models.labels import known_labels, read_labels
 from photonic_qcn.solver.arrays import Numbers
 
 BUILT_IN = ("iris", "wine", "breast_cancer", "digits")
@@ -26,7 +21,14 @@ BUILT_IN = ("iris", "wine", "breast_cancer", "digits")
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows (S, F), their labels (S,) if known, and the columns that were set aside."""
+    """Rows (S, F), their labels (S,) if known, and how they were read.
+
+    Attributes:
+        ignored: The columns that were set aside.
+        notes: What was decided in reading, and could change a result.
+        lines: (S,) each row's line in its file.
+        ids: The columns (S,) that tell rows apart, to be written beside results.
+    """
 
     name: str
     rows: Numbers
@@ -34,10 +36,20 @@ class Dataset:
     feature_names: tuple[str, ...]
     label_name: str | None = None
     ignored: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    lines: NDArray[np.int64] | None = None
+    ids: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def frame(self) -> pd.DataFrame:
-        """The features with their names."""
-        return pd.DataFrame(self.rows, columns=list(self.feature_names), copy=False)
+        """The features with their names. A model fitted to it remembers the other columns."""
+        frame = pd.DataFrame(self.rows, columns=list(self.feature_names), copy=False)
+        frame.attrs = {"label_name": self.label_name, "ignored": self.ignored}
+        return frame
+
+    def class_counts(self) -> dict[Any, int]:
+        """How many rows each class has."""
+        codes, classes = pd.factorize(self.required_labels(), sort=True)
+        return dict(zip(classes.tolist(), np.bincount(codes).tolist(), strict=True))
 
     def describe(self) -> str:
         aside = f"; not used: {', '.join(map(repr, self.ignored))}" if self.ignored else ""
@@ -50,7 +62,9 @@ class Dataset:
 
     def take(self, indices: NDArray[Any]) -> "Dataset":
         labels = None if self.labels is None else self.labels[indices]
-        return replace(self, rows=self.rows[indices], labels=labels)
+        lines = None if self.lines is None else self.lines[indices]
+        ids = {name: cells[indices] for name, cells in self.ids.items()}
+        return replace(self, rows=self.rows[indices], labels=labels, lines=lines, ids=ids)
 
     def split(self, test_share: float, rng: np.random.Generator) -> tuple["Dataset", "Dataset"]:
         """Training and held-out rows, with every class in both and in proportion."""
@@ -82,18 +96,34 @@ def load_dataset(
     label: str | None = None,
     ignore: Sequence[str] = (),
     *,
+    keep: Sequence[str] = (),
     allow_complex: bool = False,
+    delimiter: str | None = None,
+    header_row: int | None = None,
 ) -> Dataset:
     """A table to train on: a file, or one of `BUILT_IN`.
 
     Without `label`, the labels are the column with a usual name such as "label" or "class", else
     the last column. Row numbers, ids, names and notes are set aside; the rest are features.
+
+    Args:
+        ignore: Further columns to set aside.
+        keep: Features that look like ids or row counters.
+        delimiter: One character, "tab" or "space". By default it is detected.
+        header_row: The line that names the columns, from 1. By default it is detected.
+
+    Returns:
+        The rows and labels, with `notes` on what was decided in reading them.
     """
-    table = open_table(source)
+    table = open_table(source, delimiter=delimiter, header_row=header_row)
     ignored = [table.require(name) for name in ignore]
+    kept = [table.require(name) for name in keep]
     others = [name for name in table.columns if name not in ignored]
-    label = table.require(label) if label else guessed_label(table, others)
-    ignored += [name for name in others if name != label and is_identifier(table, name)]
+    candidates = [name for name in others if name not in kept]
+    if not (label or candidates):
+        raise ValueError(f"{table.path} has no column left for the classes; ignore or keep fewer")
+    label = table.require(label) if label else guessed_label(table, candidates)
+    ignored += [name for name in candidates if name != label and is_identifier(table, name)]
     features = [name for name in others if name != label and name not in ignored]
     for name in features:
         if not table.is_numeric(name):
@@ -104,8 +134,21 @@ def load_dataset(
     if not features:
         raise ValueError(f"{table.path} has no numeric column beside the label {label!r}")
     rows = table.numbers(features, allow_complex=allow_complex)
+    labels = read_labels(table, label)
+    clocks = [
+        f"{name!r} only rises or falls down the table; if it is a time or a counter, ignore it"
+        for name, values in zip(features, rows.T, strict=True)
+        if name not in kept and follows_row_order(values)
+    ]
     return Dataset(
-        table.path.name, rows, read_labels(table, label), tuple(features), label, tuple(ignored)
+        name=table.path.name,
+        rows=rows,
+        labels=labels.values,
+        feature_names=tuple(features),
+        label_name=label,
+        ignored=tuple(ignored),
+        notes=(*table.notes, *labels.notes, *clocks),
+        lines=table.lines,
     )
 
 
@@ -114,11 +157,12 @@ def load_samples(
 ) -> Dataset:
     """A table for a trained model or chip: its features by name, and its labels if it has them."""
     table = source if isinstance(source, Table) else open_table(source)
-    if encoding.feature_names:
-        features = [table.require(name) for name in encoding.feature_names]
-    others = [c for c in table.columns if not (encoding.feature_names and c in features)]
-    label = label_among(table, others, classes, label)
-    if not encoding.feature_names:
+    features = [table.require(name) for name in encoding.feature_names or ()]
+    others = [name for name in table.columns if name not in features]
+    label = (
+        table.require(label) if label else label_among(table, others, classes, encoding.training)
+    )
+    if not features:
         features = [name for name in others if name != label and not is_identifier(table, name)]
         if len(features) != encoding.n_features:
             raise ValueError(
@@ -126,11 +170,45 @@ def load_samples(
                 f"{encoding.n_features}; remove the others, or name the label with --label"
             )
     rows = table.numbers(features, allow_complex=encoding.is_complex)
-    labels = known_labels(table, classes, label) if label else None
-    return Dataset(table.path.name, rows, labels, encoding.feature_names or tuple(features), label)
+    samples = labelled_rows(table, rows, features, encoding, classes, label)
+    return replace(samples, feature_names=encoding.feature_names or tuple(features))
 
 
-def open_table(source: PathLike) -> Table:
+def labelled_rows(
+    table: Table,
+    rows: Numbers,
+    used: Sequence[str],
+    encoding: Encoding,
+    classes: Sequence[Any],
+    label: str | None,
+) -> Dataset:
+    """Rows (S, ...) read from the `used` columns, with the table's ids and its column `label`."""
+    labels = known_labels(table, label, classes) if label else None
+    ignored = set(map(column_key, encoding.training.ignored if encoding.training else ()))
+    ids: dict[str, NDArray[Any]] = {
+        name or "index": table.spellings(name, allow_missing=True)
+        for name in table.columns
+        if name not in used
+        and name != label
+        and (column_key(name) in ignored or is_identifier(table, name))
+    }
+    if table.skipped_lines:
+        ids.setdefault("line", table.lines)
+    return Dataset(
+        name=table.path.name,
+        rows=rows,
+        labels=labels.values if labels else None,
+        feature_names=(),
+        label_name=label,
+        notes=(*table.notes, *(labels.notes if labels else ())),
+        lines=table.lines,
+        ids=ids,
+    )
+
+
+def open_table(
+    source: PathLike, *, delimiter: str | None = None, header_row: int | None = None
+) -> Table:
     """A file, or one of `BUILT_IN`."""
     name = str(source).lower().replace("-", "_")
     if name not in BUILT_IN or Path(source).is_file():
@@ -138,10 +216,11 @@ def open_table(source: PathLike) -> Table:
             raise ValueError(
                 f"there is no table {source}; give a file or one of {', '.join(BUILT_IN)}"
             )
-        return read_table(source)
+        return read_table(source, delimiter=delimiter, header_row=header_row)
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()
     frame = pd.DataFrame(bunch.data, columns=[str(column) for column in bunch.feature_names])
     frame["label"] = bunch.target_names[bunch.target]
+    frame.index += 2  # as if under a header
     return Table(Path(name), frame, ".", [])

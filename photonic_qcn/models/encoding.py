@@ -4,10 +4,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import model_validator
+from pydantic import PositiveInt, model_validator
 
 from photonic_qcn.files.documents import Array, Record
-from photonic_qcn.models.states import checked_rows, normalised
+from photonic_qcn.models.states import checked_rows, in_named_order, normalised
 from photonic_qcn.solver.arrays import Integers, Numbers, Real, monomials
 
 EncodingName = Literal["bias", "paper", "raw"]
@@ -19,6 +19,21 @@ AUTO_COMPONENTS = 12
 _WILD_REACH = 2.0  # beyond the middle 90% of a column, in units of that range
 MAX_DEGREE = 8
 _CACHED_CELLS = 2**15
+
+
+class TrainingTable(Record):
+    """What a model remembers of the table that it was trained on.
+
+    Attributes:
+        label_name: The column that held the classes, if known.
+        ignored: The columns that were neither label nor feature.
+        feature_range: (2, F) each feature's least and greatest value; None if rows are states.
+    """
+
+    n_rows: PositiveInt
+    label_name: str | None = None
+    ignored: tuple[str, ...] = ()
+    feature_range: Array | None = None
 
 
 class Encoding(Record):
@@ -35,6 +50,7 @@ class Encoding(Record):
         is_complex: Whether rows may be complex.
         feature_names: The table's columns, if known.
         powers: (T, F) whole exponents, for polynomial features.
+        training: What is remembered of the training table, if anything.
     """
 
     name: str
@@ -45,6 +61,7 @@ class Encoding(Record):
     is_complex: bool = False
     feature_names: tuple[str, ...] | None = None
     powers: Array | None = None
+    training: TrainingTable | None = None
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
@@ -60,6 +77,11 @@ class Encoding(Record):
         shape = (self.n_features if powers is None else len(powers), self.n_inputs)
         if self.matrix.shape != shape:
             raise ValueError(f"matrix must have shape {shape}, got {self.matrix.shape}")
+        if self.feature_names and len(self.feature_names) != self.n_features:
+            raise ValueError(f"feature_names must name {self.n_features} features")
+        limits = self.training.feature_range if self.training else None
+        if limits is not None and limits.shape != (2, self.n_features):
+            raise ValueError(f"feature_range must have shape {(2, self.n_features)}")
         return self
 
     @property
@@ -71,11 +93,8 @@ class Encoding(Record):
         return len(self.offset)
 
     def rows(self, table: Any) -> Numbers:
-        """The checked (S, F) features. A data frame's columns are matched by name."""
-        if self.feature_names and hasattr(table, "columns"):
-            if missing := [name for name in self.feature_names if name not in table.columns]:
-                raise ValueError(f"the table lacks the feature {missing[0]!r}; add that column")
-            table = table[list(self.feature_names)]
+        """The checked (S, F) features. A data frame or a series is matched by name."""
+        table = in_named_order(table, self.feature_names)
         rows = checked_rows(table, self.n_features, "feature", self.feature_names)
         if np.iscomplexobj(rows) and not self.is_complex:
             if rows.imag.any():

@@ -1,5 +1,6 @@
 """What the classifiers share as scikit-learn estimators: input checks and saved settings."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from photonic_qcn.files.documents import Label, Record
-from photonic_qcn.models.states import checked_rows
+from photonic_qcn.models.encoding import Encoding, TrainingTable
+from photonic_qcn.models.states import checked_rows, in_named_order, is_series
 from photonic_qcn.solver.arrays import Integers, Numbers, Real
 
 MAX_CLASSES = 64
@@ -22,6 +24,16 @@ class EstimatorRecord(Record):
     classes: tuple[Label, ...]
     n_features: int
     feature_names: tuple[str, ...] | None
+
+    def require_valid(self, estimator: "Classifier", encoding: Encoding) -> None:
+        """Refuse settings that `estimator` would not train with, and parts that disagree."""
+        if unknown := sorted(self.settings.keys() - estimator.get_params().keys()):
+            raise ValueError(f"settings: {unknown[0]!r} is an unknown key; check its spelling")
+        estimator.set_params(**self.settings)._check_settings()
+        if len(set(self.classes)) < max(2, len(self.classes)):
+            raise ValueError(f"classes must be two or more different labels, got {self.classes}")
+        if (self.n_features, self.feature_names) != (encoding.n_features, encoding.feature_names):
+            raise ValueError("n_features and feature_names must be those of the encoding")
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -53,6 +65,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _logits(self, X: ArrayLike) -> Real:
         raise NotImplementedError
 
+    def _check_settings(self) -> None:
+        """Refuse a bad value of a setting that every classifier has."""
+        if self.n_components not in ("auto", None):
+            self._require("n_components", 1, whole=True)
+        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
+            self._require("random_state", 0, whole=True)
+
     def _takes_complex(self) -> bool:
         return False
 
@@ -79,9 +98,27 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
         return self._joined(rows, imaginary), labels
 
+    def _with_training_table(self, encoding: Encoding, X: Any, y: Any, rows: Numbers) -> Encoding:
+        """The encoding, remembering the table's columns and the range of its rows (S, F).
+
+        The label column's name is that of a series `y`, or else comes with `Dataset.frame()`.
+        """
+        described = getattr(X, "attrs", {}) if hasattr(X, "columns") else {}
+        name = getattr(y, "name", None)
+        limits = None if encoding.name == "raw" else np.array([rows.min(axis=0), rows.max(axis=0)])
+        training = TrainingTable(
+            n_rows=len(rows),
+            label_name=name if isinstance(name, str) else described.get("label_name"),
+            ignored=described.get("ignored", ()),
+            feature_range=limits,
+        )
+        return encoding.replace(feature_names=self._feature_names, training=training)
+
     def _rows(self, X: ArrayLike) -> Numbers:
         """Checked rows (S, F) for a fitted model."""
         check_is_fitted(self)
+        if self._feature_names and is_series(X):
+            X = np.asarray(in_named_order(X, self._feature_names))[None]
         real, imaginary = self._split(X)
         # scikit-learn's check is half the time of a small prediction. It also warns about a plain
         # array, if the model was trained from a file and knows its column names.
@@ -102,15 +139,19 @@ class Classifier(ClassifierMixin, BaseEstimator):
         rows = real if imaginary is None else real + 1j * imaginary
         return checked_rows(rows, self.n_features_in_, "feature", self._feature_names)
 
+    def _require_choices(self, choices: Mapping[str, tuple[Any, ...]]) -> None:
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise ValueError(f"{name} must be one of {list(allowed)}, got {value!r}")
+
     def _require(
         self, name: str, least: float, *, whole: bool = False, strict: bool = False
     ) -> None:
         """Refuse a numeric setting below `least`, or at it if `strict`."""
         value = getattr(self, name)
         kinds = (int, np.integer) if whole else (int, float, np.integer, np.floating)
-        if not (isinstance(value, kinds) and least <= value < np.inf) or (
-            strict and value == least
-        ):
+        is_number = isinstance(value, kinds) and not isinstance(value, bool)
+        if not (is_number and least <= value < np.inf) or (strict and value == least):
             kind, bound = (
                 "whole number" if whole else "number",
                 "above" if strict else "of at least",

@@ -47,7 +47,8 @@ class IQCRecord(EstimatorRecord):
     loss_curve: Array
 
     @model_validator(mode="after")
-    def _shapes_agree(self) -> Self:
+    def _parts_agree(self) -> Self:
+        self.require_valid(IQCClassifier(), self.encoding)
         shape = (len(self.classes), self.encoding.n_inputs)
         allowed = [shape, (1, shape[1])] if shape[0] == 2 else [shape]
         if self.weights.shape not in allowed or np.iscomplexobj(self.weights):
@@ -131,16 +132,15 @@ class IQCClassifier(Classifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on rows X (S, F) and labels y (S,)."""
         self._check_settings()
-        rows, labels = self._training_rows(X, y)
-        if self._normalisation == "standard":
-            rows = without_wild_values(rows)
+        given, labels = self._training_rows(X, y)
+        rows = without_wild_values(given) if self._normalisation == "standard" else given
         with single_threaded():
             encoding = self._fit_encoding(rows.real, labels)
             train = self._delta if self.training == "delta" else self._gradient
             result = train(encoding, rows.real, labels)
         self.weights_, self.gain_, self.loss_curve_ = result.weights, result.gain, result.curve
         self._path: Real | None = result.path
-        self.encoding_ = encoding.replace(feature_names=self._feature_names)
+        self.encoding_ = self._with_training_table(encoding, X, y, given.real)
         return self
 
     @property
@@ -203,7 +203,6 @@ class IQCClassifier(Classifier):
     def from_record(cls, record: IQCRecord) -> Self:
         model = cls()
         model._restore_shared(record)
-        model._check_settings()
         model.weights_, model.gain_, model._path = record.weights, record.gain, None
         model.encoding_, model.loss_curve_ = record.encoding, record.loss_curve
         return model
@@ -246,9 +245,8 @@ class IQCClassifier(Classifier):
         return self.gain_ * qubits.class_powers
 
     def _check_settings(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}")
+        super()._check_settings()
+        self._require_choices(_CHOICES)
         for name in ("degree", "max_iter"):
             self._require(name, 1, whole=True)
         for name in ("dephasing", "alpha", "tol"):

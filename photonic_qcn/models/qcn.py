@@ -1,9 +1,10 @@
 """The quantum classification network as a scikit-learn classifier."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import model_validator
 from sklearn.utils.validation import check_is_fitted
 
 from photonic_qcn.files.atomic import PathLike
@@ -21,6 +22,11 @@ from photonic_qcn.solver.arrays import Integers, Numbers, Real, expectations, si
 
 _DWELL_PRICE = 1e-3
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
+_CHOICES = {
+    "encoding": get_args(EncodingName),
+    "topology": get_args(TopologyName),
+    "training": ("gradient", "swarm"),
+}
 
 _Tables = list[tuple[Numbers, Integers]]  # states and class numbers: any sample, then the whole
 
@@ -31,6 +37,14 @@ class QCNRecord(EstimatorRecord):
     encoding: Encoding
     network: NetworkRecord
     loss_curve: Array
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        self.require_valid(QCNClassifier(), self.encoding)
+        ports = (self.network.n_inputs, self.network.n_exits)
+        if ports != (self.encoding.n_inputs, len(self.classes)):
+            raise ValueError("the network needs the encoding's inputs, and one exit per class")
+        return self
 
 
 class QCNClassifier(Classifier):
@@ -103,7 +117,7 @@ class QCNClassifier(Classifier):
         rows, labels = self._training_rows(X, y)
         with single_threaded():
             encoding = fit_encoding(self.encoding, rows, labels, self.n_components)
-            encoding = encoding.replace(feature_names=self._feature_names)
+            encoding = self._with_training_table(encoding, X, y, rows)
             states = encoding.encode(rows)
             self.network_, self.loss_curve_ = self._train(states, labels)
         self.encoding_ = encoding
@@ -157,8 +171,8 @@ class QCNClassifier(Classifier):
         return self.encoding == "raw"
 
     def _check_settings(self) -> None:
-        if self.training not in ("gradient", "swarm"):
-            raise ValueError(f"training must be 'gradient' or 'swarm', got {self.training!r}")
+        super()._check_settings()
+        self._require_choices(_CHOICES)
         if self.n_hidden != "auto":
             self._require("n_hidden", 0 if self.topology == "chain" else 1, whole=True)
         self._require("gain", 0, strict=True)

@@ -1,11 +1,37 @@
 """Checks on the rows that users pass in."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.solver.arrays import Numbers
+
+
+def is_series(table: Any) -> bool:
+    """Whether this is a pandas Series, asked without importing pandas."""
+    return hasattr(table, "to_frame") and table.ndim == 1
+
+
+def in_named_order(table: Any, names: Sequence[str] | None) -> Any:
+    """A data frame's columns, or a series' entries, in the order of `names`.
+
+    Anything else is taken by position, and so is a series that is merely numbered from 0.
+    """
+    if not names:
+        return table
+    if hasattr(table, "columns"):
+        keys = list(table.columns)
+    elif is_series(table) and list(table.index) != list(range(len(table))):
+        keys = list(table.index)
+    else:
+        return table
+    by_name = {str(key): key for key in keys}
+    if missing := [name for name in names if name not in by_name]:
+        raise ValueError(f"the table lacks the feature {missing[0]!r}; add that column")
+    selected = table[[by_name[name] for name in names]]
+    return selected.infer_objects() if is_series(selected) else selected
 
 
 def checked_rows(

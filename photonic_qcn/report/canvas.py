@@ -1,13 +1,14 @@
 """The look of every plot, kept apart from the user's own matplotlib settings."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 
 from photonic_qcn.files.atomic import PathLike, staged_file
 
@@ -51,7 +52,21 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         scratch.write_bytes(image_bytes(figure, Path(path).suffix.lstrip(".").lower() or "png"))
 
 
-def short(label: object, most: int = 18) -> str:
-    """A user's label, cut to fit on an axis."""
-    text = str(label)
+def class_names(classes: Iterable[object]) -> list[str]:
+    """Users' classes as plots show them: cut to fit on an axis.
+
+    One that the font cannot draw, or that is cut to the same text as another, becomes "class 0",
+    "class 1" and so on, by its place among the classes.
+    """
+    glyphs = get_font(findfont(FontProperties())).get_charmap()
+    names = [_cut(str(label)) for label in classes]
+    return [
+        name
+        if names.count(name) == 1 and all(ord(character) in glyphs for character in name)
+        else f"class {number}"
+        for number, name in enumerate(names)
+    ]
+
+
+def _cut(text: str, most: int = 18) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.report.canvas import WIDTH_IN, short, styled
+from photonic_qcn.report.canvas import WIDTH_IN, class_names, styled
 from photonic_qcn.solver.arrays import Complex
 from photonic_qcn.solver.propagation import propagators, trajectory
 
@@ -85,8 +85,9 @@ def _label_ports(axes: Axes, chip: Chip) -> None:
     inputs = [f"in {index}" for index in range(len(chip.input_guides))]
     every = 1 + (chip.n_guides - 1) // _MOST_LABELS
     axes.set_yticks(centres[0, chip.input_guides][::every], inputs[::every], fontsize=7)
+    classes = class_names(chip.classes)
     names = [
-        short(chip.classes[owner]) if weights.any() else ""
+        classes[owner] if weights.any() else ""
         for owner, weights in zip(owners, chip.readout.T, strict=True)
     ]
     axes.secondary_yaxis("right").set_yticks(centres[-1, ::every], names[::every], fontsize=7)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.datasets import Dataset, describe_inputs
+from photonic_qcn.report.canvas import class_names
 from photonic_qcn.report.chip_plots import plot_array, plot_light, plot_profile
 from photonic_qcn.report.model_plots import plot_confusions, plot_model
 from photonic_qcn.report.page import Grid, Picture, Section
@@ -25,7 +26,11 @@ def accuracy_section(
 ) -> Section:
     picture = plot_confusions(chip.classes, held_out.required_labels(), predictions)
     caption = f"The {len(held_out.rows)} held-out rows, which neither training nor design saw."
-    return Section("Accuracy", [Picture(picture, caption)])
+    blocks: list[Grid | Picture] = [Picture(picture, caption)]
+    names = zip(class_names(chip.classes), chip.classes, strict=True)
+    if key := [(name, label) for name, label in names if name != str(label)]:
+        blocks.append(Grid(key, header=("In the plots", "Class")))
+    return Section("Accuracy", blocks)
 
 
 def chip_section(chip: Chip, held_out: Dataset) -> Section:
@@ -36,11 +41,12 @@ def chip_section(chip: Chip, held_out: Dataset) -> Section:
         ("Contrast", f"{chip.match.scale:.2f} times the model's"),
     ]
     labels, launches = held_out.required_labels(), {}
-    powers = chip.class_powers(held_out.rows)
+    powers, names = chip.class_powers(held_out.rows), class_names(chip.classes)
     for number, label in enumerate(chip.classes[:_MOST_SAMPLES]):
         if (members := np.flatnonzero(labels == label)).size:
             typical = members[np.argsort(powers[members, number])[len(members) // 2]]
-            title = f"{label}: {powers[typical, number]:.0%} of the light reaches its outputs"
+            share = powers[typical, number]
+            title = f"{names[number]}: {share:.0%} of the light reaches its outputs"
             launches[title] = chip.launch(held_out.rows[typical])[0]
     return Section(
         "Array",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from photonic_qcn.models.network import Network
 from photonic_qcn.models.scoring import confusion
-from photonic_qcn.report.canvas import WIDTH_IN, short, styled
+from photonic_qcn.report.canvas import WIDTH_IN, class_names, styled
 from photonic_qcn.solver.arrays import Real
 
 
@@ -34,7 +34,7 @@ def plot_confusions(
 ) -> Figure:
     """One confusion matrix for each named set of predictions."""
     figure = Figure(figsize=(WIDTH_IN, 3.0 + 0.12 * min(len(classes), 12)))
-    names, ticks = [short(label) for label in classes], range(len(classes))
+    names, ticks = class_names(classes), range(len(classes))
     upright = sum(map(len, names)) > 30
     panels = figure.subplots(1, len(predictions), squeeze=False)[0]
     for axes, (title, predicted) in zip(panels, predictions.items(), strict=True):

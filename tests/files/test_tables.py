@@ -159,3 +159,102 @@ def test_a_first_row_of_inf_and_true_is_not_the_header(tmp_path):
     (tmp_path / "flags.csv").write_text("a,b\ninf,True\n0.5,False\n")
     table = tables.read_table(tmp_path / "flags.csv")
     assert (table.columns, len(table)) == (["a", "b"], 2)
+
+
+def table_of(tmp_path, text, **dialect):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    return tables.read_table(tmp_path / "t.csv", **dialect)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["plot", "a", "b"], ["Plot 1", "510", "350"], ["Plot 2", "490", "300"]],
+        [["a", "b", "dose"], ["5", "3", "10 mg"], ["4", "2", "200 mg"]],
+        [["the site", "a"], ["Field 12 row 3 rep 2", "5"], ["Field 14 row 1 rep 1", "4"]],
+    ],
+)
+def test_spaces_inside_cells_do_not_split_them(tmp_path, rows, delimiter):
+    table = table_of(tmp_path, "Trial two\n" + "\n".join(map(delimiter.join, rows)))
+    assert [[name, *table.text(name)] for name in table.columns] == np.transpose(rows).tolist()
+
+
+def test_spaces_may_separate_cells_with_decimal_commas(tmp_path):
+    table = table_of(tmp_path, "Run 3, Tuesday, lab\na b\n5,1 3,5\n4,9 3,25\n")
+    assert table.numbers(["a", "b"]).tolist() == [[5.1, 3.5], [4.9, 3.25]]
+
+
+def test_the_delimiter_and_the_header_row_can_be_given(tmp_path):
+    text = "lot:made:by\n\n1550:1310:980\n0.5:0.25:1\n"
+    table = table_of(tmp_path, text, delimiter=":", header_row=3)
+    assert (table.columns, table.lines.tolist()) == (["1550", "1310", "980"], [4])
+    assert table_of(tmp_path, "a\tb\n1\t2\n", delimiter="tab").columns == ["a", "b"]
+    late = table_of(tmp_path, "gain,7\n" * 400 + "a;b\n1,5;2\n", header_row=401)
+    assert late.numbers(["a", "b"]).tolist() == [[1.5, 2]]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "message"),
+    [
+        ({"delimiter": "::"}, "one character"),
+        ({"delimiter": ";"}, "split at ';'"),
+        ({"header_row": 9}, "nothing on line 9"),
+        ({"header_row": 0}, "counts from 1"),
+    ],
+)
+def test_a_wrong_delimiter_or_header_row_is_named(tmp_path, dialect, message):
+    with pytest.raises(ValueError, match=message):
+        table_of(tmp_path, CLEAN, **dialect)
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+@pytest.mark.parametrize("small_rows", [3, 400])
+def test_dots_beside_hundreds_group_thousands(tmp_path, delimiter, small_rows):
+    counts = [[500 + row, 7] for row in range(small_rows)] + [[1020, 7], [12345, 7]]
+    lines = [delimiter.join(f"{n:_}".replace("_", ".") for n in row) for row in counts]
+    table = table_of(tmp_path, "\n".join([f"a{delimiter}b", *lines]))
+    assert table.numbers(["a", "b"]).tolist() == counts
+    assert "1.020 as a thousands separator" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a;b\n1.234.567;1\n2.500;2\n", [1234567, 2500]),
+        ("a;b\n1.234;0.5\n2;1.5\n", [1.234, 2]),
+        ("a;b\n1.234;1\n2.500;2\n", [1.234, 2.5]),
+        ("a,b\n1.125,1\n2,2\n", [1.125, 2]),
+        ("a,b\n1.125,0.5\n-999,2\n", [1.125, -999]),
+    ],
+)
+def test_other_numbers_settle_what_a_dot_means(tmp_path, text, expected):
+    assert table_of(tmp_path, text).numbers(["a"])[:, 0].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a;b\n1.019;1\n12;2\n",
+        "a;b\n1.019;870\n2.500;340\n",
+        "a,b\n1.019,1\n980,2\n",
+        "a;b\n1.019;0.5\n980;1.5\n940;2.5\n700;3.5\n",
+        "a;b\n1.019;0,5\n0.75;1,5\n2.500;2,5\n",
+    ],
+)
+def test_a_dot_that_could_be_either_is_a_question(tmp_path, text):
+    with pytest.raises(ValueError, match=r"row 2, column 'a' holds '1\.019', which could be"):
+        table_of(tmp_path, text).numbers(["a"])
+
+
+def test_skipped_lines_are_named(tmp_path):
+    table = table_of(tmp_path, "id,a\nx,1.5\n,\ny,2.5\n# dropped\nz,3.5\nlost,\n\n,\n")
+    assert table.skipped_lines == (3, 5, 7) and "lines 3, 5, 7" in table.notes[0]
+    assert table_of(tmp_path, CLEAN + "\n\n").notes == ()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_escaped_text_reads_back(tmp_path, name):
+    words = ["+", "-", "=1+1", "@home", "-/-", "'tis"]
+    tables.write_table(tmp_path / name, {"+ve": words, "value": range(6)})
+    assert tables.read_table(tmp_path / name).text("+ve").tolist() == words
