@@ -49,7 +49,9 @@ def merged_shapes(layout: kdb.Layout, cell: str, layer: Layer) -> kdb.Region:
     """Everything on one layer of a cell and its children, merged."""
     if not layout.has_cell(cell):
         raise ValueError(f"the layout has no cell {cell!r}; give a file that `pqcn export` wrote")
-    return kdb.Region(layout.cell(cell).begin_shapes_rec(layout.layer(*layer))).merged()
+    region = kdb.Region()  # filled by copying, so that it outlives the layout in every release
+    region.insert(layout.cell(cell).begin_shapes_rec(layout.layer(*layer)))
+    return region.merged()
 
 
 def read_walls(region: kdb.Region, dbu_um: float, pitch_um: float) -> Walls:
