@@ -47,7 +47,7 @@ def sizes_and_yield():
         report(
             "  held-out rows with the network's label",
             np.mean(kept),
-            least=0.99,
+            least=0.995,
             note=f"of {np.size(kept)}",
         )
         plain, tuned = np.mean(failures, axis=0)
@@ -78,6 +78,17 @@ def unseen_tables():
         report("  new rows with the network's label", kept, least=0.99)
 
 
+def small_tables():
+    for n_rows, features, classes in ((24, 8, 2), (30, 30, 2), (30, 30, 3), (40, 200, 2)):
+        rows, labels = gaussian_classes(n_rows + 20_000, features, classes, seed=n_rows + features)
+        training, fresh = rows[:n_rows], rows[n_rows:]
+        model = pq.QCNClassifier(random_state=0).fit(training, labels[:n_rows])
+        chip = timed_design(f"{n_rows} × {features}, {classes} classes", model, X=training)
+        kept = np.mean(chip.predict(fresh) == model.predict(fresh))
+        report("  fresh rows with the network's label", kept, least=0.99)
+        report("  points that chip.match overstates", 100 * (chip.match.agreement - kept), most=0.5)
+
+
 def networks():
     rng = np.random.default_rng(2027)
     for shape in ((2, 4, 2), (4, 8, 4), (16, 20, 2), (32, 40, 2)):
@@ -90,4 +101,4 @@ def networks():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, sizes_and_yield, digits, unseen_tables, networks)
+    run_parts(__doc__, sizes_and_yield, digits, unseen_tables, small_tables, networks)

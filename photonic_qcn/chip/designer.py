@@ -9,7 +9,7 @@ from photonic_qcn.chip.device import Chip, Match
 from photonic_qcn.chip.direct import direct_chip
 from photonic_qcn.chip.geometry import MAX_LENGTH_UM
 from photonic_qcn.chip.matching import Goal, class_effects
-from photonic_qcn.chip.platform import Platform, load_platform
+from photonic_qcn.chip.platform import Platform, load_platform, require_sound
 from photonic_qcn.chip.process import Variation
 from photonic_qcn.chip.robustness import tuned_for_yield
 from photonic_qcn.chip.search import smallest_array
@@ -52,7 +52,8 @@ def design(
         random_state: Seed.
 
     Raises:
-        ValueError: If no array within the caps matches the model; it gives the residual reached.
+        ValueError: If the coupling model does not hold on the platform, or no array within the
+            caps matches the model. The message names the criterion that was missed.
     """
     if method not in MAX_GUIDES:
         raise ValueError(f"method must be 'effects' or 'direct', got {method!r}")
@@ -62,6 +63,7 @@ def design(
     if not 10 <= max_length_um <= MAX_LENGTH_UM:
         raise ValueError(f"max_length_um must be from 10 to {MAX_LENGTH_UM:g}, got {max_length_um}")
     target, platform = measurement_of(model), load_platform(platform)
+    require_sound(platform)
     if len(target.classes) < 2:
         raise ValueError("the network has one exit, so it classifies nothing; give it two or more")
     n_classes, n_inputs, _ = target.effects.shape

@@ -11,14 +11,14 @@ from pydantic import model_validator
 from photonic_qcn.chip.as_built import AsBuilt
 from photonic_qcn.chip.coupling import AS_DRAWN, Builds, CouplingModel
 from photonic_qcn.chip.geometry import Geometry, Slices, Walls
-from photonic_qcn.chip.matching import class_effects
+from photonic_qcn.chip.matching import class_effects, percent_rounded_down
 from photonic_qcn.chip.platform import Platform
 from photonic_qcn.chip.site_map import SiteMap
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.states import normalised
-from photonic_qcn.solver.arrays import Complex, Numbers, Real, expectations
+from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real, expectations
 
 
 class Match(Record):
@@ -28,7 +28,8 @@ class Match(Record):
         matched: "effects" holds for every state, and "powers" for rows like those it was designed
             with. "sites" is the direct mapping, one guide per site.
         residual: Root-mean-square error of the class powers on states left out of the fit.
-        agreement: Share of those states that get the model's label.
+        agreement: Share of those states that get the model's label. For "powers" they simulate
+            new rows, so this is the share to expect on rows that the model has not seen.
         row_agreement: The same share of the rows that it was designed with, if any.
         tuned_for_yield: Whether exactness was then traded for tolerance of fabrication error.
     """
@@ -47,11 +48,13 @@ class Match(Record):
             "powers": "the model's class powers, on rows like the training rows",
             "sites": "the network itself, one guide per site",
         }
-        text = f"{what[self.matched]}; its label on {self.agreement:.1%} of new simulated states"
+        on_states = percent_rounded_down(self.agreement)
+        text = f"{what[self.matched]}; its label on {on_states} of new simulated states"
         if self.row_agreement is None:
             return text
         tuning = "tuned" if self.tuned_for_yield else "not tuned"
-        return f"{text} and {self.row_agreement:.1%} of the rows; {tuning} for yield"
+        on_rows = percent_rounded_down(self.row_agreement)
+        return f"{text} and {on_rows} of the rows; {tuning} for yield"
 
 
 @dataclass(frozen=True)
@@ -195,14 +198,29 @@ class Chip(Record):
         fields[:, self.input_guides] = amplitudes
         return fields
 
-    def transfer_matrix(self, wavelength_um: float | None = None, warming_k: float = 0) -> Complex:
-        """(N, N) T[out, in] without propagation loss; fields go as e^{+iβz}."""
-        if wavelength_um is None and not warming_k:
+    def transfer_matrix(
+        self, wavelength_um: ArrayLike | None = None, warming_k: ArrayLike = 0
+    ) -> Complex:
+        """T[out, in] without propagation loss; fields go as e^{+iβz}.
+
+        Args:
+            wavelength_um: One wavelength or (W,) of them; by default the design wavelength.
+            warming_k: One rise in temperature or several, broadcast against the wavelengths.
+
+        Returns:
+            (N, N) for one condition, and (W, N, N) for W of them.
+        """
+        if wavelength_um is None and np.ndim(warming_k) == 0 and warming_k == 0:
             return self._nominal_transfer.copy()
-        return self._transfer(self.coupling_model(wavelength_um, warming_k))
+        return self._transfer(np.arange(self.n_guides), wavelength_um, warming_k)
 
     def effects(self, transfer: Complex | None = None) -> Complex:
-        """(C, L, L) effects on the input amplitudes, of this array or of another transfer."""
+        """(C, L, L) effects on the input amplitudes, of this array or of one (N, N) transfer."""
+        if transfer is not None and np.shape(transfer) != (self.n_guides, self.n_guides):
+            raise ValueError(
+                f"transfer must be one matrix of shape {(self.n_guides, self.n_guides)}, "
+                f"got {np.shape(transfer)}; pass the matrices of a sweep one at a time"
+            )
         columns = self.input_columns if transfer is None else transfer[:, self.input_guides]
         return class_effects(columns, self.readout)
 
@@ -244,16 +262,27 @@ class Chip(Record):
         columns.setflags(write=False)
         return columns
 
-    def columns_at(self, wavelength_um: float | None = None, warming_k: float = 0) -> Complex:
-        """`input_columns` away from the design conditions."""
-        (before, after), model = self.port_gains, self.coupling_model(wavelength_um, warming_k)
-        columns = model.transfer_matrices(self.slices, self.input_guides)[0]
-        return after[:, None] * columns * before[self.input_guides]
+    def columns_at(
+        self, wavelength_um: ArrayLike | None = None, warming_k: ArrayLike = 0
+    ) -> Complex:
+        """(N, L) or (W, N, L) `input_columns` under the conditions of `transfer_matrix`."""
+        return self._transfer(self.input_guides, wavelength_um, warming_k)
 
     @cached_property
     def _nominal_transfer(self) -> Complex:
-        return self._transfer(self.coupling_model())
+        return self._transfer(np.arange(self.n_guides), None, 0)
 
-    def _transfer(self, model: CouplingModel) -> Complex:
+    def _transfer(
+        self, guides: Integers, wavelength_um: ArrayLike | None, warming_k: ArrayLike
+    ) -> Complex:
+        """(..., N, G) columns of T for G guides, with the conditions' shape in front."""
+        if wavelength_um is None:
+            wavelength_um = self.platform.process.wavelength_um
+        wavelengths_um, warmings_k = np.broadcast_arrays(wavelength_um, warming_k)
+        columns = np.empty((*wavelengths_um.shape, self.n_guides, len(guides)), complex)
+        # One model per condition keeps the memory of a long sweep to that of its result.
+        for index in np.ndindex(wavelengths_um.shape):
+            model = self.coupling_model(wavelengths_um[index], warmings_k[index])
+            columns[index] = model.transfer_matrices(self.slices, guides)[0]
         before, after = self.port_gains
-        return after[:, None] * model.transfer_matrices(self.slices)[0] * before
+        return after[:, None] * columns * before[guides]

@@ -30,6 +30,9 @@ _POWER_NOISE = 0.0005
 # A new row is expected near a known one: within these shares of its class's and table's spread.
 _CLASS_JITTER, _TABLE_JITTER = 0.5, 0.15
 _FITTING_REACH = 1.4  # the fit looks further out, so that it holds for the odd row too
+# Even a very wide table says something about new rows, as its features may move together.
+_LEAST_TRUST = 0.5
+_TAIL_DOF = 5  # of Student's t: real features have heavier tails than a Gaussian
 
 
 def class_effects(columns: Complex, readout: Real) -> Complex:
@@ -49,7 +52,10 @@ def contrast(effects: Numbers) -> Numbers:
 def nearby_states(
     target: Measurement, rows: Numbers, count: int, rng: np.random.Generator, reach: float = 1.0
 ) -> Numbers:
-    """Encoded states of made-up rows that resemble the given ones."""
+    """(count, L) states of simulated new rows, from the distribution behind `rows` (S, F).
+
+    Each is a given row, moved by a share of its class's spread (times `reach`), then shrunk.
+    """
     rows = without_wild_values(_sample(rows, count, rng))
     groups = target.scores(rows).argmax(axis=1)
     picks = rng.integers(len(rows), size=count)
@@ -62,7 +68,32 @@ def nearby_states(
         members, chosen = rows[groups == group], groups[picks] == group
         spread = np.linalg.qr((members - members.mean(axis=0)) / np.sqrt(len(members)), mode="r")
         made_up[chosen] += reach * _CLASS_JITTER * noise(int(chosen.sum()), len(spread)) @ spread
-    return target.encoding.encode(made_up)
+    return target.encoding.encode(_shrunk_toward_independence(made_up, rows, rng))
+
+
+def _shrunk_toward_independence(
+    made_up: Numbers, rows: Numbers, rng: np.random.Generator
+) -> Numbers:
+    """x → mean + √(1 − λ) (x − mean) + √λ σ t, with λ drawn for each row and t for each feature.
+
+    The encoding and the model were fitted to `rows`, chance correlations included, so new rows
+    lie nearer the class boundaries and in other directions. This shrinks the covariance toward its
+    diagonal by λ ~ Beta(1, trust). The law for the trust is empirical: it makes simulated and
+    unseen rows change label about equally often, from 0.2 to 30 rows per feature.
+    """
+    centre, sigma = rows.mean(axis=0), rows.std(axis=0)
+    rows_per_feature = len(rows) / max(np.count_nonzero(sigma), 1)
+    trust = max(0.8 * rows_per_feature**1.5, _LEAST_TRUST)
+    shrinkage = rng.beta(1, trust, (len(made_up), 1))
+    noise: Numbers = rng.standard_t(_TAIL_DOF, made_up.shape)
+    if np.iscomplexobj(rows):
+        noise = noise * np.exp(2j * np.pi * rng.random(made_up.shape))
+    return centre + np.sqrt(1 - shrinkage) * (made_up - centre) + np.sqrt(shrinkage) * sigma * noise
+
+
+def percent_rounded_down(share: float) -> str:
+    """To 0.1%, so that a share is never shown as reaching a figure that it misses."""
+    return f"{np.floor(share * 1000 + 1e-9) / 1000:.1%}"
 
 
 @dataclass(frozen=True)

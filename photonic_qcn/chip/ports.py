@@ -29,8 +29,11 @@ def assign_ports(goal: Goal, n_guides: int) -> tuple[Ports, Complex]:
         np.eye(goal.n_inputs) / goal.n_classes + strongest * goal.contrast
     )
     values, vectors = values[:, ::-1].clip(1e-9), vectors[:, :, ::-1]
-    # Each class's first guide comes before any class's second.
-    priority = values + 2 * (np.arange(goal.n_inputs) == 0)
+    # Each class's first guide comes before any class's second. Near a tie the weak directions count
+    # too, so a match on rows deals all its guides out in such rounds.
+    rank = np.arange(goal.n_inputs)
+    rounds = rank if goal.kind == "powers" else np.minimum(rank, 1)
+    priority = values - 2 * rounds
     chosen = np.argsort(-priority.ravel(), kind="stable")[np.arange(n_guides) % values.size]
     classes, ranks = np.divmod(chosen, goal.n_inputs)
     places = np.empty(n_guides)

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.matching import Goal, class_effects, columns_gradient
 from photonic_qcn.chip.process import Variation
-from photonic_qcn.chip.search import LEAST_ROW_AGREEMENT, Candidate, polished
+from photonic_qcn.chip.search import Candidate, is_acceptable, polished
 from photonic_qcn.chip.shaping import Term, descend
 from photonic_qcn.chip.variation import BuildSampler
 from photonic_qcn.files.progress import tracked
@@ -26,7 +26,6 @@ from photonic_qcn.solver.arrays import (
     projectors,
 )
 
-LEAST_AGREEMENT = 0.994  # of the nominal chip with the model, on states left out of the fit
 _STATES, _ANCHOR_STATES = 1500, 5000
 _GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
@@ -102,8 +101,7 @@ def tuned_for_yield(
         ]
         vector = descend(shape, vector, terms, stiffness=1.0, iterations=iterations)
         tuned = polished(goal, shape, vector, ports, terms, stiffness=4.0, iterations=10)
-        keeps_rows = (tuned.score.row_agreement or 0) >= LEAST_ROW_AGREEMENT
-        if keeps_rows and not tuned.breaches and tuned.score.agreement >= LEAST_AGREEMENT:
+        if not tuned.breaches and is_acceptable(goal, tuned.score):
             return tuned if mislabelled(tuned.vector) < mislabelled(start.vector) else None
     return None
 

@@ -9,7 +9,7 @@ import numpy as np
 from photonic_qcn.chip.coupling import CouplingModel
 from photonic_qcn.chip.geometry import Geometry
 from photonic_qcn.chip.limits import breaches
-from photonic_qcn.chip.matching import Goal, Score
+from photonic_qcn.chip.matching import Goal, Score, percent_rounded_down
 from photonic_qcn.chip.platform import Platform
 from photonic_qcn.chip.ports import Ports, assign_ports, ideal_score
 from photonic_qcn.chip.scales import Scales
@@ -39,10 +39,28 @@ class Candidate:
     breaches: list[str]
 
 
+def unmet_criteria(goal: Goal, score: Score) -> list[str]:
+    """In words, each thing that an array with this score reaches too little of."""
+    unmet = []
+    if goal.kind == "effects" and score.residual > _LARGEST_EFFECTS_RESIDUAL:
+        unmet.append(
+            f"a residual of {score.residual:.3g} in class power "
+            f"(at most {_LARGEST_EFFECTS_RESIDUAL:g} allowed)"
+        )
+    for share, least, cases in (
+        (score.agreement, LEAST_AGREEMENT[goal.kind], "simulated states"),
+        (score.row_agreement, LEAST_ROW_AGREEMENT, "the given rows"),
+    ):
+        if share is not None and share < least:
+            unmet.append(
+                f"the model's label on {percent_rounded_down(share)} of {cases} "
+                f"({least:.1%} needed)"
+            )
+    return unmet
+
+
 def is_acceptable(goal: Goal, score: Score) -> bool:
-    exact_enough = goal.kind == "powers" or score.residual <= _LARGEST_EFFECTS_RESIDUAL
-    keeps_rows = score.row_agreement is None or score.row_agreement >= LEAST_ROW_AGREEMENT
-    return exact_enough and keeps_rows and score.agreement >= LEAST_AGREEMENT[goal.kind]
+    return not unmet_criteria(goal, score)
 
 
 def smallest_array(
@@ -54,7 +72,7 @@ def smallest_array(
     *,
     roomy: bool = False,
 ) -> Candidate:
-    """The first good array on a ladder of sizes; an error with the residual if there is none.
+    """The first good array on a ladder of sizes; if none is, an error that says what fell short.
 
     A `roomy` ladder starts a little higher, to leave freedom that tuning for yield can spend.
     """
@@ -89,7 +107,8 @@ def smallest_array(
         )
     nearest = max(tried, key=lambda c: c.score.agreement)
     size = f"{nearest.ports.n_guides} guides and {nearest.geometry.length_um:g} µm"
-    raise _no_fit(goal, nearest.score, size)
+    reached_length_cap = sizes[-1][1] >= np.floor(max_length_um)
+    raise _no_fit(goal, nearest.score, size, _remedy_for_drawn_arrays(platform, reached_length_cap))
 
 
 def drawn(goal: Goal, shape: Shape, vector: Real, ports: Ports) -> Candidate:
@@ -140,7 +159,7 @@ def _guide_counts(goal: Goal, max_guides: int, rng: np.random.Generator) -> tupl
     if best is None:
         best = max(scores, key=lambda n: (is_acceptable(goal, scores[n]), scores[n].agreement))
         if not is_acceptable(goal, scores[best]):
-            raise _no_fit(goal, scores[best], f"{best} guides of any length")
+            raise _no_fit(goal, scores[best], f"{best} guides of any length", "allow more guides")
     return min(n for n in scores if is_acceptable(goal, scores[n])), best, scores[best]
 
 
@@ -195,18 +214,23 @@ def polished(
     return candidate
 
 
-def _no_fit(goal: Goal, score: Score, size: str) -> ValueError:
-    remedy = (
+def _no_fit(goal: Goal, score: Score, size: str, remedy: str) -> ValueError:
+    easier_goal = (
         "give the training rows, which needs fewer guides"
         if goal.kind == "effects"
         else "train with fewer components"
     )
-    on_rows = (
-        "" if score.row_agreement is None else f" and on {score.row_agreement:.1%} of the rows"
-    )
     return ValueError(
-        f"the model does not fit the caps: {size} reach a residual of {score.residual:.2g} in "
-        f"class power and the model's label on {score.agreement:.1%} of states "
-        f"({LEAST_AGREEMENT[goal.kind]:.1%} needed){on_rows}; allow more guides or length, or "
-        f"{remedy}"
+        f"the model does not fit the caps: {size} reach "
+        f"{' and '.join(unmet_criteria(goal, score))}; {remedy}, or {easier_goal}"
     )
+
+
+def _remedy_for_drawn_arrays(platform: Platform, reached_length_cap: bool) -> str:
+    """An ideal N-port would do, so what is lacking is length or strength of coupling."""
+    bounds = platform.process.array
+    stronger = (
+        f"couple the guides more strongly with a smaller min_gap_um (now {bounds.min_gap_um:g}) "
+        f"or narrower guides (now {bounds.min_width_um:g} to {bounds.max_width_um:g} µm)"
+    )
+    return f"allow a longer array, {stronger}" if reached_length_cap else stronger

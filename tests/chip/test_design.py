@@ -5,12 +5,13 @@ import pytest
 from photonic_qcn import Network, QCNClassifier, design, load, load_platform, tolerance, verify
 from photonic_qcn.chip.coupling import Builds, CouplingModel
 from photonic_qcn.chip.geometry import Geometry
-from photonic_qcn.chip.matching import Goal
+from photonic_qcn.chip.matching import Goal, Score, nearby_states
 from photonic_qcn.chip.ports import assign_ports
 from photonic_qcn.chip.scales import Scales
+from photonic_qcn.chip.search import unmet_criteria
 from photonic_qcn.chip.shaping import Shape
 from photonic_qcn.models.measurement import measurement_of
-from photonic_qcn.solver.arrays import dagger, random_states
+from photonic_qcn.solver.arrays import dagger, expectations, random_states
 from tests.references import oracle_transfer, random_network
 
 
@@ -177,3 +178,70 @@ def test_what_cannot_classify_is_refused():
         design(Network([[0, 1, 1], [1, 0, 0], [1, 0, 0]], 1, 2))
     with pytest.raises(ValueError, match="not fitted"):
         design(QCNClassifier())
+
+
+def few_and_fresh_rows(n_rows, n_features, rng):
+    """A model of two Gaussian classes, its few training rows, and 10,000 rows it has not seen."""
+    labels = np.arange(n_rows + 10_000) % 2
+    rows = rng.normal(size=(len(labels), n_features)) + 3 / np.sqrt(n_features) * labels[:, None]
+    model = QCNClassifier(n_components=min(n_features, 4), random_state=0)
+    return model.fit(rows[:n_rows], labels[:n_rows]), rows[:n_rows], rows[n_rows:]
+
+
+@pytest.mark.parametrize("shape", [(24, 8), (30, 30), (40, 200)])
+def test_simulated_rows_come_as_near_to_a_tie_as_fresh_ones(rng, shape):
+    model, rows, fresh = few_and_fresh_rows(*shape, rng)
+    target = model.measurement()
+    simulated_leads, fresh_leads = (
+        np.ptp(expectations(target.effects, states), axis=1)
+        for states in (nearby_states(target, rows, 10_000, rng), model.encode(fresh))
+    )
+    assert 0.05 < np.mean(simulated_leads < np.quantile(fresh_leads, 0.1)) < 0.2
+
+
+def test_a_small_wide_table_keeps_its_labels_on_fresh_rows(rng):
+    model, rows, fresh = few_and_fresh_rows(30, 30, rng)
+    chip = design(model, X=rows)
+    agreement = np.mean(chip.predict(fresh) == model.predict(fresh))
+    assert agreement >= 0.99
+    assert chip.match.agreement == pytest.approx(agreement, abs=0.004)
+
+
+def test_a_refusal_names_only_the_criteria_that_failed(small_network, rng):
+    goal = Goal(measurement_of(small_network), None, rng)
+    (inexact,) = unmet_criteria(goal, Score(1.0, 0.0042, 1.0, None))
+    assert "residual of 0.0042" in inexact
+    (mislabels,) = unmet_criteria(goal, Score(1.0, 0.0001, 0.9979, None))
+    assert "99.7% of simulated states (99.8% needed)" in mislabels
+    (loses_rows,) = unmet_criteria(goal, Score(1.0, 0.0001, 1.0, 0.95))
+    assert "95.0% of the given rows" in loses_rows
+
+
+def test_an_unsound_platform_is_refused(small_network):
+    platform = load_platform("sin300")
+    core = platform.process.core.replace(sellmeier=[[3.0249, 135.3406]])
+    own_tables = platform.tables.replace(third_um2=1.01 * platform.tables.third_um2)
+    process = platform.process.model_copy(update={"core": core})
+    unsound = platform.model_copy(update={"process": process, "tables": own_tables})
+    with pytest.raises(ValueError, match=r"(?i)sellmeier"):
+        design(small_network, unsound)
+
+
+def test_an_array_of_conditions_gives_a_matrix_for_each(small_network_chip):
+    chip, wavelengths_um, warmings_k = small_network_chip, [1.54, 1.55, 1.56], np.array([0, 10])
+    sweep = chip.transfer_matrix(wavelengths_um)
+    np.testing.assert_array_equal(
+        sweep, [chip.transfer_matrix(wavelength_um=one) for one in wavelengths_um]
+    )
+    np.testing.assert_allclose(sweep[1], chip.transfer_matrix(), atol=1e-12)
+    assert np.abs(np.abs(sweep[0]) - np.abs(sweep[2])).max() > 0.01
+    assert chip.transfer_matrix([1.55]).shape == (1, chip.n_guides, chip.n_guides)
+    np.testing.assert_allclose(
+        chip.columns_at(wavelengths_um), sweep[..., chip.input_guides], atol=1e-9
+    )
+    np.testing.assert_array_equal(
+        chip.transfer_matrix(warming_k=warmings_k),
+        [chip.transfer_matrix(warming_k=one) for one in warmings_k],
+    )
+    with pytest.raises(ValueError, match="one at a time"):
+        chip.predict([[1, 0]], sweep)
