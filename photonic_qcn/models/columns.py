@@ -83,7 +83,7 @@ def is_identifier(table: Table, name: str) -> bool:
         is_note = key.rstrip("s") in _NOTE_NAMES or cells.count() < len(cells) / 2
         is_unique = cells.nunique() > 0.9 * cells.count() > 3
         return bool(says_id or key in _ID_NAMES or is_note or is_unique)
-    if says_id or not key:
+    if says_id or not key or not cells.count():
         return True
     if (numbers := _whole_numbers(table, name)) is None:
         return False

@@ -196,7 +196,7 @@ def test_an_iqc_trains_and_simulates_but_has_no_chip(pqcn, table):
         (["run", "irs"], "iris, wine"),
         (["run", "iris", "--label", "colour"], "no column 'colour'"),
         (["run", "iris", "--platform", "glass"], "sin300, soi220"),
-        (["run", "iris", "--max-guides", 5, "--max-length-um", 130], "residual"),
+        (["run", "iris", "--max-guides", 5, "--max-length-um", 130], "does not fit the caps"),
         (["run", "iris", "--method", "direct"], "a plane cannot hold"),
         (["train", "iris", "--degree", 2], "--degree does not apply"),
         (["platform", "build", "nowhere.toml"], "there is no file"),

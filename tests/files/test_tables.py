@@ -42,6 +42,7 @@ VARIANTS = {
     "pandas index": with_column("", range(4)).encode(),
     "hash names": with_column("specimen", ["#1", "#2", "#3", "#4"]).encode(),
     "notes": with_column("Remarks", ["", "wet", "wet", ""]).encode(),
+    "blank column": with_column("operator", [""] * 4).encode(),
     "names": with_column("who", "wxyz").encode(),
     "label first": "".join(f"{c},{a},{b}\n" for a, b, c in [HEADER, *ROWS]).encode(),
 }
