@@ -13,8 +13,8 @@ from photonic_qcn.calibration.diagnosis import refusal
 from photonic_qcn.calibration.fitting import Fit, fit_readings
 from photonic_qcn.calibration.network_device import NetworkDevice
 from photonic_qcn.calibration.readings import Readings
+from photonic_qcn.calibration.units import is_prefix_apart
 
-_UNIT_RATIOS = np.array([1e-3, 1e-6, 1e-9])
 _SEARCH_ROWS = 60
 
 
@@ -47,7 +47,7 @@ def passing_fit(
     fit, revived = fit_without(dead), False
     for port in np.flatnonzero(dead):
         gain = screening.follows_the_light(readings.powers[:, port], fit.goodness.fitted[:, port])
-        if gain and np.abs(np.log10(gain / _UNIT_RATIOS)).min() < 0.6:
+        if gain and is_prefix_apart(gain):
             raise screening.mixed_units(readings, int(port), gain)
         if gain:
             dead[port], revived = False, True

@@ -1,7 +1,6 @@
 """From a chip or a network and a lab's file to a calibration."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -55,7 +54,8 @@ def calibrate(  # type: ignore[misc]
     Args:
         subject: A `Chip`, calibrated before or not; a `Network`; or a fitted QCN.
         path: A filled-in probe table, a manifest of sweep files, or a folder with manifest.csv.
-        unit: Of the table's powers, if it does not say: W, mW, uW, nW, dBm, dB or counts.
+        unit: Of the powers, if the files do not say: pW to W, dBm, dB, loss (in dB, of either
+            sign), counts, pA to A, mV, V or linear.
         noise: Each reading's standard deviation as a share of it. By default it is estimated, up
             to 5%.
         model_error: How far the model may be from the device in an element of its transfer matrix.
@@ -90,7 +90,8 @@ def calibrate(  # type: ignore[misc]
             return network_result(device, *passing_fit(device, readings, None, noise, rng))
 
         if structures is None and manifest and manifest.has_structures():
-            structures = manifest.table.path
+            design_nm = 1e3 * design_wavelength_um(subject)
+            structures = fit_structures(manifest.table.path, design_nm, unit=unit)
         if structures is not None and not isinstance(structures, Structures):
             structures = fit_structures(structures, 1e3 * design_wavelength_um(subject))
         hints = None
@@ -104,10 +105,6 @@ def calibrate(  # type: ignore[misc]
 def _read(
     subject: Chip | Network, path: PathLike, unit: str | None
 ) -> tuple[Readings, Manifest | None]:
-    if Path(path).suffix.lower() == ".mat":
-        raise ValueError(
-            f"{path} is one sweep; tie the sweeps to ports in a manifest, and give that"
-        )
     table = read_table(manifest_path(path))
     if not is_manifest(table):
         require_fitted_heaters(table)
@@ -116,9 +113,5 @@ def _read(
         raise ValueError(
             f"{path} lists wavelength sweeps, and a network has no wavelength; give a table"
         )
-    if unit:
-        raise ValueError(
-            f"{path} lists sweeps, which give their units in their channels' names; drop the unit"
-        )
-    manifest = Manifest(table)
+    manifest = Manifest(table, unit)
     return chip_readings(manifest, subject), manifest

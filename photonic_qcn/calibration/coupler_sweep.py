@@ -19,7 +19,13 @@ _MOST_RMS = 0.05
 _GAIN_SPREAD = 0.15  # of ln g from one device to the next, where the spectra cannot show it
 _MOST_BEND_ANGLE = 0.45 * np.pi  # κ·L0; exchanging cross and bar adds π/2 to it
 _FRINGE_SWING = 0.15
+_FAINT_FRINGE_SWING = 0.02  # enough where the devices are known to be Mach-Zehnders
 _LEAST_FRINGE_POINTS = 24
+_LEAST_FRINGES = 0.9  # over less, a fringe's depth cannot be told from its period
+_AMPLE_FRINGES = 1.2
+_AMPLE_POINTS_PER_FRINGE = 16  # each point is a mean over its step, which flattens a fringe
+_GROUP_INDICES = (1.0, 8.0)
+_MOST_DISPERSION = 40.0  # d ln κ / d ln λ; silicon wires reach about 15 at wide gaps
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,8 @@ def fit_coupler_sweep(
         )
     path, swings, phases = _fringes(at, shares, wavelength_um)
     fringes = bool(swings.max() > _FRINGE_SWING if imbalance_um is None else imbalance_um)
+    if fringes and _fringe_count(path, at) < _LEAST_FRINGES:
+        raise _too_narrow(at)
     model = _Model(lengths, at, shares, wavelength_um, fringes)
     near = np.abs(model.offsets) <= np.sort(np.abs(model.offsets))[len(at) // 5]
     seen = swings if fringes else np.nanmean(shares[:, near], axis=1)
@@ -138,6 +146,8 @@ def fit_coupler_sweep(
             f"the coupler sweep does not fit: shares miss by {rms:.2f} rms, most at {worst:g} µm; "
             "check the lengths, and which channel is cross and which is bar"
         )
+    if fringes and _fringe_count(best[3], at) < _LEAST_FRINGES:
+        raise _too_narrow(at)
     if not fringes and best[0] * best[2] > _MOST_BEND_ANGLE:
         raise ValueError(
             "the coupler sweep fits only if the bends alone cross all the light, so cross and "
@@ -148,7 +158,7 @@ def fit_coupler_sweep(
     if (count := len(lengths)) > LEAST_LENGTHS:
         others = np.array([model.fit(best, np.arange(count) != k)[0][:3] for k in range(count)])
         errors = np.maximum(errors, np.sqrt(count - 1) * others.std(axis=0))
-    return CouplerFit(
+    fit = CouplerFit(
         wavelength_um,
         gap_um,
         width_um,
@@ -166,6 +176,53 @@ def fit_coupler_sweep(
         shares,
         fitted,
     )
+    _require_physical(fit)
+    return fit
+
+
+def spans_a_fringe(
+    wavelengths_um: Real, cross_shares: Real, wavelength_um: float, *, expected: bool
+) -> bool:
+    """Whether shares (D, W) resolve a whole fringe. If one is `expected`, a faint one will do."""
+    path, swings, _ = _fringes(wavelengths_um, cross_shares, wavelength_um)
+    least_swing = _FAINT_FRINGE_SWING if expected else _FRINGE_SWING
+    count = _fringe_count(path, wavelengths_um)
+    is_resolved = _AMPLE_POINTS_PER_FRINGE * count <= len(wavelengths_um)
+    return bool(swings.max() > least_swing and count >= _AMPLE_FRINGES and is_resolved)
+
+
+def _fringe_count(path_um: float, wavelengths_um: Real) -> float:
+    return float(abs(path_um) * np.ptp(1 / wavelengths_um))
+
+
+def _too_narrow(wavelengths_um: Real) -> ValueError:
+    return ValueError(
+        f"the Mach-Zehnders show no whole fringe in the {len(wavelengths_um)} points from "
+        f"{1e3 * wavelengths_um[0]:g} to {1e3 * wavelengths_um[-1]:g} nm; sweep over more than one "
+        f"fringe in {_LEAST_FRINGE_POINTS} points or more, or leave out imbalance_um if they are "
+        "bare couplers"
+    )
+
+
+def _require_physical(fit: CouplerFit) -> None:
+    """Refuse a fit that follows the readings with values that no coupler has."""
+    kappa, index = fit.coupling_per_um, fit.group_index
+    if index is not None and not _GROUP_INDICES[0] <= index <= _GROUP_INDICES[1]:
+        raise ValueError(
+            f"the fringes give a group index of {index:.3g}, which no guide has; check that "
+            "imbalance_um is the arms' difference in length, in µm and above 0"
+        )
+    if kappa < 2 * fit.coupling_error:
+        raise ValueError(
+            f"the coupler sweep does not determine the coupling ({kappa:.2g} ± "
+            f"{fit.coupling_error:.2g} rad/µm); check the lengths and channels, or measure more"
+        )
+    surely = abs(fit.dispersion_per_um2) - 3 * fit.dispersion_error
+    if surely * fit.wavelength_um / kappa > _MOST_DISPERSION:
+        raise ValueError(
+            f"the coupling would change by {1e-3 * fit.dispersion_per_um2 / kappa:.1%} per nm, "
+            "which no coupler's does; if the devices are Mach-Zehnders, sweep over a whole fringe"
+        )
 
 
 def _fringes(wavelengths: Real, shares: Real, centre: float) -> tuple[float, Real, Real]:

@@ -10,6 +10,7 @@ from photonic_qcn.calibration.bench import Bench
 from photonic_qcn.calibration.fitting import Fit, fit_readings
 from photonic_qcn.calibration.goodness import Goodness
 from photonic_qcn.calibration.readings import Readings
+from photonic_qcn.calibration.units import LOSS, other_readings
 from photonic_qcn.solver.arrays import Integers
 
 _EFFORT = 0.04
@@ -62,13 +63,12 @@ def _slips(fit: Fit) -> Iterator[tuple[str, Readings]]:
         "renumber the columns",
         ports(backward),
     )
-    if (
-        np.nanmax(readings.powers) - np.nanmin(readings.powers) > 3
-        and np.nanmax(readings.powers) < 100
-    ):
+    for unit, powers in other_readings(readings.powers):
+        meaning = "losses in dB" if unit == LOSS else f"in {unit.name}"
         yield (
-            "It fits if the powers are in dBm, not in mW or counts: give the unit as dBm",
-            replace(readings, powers=10 ** (readings.powers / 10)),
+            f"It fits if the powers are {meaning}, not in mW or counts: give the unit as "
+            f"{unit.name}",
+            replace(readings, powers=powers),
         )
     if probes.imag.any():
         yield (

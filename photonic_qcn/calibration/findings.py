@@ -1,6 +1,6 @@
 """From a fit to a calibration's result."""
 
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from photonic_qcn.calibration.results import Calibration, NetworkCalibration, Po
 from photonic_qcn.calibration.structures import Structures
 from photonic_qcn.calibration.subjects import design_wavelength_um
 from photonic_qcn.chip.as_built import AsBuilt
-from photonic_qcn.solver.arrays import Numbers
+from photonic_qcn.models.network import Network
+from photonic_qcn.solver.arrays import Complex, Numbers, Real
 
 _PHASES_HOLD_UM = 2e-4  # routes of unequal length turn the inputs' phases with wavelength
 _LEAST_NOISE = 0.01  # that the corrected read-out must stand
@@ -63,6 +64,24 @@ def _shared_fields(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[
     }
 
 
+class _DrawnEffects:
+    """A fitted array's effects at each wavelength, solved when first asked for. It pickles."""
+
+    def __init__(self, device: ArrayDevice, parameters: Real) -> None:
+        self._device, self._parameters = device, parameters
+        self._solved: dict[int, Complex] = {}
+
+    def __call__(self, band: int) -> Complex:
+        if band not in self._solved:
+            self._solved[band] = self._device.drawn_effects(self._parameters, band)
+        return self._solved[band]
+
+
+def _network_effects(network: Network, band: int) -> Complex:
+    """A network has no wavelength, so every band has the same effects."""
+    return network.effects()
+
+
 def _output_names(chosen: NDArray[np.bool_]) -> str:
     return screening.listed([f"out_{port}" for port in np.flatnonzero(chosen)])
 
@@ -75,7 +94,7 @@ def network_result(device: NetworkDevice, fit: Fit, dead: NDArray[np.bool_]) -> 
         estimates={"network": elements},
         directions=estimates.directions(fit, [f"[{element.name}]" for element in elements]),
         ambiguities=network_ambiguities(fit, device),
-        effects_at=lambda _: network.effects(),
+        effects_at=partial(_network_effects, network),
         network=network,
     )
 
@@ -129,7 +148,7 @@ def chip_result(
         estimates=tables,
         directions=estimates.directions(fit, estimates.array_parameter_names(chip.n_guides)),
         ambiguities=array_ambiguities(fit, phases_known),
-        effects_at=cache(lambda band: device.drawn_effects(fit.own, band)),
+        effects_at=_DrawnEffects(device, fit.own),
         correction=correction,
         phases_known=phases_known,
         network=network,

@@ -34,8 +34,9 @@ def read_heater_probes(
 ) -> tuple[Real, Real]:
     """Heater powers and linear outputs of the rows that have been measured."""
     table = read_table(path)
-    powers, outputs = heater_powers(table, stage), output_powers(table, n_guides, unit).powers
-    require_in_range(table, outputs)
+    powers, read = heater_powers(table, stage), output_powers(table, n_guides, unit)
+    require_in_range(table, read.overrange)
+    outputs = read.powers
     empty = np.isnan(outputs)
     measured = np.count_nonzero(~empty, axis=1) > 0
     if (holes := np.argwhere(empty & measured[:, None])).size:

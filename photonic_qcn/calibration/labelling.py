@@ -13,8 +13,9 @@ def measured_class_powers(chip: Chip, table: Table, unit: str | None = None) -> 
 
     The powers may be in any unit and at any level. A calibrated chip's background is taken off.
     """
-    powers = output_powers(table, chip.n_guides, unit).powers
-    used = chip.readout.any(axis=0)
+    outputs = output_powers(table, chip.n_guides, unit)
+    powers, used = outputs.powers, chip.readout.any(axis=0)
+    require_in_range(table, outputs.overrange & used)
     if (missing := np.isnan(powers) & used).any():
         row, port = np.argwhere(missing)[0]
         raise ValueError(
@@ -22,7 +23,6 @@ def measured_class_powers(chip: Chip, table: Table, unit: str | None = None) -> 
             "fill it in or drop the row"
         )
     powers = np.where(used, powers, 0)
-    require_in_range(table, powers)
     if chip.as_built and (background := chip.as_built.background) is not None:
         # Each row's total says how much was launched, whatever the unit.
         light = np.square(np.abs(chip.input_columns @ chip.input_matrix)).sum(axis=1)

@@ -3,46 +3,57 @@
 It is the die's port map with `file` and `channel` columns added, or a few lines written by hand.
 """
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from photonic_qcn.calibration.screening import listed
+from photonic_qcn.calibration.containers import is_container
+from photonic_qcn.calibration.readings import listed
 from photonic_qcn.calibration.sweeps import Sweep, read_sweep
+from photonic_qcn.calibration.units import DBM
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table, read_table
-from photonic_qcn.layout.ports import KINDS
+from photonic_qcn.layout.ports import KINDS, Port
 
 STRUCTURE_KINDS = ("loopback", "coupler", "spiral")
-_NUMBERS = ("guide", "input", "length_um", "gap_um", "width_um", "imbalance_um")
-_WORDS = ("label", "kind", "port", "file", "channel", "device")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One row. Numbers that it does not give are None, and words are empty."""
+@dataclass(frozen=True, kw_only=True)
+class Entry(Port):
+    """A row of the port map, and its sweep. Numbers that it does not give are None.
+
+    Attributes:
+        line: In the manifest.
+        axis: The name of the sweep's wavelengths or frequencies, if the reader needs it.
+        unit: Of the channel's powers, if the sweep does not say.
+        imbalance_um: Between the arms of a Mach-Zehnder.
+    """
 
     line: int
-    label: str
-    kind: str
-    port: str
-    file: str
-    channel: str
-    device: str
-    guide: float | None
-    input: float | None
-    length_um: float | None
-    gap_um: float | None
-    width_um: float | None
-    imbalance_um: float | None
+    file: str = ""
+    channel: str = ""
+    axis: str = ""
+    unit: str = ""
+    imbalance_um: float | None = None
+
+    def with_file_of(self, source: "Entry") -> "Entry":
+        """This row with the sweep that another row names."""
+        return replace(
+            self, file=source.file, axis=self.axis or source.axis, unit=self.unit or source.unit
+        )
 
 
 def manifest_path(path: PathLike) -> Path:
     """The file itself, or a folder's manifest.csv."""
     path = Path(path)
+    if is_container(path) and not path.is_dir():
+        raise ValueError(
+            f"{path} is not a table; tie sweeps to their ports in a manifest, and give that"
+        )
     if path.is_dir() and not (path / "manifest.csv").is_file():
         raise ValueError(f"{path} has no manifest.csv to tie its files to ports; write one")
     return path / "manifest.csv" if path.is_dir() else path
@@ -61,41 +72,32 @@ def is_manifest(table: Table) -> bool:
 class Manifest:
     """A manifest's rows, and the sweeps that they name. Each file is read once."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, unit: str | None = None) -> None:
         if not table.find("file"):
             raise ValueError(
                 f"{table.path} ties no sweeps to its rows; add the columns file and channel"
             )
-        self.table = table
-        self._sweeps: dict[str, Sweep] = {}
+        self.table, self.unit = table, unit
+        self._sweeps: dict[tuple[str, str, str], Sweep] = {}
+        self._assumed: dict[str, set[str]] = defaultdict(set)
 
     @cached_property
     def entries(self) -> list[Entry]:
-        table, size = self.table, len(self.table)
-        words = {
-            name: table.text(name, allow_missing=True).tolist() if table.find(name) else [""] * size
-            for name in _WORDS
-        }
-        numbers = {
-            name: table.numbers([name], allow_missing=True)[:, 0]
-            if table.find(name)
-            else np.full(size, np.nan)
-            for name in _NUMBERS
+        columns = {
+            field.name: self._column(field.name.rstrip("_"), is_text=field.type is str)
+            for field in fields(Entry)
+            if field.name != "line"
         }
         entries = []
-        for row, line in enumerate(table.lines):
-            said = {name: cells[row] for name, cells in words.items()}
-            given = {
-                name: None if np.isnan(v[row]) else float(v[row]) for name, v in numbers.items()
-            }
-            said["port"] = said["port"].casefold()
-            said["kind"] = said["kind"].casefold() or _implied_kind(said["port"], given)
-            if said["kind"] not in KINDS:
+        for row, line in enumerate(self.table.lines):
+            entry = Entry(line=int(line), **{name: cells[row] for name, cells in columns.items()})
+            entry = replace(entry, port=entry.port.casefold())
+            entry = replace(entry, kind=entry.kind.casefold() or _implied_kind(entry))
+            if entry.kind not in KINDS:
                 raise self.fault(
                     line, f"needs a guide, bar or cross as its port, or a kind: {', '.join(KINDS)}"
                 )
-            fields: dict[str, Any] = said | given
-            entries.append(Entry(int(line), **fields))
+            entries.append(entry)
         return entries
 
     def fault(self, line: int, reason: str) -> ValueError:
@@ -107,12 +109,10 @@ class Manifest:
     def measured(self, kind: str) -> list[Entry]:
         """The rows of one kind that have a sweep. A structure may name it on its input."""
         entries = [entry for entry in self.entries if entry.kind == kind]
-        shared = {
-            entry.device: entry.file for entry in entries if entry.port == "in" and entry.device
-        }
+        shared = {entry.device: entry for entry in entries if entry.port == "in" and entry.device}
         filled = (
-            replace(entry, file=shared.get(entry.device, ""))
-            if entry.channel and not entry.file
+            entry.with_file_of(shared[entry.device])
+            if entry.channel and not entry.file and entry.device in shared
             else entry
             for entry in entries
             if entry.port != "in"
@@ -122,28 +122,47 @@ class Manifest:
     def has_structures(self) -> bool:
         return any(map(self.measured, STRUCTURE_KINDS))
 
-    def trace(self, file: str, entry: Entry) -> tuple[Sweep, str]:
-        """A sweep, and the row's channel in it."""
-        if file not in self._sweeps:
-            self._sweeps[file] = read_sweep(self._path(file))
-        sweep = self._sweeps[file]
-        if not entry.channel and len(sweep.channels) > 1:
-            raise self.fault(
-                entry.line, f"needs a channel: {file} has {listed(list(sweep.channels))}"
+    def trace(self, entry: Entry) -> tuple[Sweep, str]:
+        """A row's sweep, and its channel in it."""
+        file = entry.file
+        key = (file, entry.axis, entry.unit)
+        if key not in self._sweeps:
+            self._sweeps[key] = read_sweep(
+                self._path(file), axis=entry.axis or None, unit=entry.unit or self.unit
             )
-        return sweep, entry.channel or next(iter(sweep.channels))
+        sweep = self._sweeps[key]
+        if not entry.channel and len(sweep.detectors) > 1:
+            raise self.fault(entry.line, f"needs a channel: {file} has {listed(sweep.detectors)}")
+        channel = entry.channel or sweep.detectors[0]
+        if (name := sweep.channel_name(channel)) in sweep.assumed:
+            self._assumed["dBm" if sweep.power_units[name] == DBM else "mW"].add(sweep.path.name)
+        return sweep, channel
 
     def notes(self) -> list[str]:
-        failed = [name for name, sweep in self._sweeps.items() if not sweep.aligned]
-        return [f"The fibres' fine alignment failed in {listed(failed)}."] if failed else []
+        """What was assumed of the sweeps read so far, and what they say went wrong."""
+        notes = [
+            f"Powers without a unit were read as {unit} in {listed(sorted(files))}."
+            for unit, files in self._assumed.items()
+        ]
+        if failed := [file for (file, _, _), sweep in self._sweeps.items() if not sweep.aligned]:
+            notes.append(f"The fibres' fine alignment failed in {listed(failed)}.")
+        return notes
+
+    def _column(self, name: str, *, is_text: bool) -> list[Any]:
+        if not self.table.find(name):
+            return ["" if is_text else None] * len(self.table)
+        if is_text:
+            return self.table.text(name, allow_missing=True).tolist()
+        numbers = self.table.numbers([name], allow_missing=True)[:, 0]
+        return [None if np.isnan(number) else float(number) for number in numbers]
 
     def _path(self, file: str) -> Path:
         return self.table.path.parent / file.replace("\\", "/")
 
 
-def _implied_kind(port: str, given: dict[str, float | None]) -> str:
-    if port in ("bar", "cross"):
+def _implied_kind(entry: Entry) -> str:
+    if entry.port in ("bar", "cross"):
         return "coupler"
-    if given["guide"] is not None:
+    if entry.guide is not None:
         return "output"
-    return "input" if given["input"] is not None else ""
+    return "input" if entry.input is not None else ""

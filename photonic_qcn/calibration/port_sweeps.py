@@ -59,7 +59,7 @@ def chip_readings(manifest: Manifest, chip: Chip) -> Readings:
 def _port_traces(manifest: Manifest, chip: Chip) -> dict[tuple[int, int], tuple[Sweep, str]]:
     """By (input, guide). An output names its file and input, or takes the inputs' files."""
     traces: dict[tuple[int, int], tuple[Sweep, str]] = {}
-    used: dict[tuple[str, int], int] = {}
+    used: dict[tuple[str, str], int] = {}
     lit_by = manifest.measured("input")
     for entry in manifest.entries:
         if entry.kind != "output" or not (entry.file or entry.channel):
@@ -78,9 +78,9 @@ def _port_traces(manifest: Manifest, chip: Chip) -> dict[tuple[int, int], tuple[
                     entry.line,
                     f"gives input {lit} to guide {guide} again; keep one device's sweeps",
                 )
-            sweep, channel = traces[lit, guide] = manifest.trace(source.file, entry)
+            sweep, channel = traces[lit, guide] = manifest.trace(entry.with_file_of(source))
             if (
-                other := used.setdefault((source.file, id(sweep.channel(channel))), entry.line)
+                other := used.setdefault((source.file, sweep.channel_name(channel)), entry.line)
             ) != entry.line:
                 raise manifest.fault(
                     entry.line, f"uses the same file and channel as row {other}; correct one"

@@ -6,37 +6,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from photonic_qcn.calibration import units
 from photonic_qcn.files.atomic import PathLike, write_text
 from photonic_qcn.files.sheets import is_workbook
 from photonic_qcn.files.table import Table, column_key, read_table, table_text
 from photonic_qcn.solver.arrays import Real
 
 SIMULATED_TITLE = "# Simulated by the virtual lab of photonic-qcn; no device was measured"
-OVERRANGE = 1e30  # meters write 9.9e37 for a reading out of their range
-# By `column_key`, which folds the micro sign to the Greek letter.
-_UNITS = {
-    "w": "W",
-    "mw": "mW",
-    "uw": "µW",
-    "μw": "µW",
-    "nw": "nW",
-    "dbm": "dBm",
-    "db": "dB",
-    "counts": "counts",
-    "count": "counts",
-    "cps": "counts",
-}
-_LINEAR = {"dBm": "mW", "dB": ""}
-_STATED = re.compile(r"\b(?:units?|powers?)\b\W*(?:in\W+)?(dBm|dB|[munµμ]?W|counts)\b", re.I)
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """Linear powers (S, N), with NaN where one is missing; dBm becomes mW."""
+    """Linear powers (S, N), with NaN where one is missing or `overrange`; dBm becomes mW."""
 
     powers: Real
+    overrange: NDArray[np.bool_]
     unit: str
     columns: list[str]
     notes: tuple[str, ...]
@@ -71,13 +57,13 @@ def holds_measurements(table: Table) -> bool:
     return not is_simulated(table) and bool(table.frame[names].notna().to_numpy().any())
 
 
-def require_in_range(table: Table, powers: Real) -> None:
+def require_in_range(table: Table, overrange: NDArray[np.bool_]) -> None:
     """Refuse a meter's overrange code, where no fit is there to set it aside."""
-    if (codes := np.argwhere(np.abs(powers) > OVERRANGE)).size:
-        row, port = codes[0]
+    if overrange.any():
+        row, port = np.argwhere(overrange)[0]
         raise ValueError(
-            f"{table.path}, row {table.lines[row]}: out_{port} holds {powers[row, port]:g}, a "
-            "meter's overrange code; measure the row again or drop it"
+            f"{table.path}, row {table.lines[row]}: out_{port} holds a meter's overrange code, or "
+            "a power out of all range; measure the row again or drop it"
         )
 
 
@@ -121,94 +107,55 @@ def is_simulated(table: Table) -> bool:
 
 def meter_readings(table: Table, names: list[str]) -> Real:
     """(S, len(names)) numbers. NaN is missing, and −inf is no light, from a meter in dBm."""
-    dark = table.frame[names].eq(-np.inf)
-    blanked = replace(table, frame=table.frame[names].mask(dark))
+    cells = table.frame[names]
+    dark = cells.isin([-np.inf, "-inf", "-Inf", "-INF", "−inf", "-Infinity", "-∞"]).to_numpy()
+    blanked = replace(table, frame=cells.mask(dark))
     return np.where(dark, -np.inf, blanked.numbers(names, allow_missing=True))
-
-
-def unit_in_title(title: str) -> str:
-    """The readings' unit as a title spells it, or "". The laser's own unit says nothing of them."""
-    match = _STATED.search(re.sub(r"(?i)laser\W+power", "", title))
-    return match[1] if match else ""
 
 
 def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outputs:
     """The `out_j` columns. Their unit is `unit`, or is in their names, a column or the title."""
+    source = str(table.path)
     columns = numbered_columns(table, "out|output", n_outputs, "out", "outputs")
-    stated = {_unit(suffix, repr(name), table) for name, suffix in columns.items() if suffix}
+    stated = _stated_unit(table, columns)
+    given = units.power_unit(unit, "the option") if unit else None
+    readings = meter_readings(table, list(columns))
+    if not np.isfinite(readings).any():
+        raise ValueError(f"{source} has no measurements yet; fill in its out_j columns")
+    if not any(one and one.decibels for one in (stated, given)):
+        units.require_one_unit(readings, source, list(map(str, table.lines)), list(columns))
+    powers = units.linear_powers(readings, source, stated=stated, given=given)
+    overrange = powers.overrange | units.stray_readings(powers.values)
+    notes = powers.notes
+    if is_simulated(table):
+        notes = ("The readings are simulated: the virtual lab wrote them.", *notes)
+    values = np.where(overrange, np.nan, powers.values)
+    return Outputs(values, overrange, powers.unit.linear_name, list(columns), notes)
+
+
+def _stated_unit(table: Table, columns: dict[str, str]) -> units.PowerUnit | None:
+    stated = {
+        units.unit_in_heading(name) or units.power_unit(suffix, f"{table.path}: {name!r}")
+        for name, suffix in columns.items()
+        if suffix
+    }
     if name := table.find("unit") or table.find("units"):
         cells = set(table.text(name, allow_missing=True)) - {""}
-        stated |= {_unit(cell, f"the column {name!r}", table) for cell in cells}
-    if not stated and (titled := unit_in_title("\n".join(map(" ".join, table.title)))):
-        stated.add(_unit(titled, "the title", table))
-    if unit:
-        stated.add(_unit(unit, "the option", table))
-    if len(stated) > 1:
-        raise ValueError(
-            f"{table.path} has mixed units ({' and '.join(sorted(stated))}); "
-            "give every output in one"
-        )
-
-    read = meter_readings(table, list(columns))
-    # Codes say nothing of the unit, and must not be converted.
-    is_code = np.abs(read) > OVERRANGE
-    values = np.where(is_code, np.nan, read)
-    if np.isnan(values).all():
-        raise ValueError(f"{table.path} has no measurements yet; fill in its out_j columns")
-    found = stated.pop() if stated else ""
-    notes = ["The readings are simulated: the virtual lab wrote them."] * is_simulated(table)
-    if found not in _LINEAR and _looks_logarithmic(values, table, list(columns)):
-        if found:
-            raise ValueError(
-                f"{table.path} is said to be in {found}, but most of its powers are negative, so "
-                "they look like dBm read as a linear unit; give the unit as dBm"
-            )
-        found = "dBm"
-        notes.append("The powers are mostly negative, so they were read as dBm.")
-    if found in _LINEAR:
-        if np.nanmax(values) > 100:
-            raise ValueError(
-                f"{table.path} has a power of {np.nanmax(values):g} {found}; check the unit"
-            )
-        values, found = np.where(read == -np.inf, 0, 10 ** (values / 10)), _LINEAR[found]
-    values = np.where(is_code & np.isfinite(read), read, values)
-    return Outputs(values, found, list(columns), tuple(notes))
+        stated |= {units.power_unit(cell, f"{table.path}: the column {name!r}") for cell in cells}
+    titled = units.unit_in_title("\n".join(map(" ".join, table.title)))
+    if titled and (not stated or (stated == {units.DB} and titled == units.LOSS)):
+        stated.add(titled)
+    return units.agreed_unit(stated, str(table.path))
 
 
 def _numbered(table: Table, stems: str) -> dict[int, tuple[str, str]]:
     found: dict[int, tuple[str, str]] = {}
     for name in table.columns:
-        if match := re.fullmatch(rf"(?:{stems})(\d+)[(\[/]?([^\W\d]*)[)\]]?", column_key(name)):
+        key = re.sub(r"[()\[\]]", "", column_key(name))
+        if match := re.fullmatch(rf"(?:{stems})(\d+)/?((?:[^\W\d]|[/%])(?:[^\W\d]|[/.])*)?", key):
             if (number := int(match[1])) in found:
                 raise ValueError(
                     f"{table.path} has both {found[number][0]!r} and {name!r}; keep one"
                 )
-            found[number] = (name, match[2])
+            found[number] = (name, match[2] or "")
     return found
-
-
-def _unit(text: str, where: str, table: Table) -> str:
-    if (key := column_key(text)) not in _UNITS:
-        raise ValueError(
-            f"{table.path}: {where} gives the unit {text!r}; use W, mW, uW, nW, dBm, dB or counts"
-        )
-    return _UNITS[key]
-
-
-def _looks_logarithmic(values: Real, table: Table, names: list[str]) -> bool:
-    """Whether the values are mostly negative. Dark subtraction leaves only small negative ones."""
-    filled = np.isfinite(values)
-    top = max(np.nanmax(values), 0)
-    negative = np.nan_to_num(values) < -0.2 * top
-    for axis, what, labels in ((0, "column", names), (1, "row", table.lines)):
-        counts = filled.sum(axis)
-        mostly = negative.sum(axis) > 0.8 * counts
-        linear = (counts > 2) & ~(np.nan_to_num(values) < 0).any(axis)
-        # Powers in dBm can be above zero too, but not throughout while others are far below.
-        if (mostly & (counts > 2)).any() and linear.any():
-            raise ValueError(
-                f"{table.path} has mixed units: {what} {labels[mostly.argmax()]} looks like dBm "
-                f"and {what} {labels[linear.argmax()]} does not; give every output in one unit, "
-                "or state it if all are dBm"
-            )
-    return bool(negative.sum() > 0.3 * filled.sum())

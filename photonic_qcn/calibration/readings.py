@@ -13,12 +13,13 @@ from photonic_qcn.calibration.power_columns import (
     output_columns,
     output_powers,
 )
+from photonic_qcn.calibration.units import wavelengths_um
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table, column_key, write_table
 from photonic_qcn.solver.arrays import Complex, Real
 
-_WAVELENGTH = re.compile(r"(?:wavelength|lambda|λ)[(\[/]?(nm|um|μm|m)?[)\]]?")
-_UM_PER = {"nm": 1e-3, "um": 1.0, "μm": 1.0, "m": 1e6}
+_WAVELENGTH = re.compile(r"(?:wavelength|lambda|λ)[(\[/]?([pnuμ]?m)?[)\]]?")
+_NAMED = 5
 _PHASE_UNITS = {"": 1.0, "rad": 1.0, "radians": 1.0, "deg": np.pi / 180, "degrees": np.pi / 180}
 _REMARK = re.compile(
     r"|unnamed:?\d*|#|n|no\.?|probe|row|index|id|sample|label|class|units?|notes?|comments?|remarks?"
@@ -114,11 +115,11 @@ def probes_in(table: Table, n_inputs: int) -> tuple[Probes, list[str]]:
 
     wavelengths = None
     for name in table.columns:
-        if match := _WAVELENGTH.fullmatch(column_key(name)):
+        if _WAVELENGTH.fullmatch(column_key(name)):
             if wavelengths is not None:
                 raise ValueError(f"{table.path} has two wavelength columns; keep wavelength_nm")
             values = table.numbers([name])[:, 0]
-            wavelengths = values * _UM_PER[match[1]] if match[1] else in_micrometres(values)
+            wavelengths = wavelengths_um(values, name, str(table.path))
             used.append(name)
     return Probes(amplitudes, wavelengths), used
 
@@ -138,7 +139,7 @@ def readings_in(
             "phase_i, out_j, wavelength_nm and notes, so rename or remove it"
         )
     wavelengths = probes.wavelengths_um
-    return Readings(
+    readings = Readings(
         str(table.path),
         probes.amplitudes,
         np.full(len(table), design_um) if wavelengths is None else wavelengths,
@@ -146,14 +147,19 @@ def readings_in(
         np.zeros(outputs.powers.shape, int),
         table.lines.astype(str),
         outputs.unit,
-        outputs.notes,
+        (*outputs.notes, *(f"The table's reader {note}." for note in table.notes)),
     )
+    if not outputs.overrange.any():
+        return readings
+    cells = listed(readings.cells(outputs.overrange))
+    return readings.noted(f"Readings out of all range were left out: {cells}.")
 
 
-def in_micrometres(wavelengths: Real) -> Real:
-    """Optical wavelengths in metres, µm or nm, which their size tells apart."""
-    typical = np.median(wavelengths)
-    return wavelengths * (1e6 if typical < 1e-3 else 1.0 if typical < 50 else 1e-3)
+def listed(names: object) -> str:
+    """The first few of some names."""
+    words = [str(name) for name in np.ravel(np.asarray(names))]
+    more = f" and {len(words) - _NAMED} more" if len(words) > _NAMED else ""
+    return ", ".join(words[:_NAMED]) + more
 
 
 def _has_phases(table: Table) -> bool:

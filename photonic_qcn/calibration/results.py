@@ -11,7 +11,8 @@ from photonic_qcn.calibration.correction import Correction
 from photonic_qcn.calibration.estimates import Direction, Estimate
 from photonic_qcn.calibration.goodness import Goodness
 from photonic_qcn.calibration.process_bias import save_biased_platform
-from photonic_qcn.calibration.screening import SAME_WAVELENGTH_UM, listed
+from photonic_qcn.calibration.readings import listed
+from photonic_qcn.calibration.screening import SAME_WAVELENGTH_UM
 from photonic_qcn.calibration.structures import Structures
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.process import Bias

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from photonic_qcn.calibration.devices import Device
-from photonic_qcn.calibration.readings import Readings
+from photonic_qcn.calibration.readings import Readings, listed
+from photonic_qcn.calibration.units import UNIT_STEP
 from photonic_qcn.chip.tables import Span
 from photonic_qcn.solver.arrays import Real
 
@@ -15,17 +16,8 @@ MOST_ROWS = 600  # by then the model's error outweighs the noise
 MOST_WAVELENGTHS = 9
 SAME_WAVELENGTH_UM = 5e-5
 _SPARE_READINGS = 3
-_UNIT_STEP = 200.0  # a port or a row this far from the rest is in another unit, or dark
 _WEAK = 0.02  # of a typical port's gain
 _TIES = 3  # this many equal extremes are a detector's limit
-_NAMED = 5
-
-
-def listed(names: object) -> str:
-    """The first few of some names."""
-    words = [str(name) for name in np.ravel(np.asarray(names))]
-    more = f" and {len(words) - _NAMED} more" if len(words) > _NAMED else ""
-    return ", ".join(words[:_NAMED]) + more
 
 
 def usable_rows(readings: Readings, span: Span | None, design_um: float) -> Readings:
@@ -41,7 +33,7 @@ def usable_rows(readings: Readings, span: Span | None, design_um: float) -> Read
         readings = replace(readings, wavelengths_um=np.full(len(readings.powers), design_um))
     else:
         readings = _at_few_wavelengths(readings, span, design_um)
-    readings = _without_dark_rows(_without_overranges(readings))
+    readings = _without_dark_rows(readings)
     if (count := len(readings.powers)) > MOST_ROWS:
         note = f"The fit uses {MOST_ROWS} of the {count} rows, at random."
         readings = thinned(readings, MOST_ROWS).noted(note)
@@ -72,7 +64,7 @@ def weak_ports(readings: Readings, device: Device) -> NDArray[np.bool_]:
             f"{readings.source} shows no light at any output; check the laser and the unit"
         )
     typical = np.median(gains[bright & (gains > 0)])
-    if (high := bright & (gains > _UNIT_STEP * typical)).any():
+    if (high := bright & (gains > UNIT_STEP * typical)).any():
         raise mixed_units(readings, int(high.argmax()), gains[high][0] / typical)
     same = np.where(seen, powers, -np.inf).max(axis=0) == np.where(seen, powers, np.inf).min(axis=0)
     return (counts == 0) | (bright & ((gains < _WEAK * typical) | (same & (counts >= _TIES))))
@@ -143,18 +135,6 @@ def _at_few_wavelengths(readings: Readings, span: Span, design_um: float) -> Rea
     return readings.rows(np.isin(at, chosen)).noted(note)
 
 
-def _without_overranges(readings: Readings) -> Readings:
-    """Blank the odd absurd value, such as the 9.9e37 that a meter gives out of its range."""
-    sizes = np.abs(np.nan_to_num(readings.powers))
-    absurd = sizes > _UNIT_STEP * np.quantile(sizes.sum(axis=1), 0.6)
-    if not 0 < absurd.sum() <= 1 + 0.02 * absurd.size:
-        return readings
-    blanked = replace(readings, powers=np.where(absurd, np.nan, readings.powers))
-    return blanked.noted(
-        f"Readings out of all range were left out: {listed(readings.cells(absurd))}."
-    )
-
-
 def _without_dark_rows(readings: Readings) -> Readings:
     launched = np.square(np.abs(readings.amplitudes)).sum(axis=1)
     if not launched.any():
@@ -164,7 +144,7 @@ def _without_dark_rows(readings: Readings) -> Readings:
     dark = np.zeros(len(totals), bool)
     for wavelength in np.unique(readings.wavelengths_um[whole]):
         rows = whole & (readings.wavelengths_um == wavelength)
-        dark[rows] = totals[rows] < np.sort(totals[rows])[-2:][0] / _UNIT_STEP
+        dark[rows] = totals[rows] < np.sort(totals[rows])[-2:][0] / UNIT_STEP
     alone = (readings.amplitudes != 0) & ~readings.superposed[:, None]
     dead = alone.any(axis=0) & (alone == dark[:, None]).all(axis=0)
     if dead.any():
@@ -174,7 +154,7 @@ def _without_dark_rows(readings: Readings) -> Readings:
         )
     if dark.sum() > max(1, 0.1 * whole.sum()):
         raise ValueError(
-            f"{readings.source}: rows {listed(readings.names[dark])} are over {_UNIT_STEP:g} times "
+            f"{readings.source}: rows {listed(readings.names[dark])} are over {UNIT_STEP:g} times "
             "darker than the others, so the units are mixed or no light went in; correct those rows"
         )
     return _without(readings, dark, "show no light")

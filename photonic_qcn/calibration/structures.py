@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from photonic_qcn.calibration.coupler_sweep import CouplerFit, fit_coupler_sweep
+from photonic_qcn.calibration.coupler_sweep import CouplerFit, fit_coupler_sweep, spans_a_fringe
 from photonic_qcn.calibration.manifest import Entry, Manifest, manifest_path
+from photonic_qcn.calibration.readings import listed
 from photonic_qcn.calibration.sweeps import Sweep, laser_powers
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import read_table
@@ -15,6 +16,7 @@ from photonic_qcn.solver.arrays import Real
 
 _WINDOW_POINTS = 250
 _SMOOTHING_UM = 1e-3
+_COUPLING_SCATTER_DB = 0.3  # between the fibre couplers of two structures
 
 
 @dataclass(frozen=True)
@@ -103,14 +105,27 @@ class Structures:
 
 
 def fit_structures(
-    path: PathLike, wavelength_nm: float = 1550, window_nm: float = 20
+    path: PathLike, wavelength_nm: float = 1550, window_nm: float = 20, *, unit: str | None = None
 ) -> Structures:
-    """Fit the test structures of a manifest, or of a folder's manifest.csv, in a window."""
+    """Fit the test structures of a manifest, or of a folder's manifest.csv.
+
+    Args:
+        wavelength_nm: Where to fit.
+        window_nm: The width of the band that is fitted. Mach-Zehnders get a wider one if it does
+            not span a fringe, and a narrower one if it holds too many.
+        unit: Of the sweeps' powers, where neither they nor the manifest say.
+
+    Returns:
+        The coupling of each gap's couplers, each loopback's loss, and the spirals' dB/cm.
+
+    Raises:
+        ValueError: If a channel is dark, or a fit is unphysical.
+    """
     if not (100 < wavelength_nm < 20_000 and 0 < window_nm < wavelength_nm):
         raise ValueError(
             f"wavelengths are in nm; got {wavelength_nm:g} and a window of {window_nm:g}"
         )
-    manifest = Manifest(read_table(manifest_path(path)))
+    manifest = Manifest(read_table(manifest_path(path)), unit)
     if not manifest.has_structures():
         raise ValueError(
             f"{manifest.table.path} gives no file for any coupler, loopback or spiral; add them"
@@ -119,25 +134,76 @@ def fit_structures(
     sweeps: dict[tuple[float | None, float | None], list[Entry]] = defaultdict(list)
     for entry in manifest.measured("coupler"):
         sweeps[entry.gap_um, entry.width_um].append(entry)
-    couplers = [_couplers(manifest, entries, centre, half) for entries in sweeps.values()]
+    couplers, notes = [], []
+    for entries in sweeps.values():
+        fit, fitted_half = _couplers(manifest, entries, centre, half)
+        couplers.append(fit)
+        if fitted_half != half:
+            low, high = 1e3 * fit.wavelengths_um[[0, -1]]
+            notes.append(
+                f"A window of {window_nm:g} nm does not suit the fringes, so the couplers were "
+                f"fitted from {low:.1f} to {high:.1f} nm."
+            )
     loopbacks = [
         _loopback(manifest, entry, centre, half) for entry in manifest.measured("loopback")
     ]
     loss = _propagation_loss(manifest, centre, half)
-    return Structures(wavelength_nm, couplers, loopbacks, loss, manifest.notes())
+    return Structures(wavelength_nm, couplers, loopbacks, loss, notes + manifest.notes())
 
 
-def _couplers(manifest: Manifest, entries: list[Entry], centre: float, half: float) -> CouplerFit:
-    at = manifest.trace(entries[0].file, entries[0])[0].window(centre, half, _WINDOW_POINTS)
-    step = np.ptp(at) / max(1, len(at) - 1)
-    ports: dict[tuple[float, str], list[Real]] = defaultdict(list)
-    traces = [manifest.trace(entry.file, entry) for entry in entries]
-    lasers = laser_powers([sweep for sweep, _ in traces])
-    for entry, (sweep, channel), laser in zip(entries, traces, lasers, strict=True):
+def _couplers(
+    manifest: Manifest, entries: list[Entry], centre: float, half: float
+) -> tuple[CouplerFit, float]:
+    """The fit, and the half-width of the window that suits the devices' fringes."""
+    for entry in entries:
         if entry.length_um is None or entry.length_um < 0 or entry.port not in ("bar", "cross"):
             raise manifest.fault(entry.line, "needs a length_um, and bar or cross as its port")
+        sweep, channel = manifest.trace(entry)
         sweep.require_readings(channel, centre, half)
-        ports[entry.length_um, entry.port].append(sweep.mean_near(channel, at, step / 2) / laser)
+    # One port of one coupler may be dark because the other has all the light.
+    groups = [[e for e in entries if e.port == port] for port in ("bar", "cross")]
+    groups += [
+        [e for e in entries if e.length_um == length] for length in {e.length_um for e in entries}
+    ]
+    for group in filter(None, groups):
+        _require_light(manifest, group, centre, half)
+
+    first = entries[0]
+    reach = np.abs(manifest.trace(first)[0].wavelengths_um - centre).max()
+    wider = half * 2.0 ** np.arange(1, np.ceil(np.log2(max(reach / half, 1))) + 1)
+    design = {
+        "gap_um": first.gap_um,
+        "width_um": first.width_um,
+        "imbalance_um": first.imbalance_um,
+    }
+    faults = []
+    for tried in (half, *wider, *half / np.array([2, 4, 8, 16])):
+        lengths, at, shares = _cross_shares(manifest, entries, centre, tried)
+        if spans_a_fringe(at, shares, centre, expected=bool(first.imbalance_um)):
+            try:
+                return fit_coupler_sweep(lengths, at, shares, centre, **design), tried
+            except ValueError as error:
+                faults.append(error)
+    # Over a wide band, long bare couplers swing as fringes do.
+    try:
+        lengths, at, shares = _cross_shares(manifest, entries, centre, half)
+        return fit_coupler_sweep(lengths, at, shares, centre, **design), half
+    except ValueError as error:
+        raise (faults[0] if faults else error) from None
+
+
+def _cross_shares(
+    manifest: Manifest, entries: list[Entry], centre: float, half: float
+) -> tuple[list[float], Real, Real]:
+    """D devices' lengths, W wavelengths of a window, and the (D, W) cross / (cross + bar)."""
+    traces = [manifest.trace(entry) for entry in entries]
+    at = traces[0][0].window(centre, max(half, _least_half_width(traces[0][0])), _WINDOW_POINTS)
+    step = np.ptp(at) / max(1, len(at) - 1)
+    ports: dict[tuple[float, str], list[Real]] = defaultdict(list)
+    lasers = laser_powers([sweep for sweep, _ in traces])
+    for entry, (sweep, channel), laser in zip(entries, traces, lasers, strict=True):
+        powers = sweep.mean_near(channel, at, step / 2) / laser
+        ports[entry.length_um or 0.0, entry.port].append(powers)
     lengths, shares = [], []
     for length in sorted({length for length, _ in ports}):
         if len(ports[length, "cross"]) != len(ports[length, "bar"]):
@@ -147,15 +213,30 @@ def _couplers(manifest: Manifest, entries: list[Entry], centre: float, half: flo
         for cross, bar in zip(ports[length, "cross"], ports[length, "bar"], strict=True):
             lengths.append(length)
             shares.append(cross / np.where(cross + bar > 0, cross + bar, np.nan))
-    first = entries[0]
-    return fit_coupler_sweep(
-        lengths,
-        at,
-        shares,
-        centre,
-        gap_um=first.gap_um,
-        width_um=first.width_um,
-        imbalance_um=first.imbalance_um,
+    return lengths, at, np.array(shares)
+
+
+def _least_half_width(sweep: Sweep) -> float:
+    """Of a window that is sure to hold a point."""
+    return float(np.diff(sweep.wavelengths_um).max() / 2)
+
+
+def _require_light(manifest: Manifest, entries: list[Entry], centre: float, half: float) -> None:
+    """Refuse rows whose channels are all at their detectors' floor."""
+    traces = [manifest.trace(entry) for entry in entries]
+    if not all(sweep.is_dark(channel, centre, half) for sweep, channel in traces):
+        return
+    sweep, channel = traces[0]
+    lit = [
+        name
+        for name in sweep.detectors
+        if name in sweep.channels and not sweep.is_dark(name, centre, half)
+    ]
+    remedy = f"the light is on {listed(lit)}" if lit else "measure it again, or drop the row"
+    raise manifest.fault(
+        entries[0].line,
+        f"names a dark channel: channel {channel} of {sweep.path.name} is at the noise floor near "
+        f"{1e3 * centre:g} nm; {remedy}",
     )
 
 
@@ -164,10 +245,17 @@ def _loss_db(sweep: Sweep, channel: str, laser_mw: float, centres_um: Real, half
 
 
 def _loopback(manifest: Manifest, entry: Entry, centre: float, half: float) -> Loopback:
-    sweep, channel = manifest.trace(entry.file, entry)
+    sweep, channel = manifest.trace(entry)
     sweep.require_readings(channel, centre, half)
+    _require_light(manifest, [entry], centre, half)
     at = sweep.window(centre, np.inf, 1000)
     losses = _loss_db(sweep, channel, sweep.laser_mw or 1, at, _SMOOTHING_UM)
+    if sweep.laser_mw and (gain_db := -np.nanmin(losses)) > _COUPLING_SCATTER_DB:
+        raise manifest.fault(
+            entry.line,
+            f"is a loopback with a gain of {gain_db:.1f} dB over the laser's power; check the "
+            "channel and its unit",
+        )
     return Loopback(
         entry.label or entry.file,
         float(np.interp(centre, at, losses)),
@@ -188,14 +276,24 @@ def _propagation_loss(manifest: Manifest, centre: float, half: float) -> Propaga
         raise ValueError(
             f"{manifest.table.path}: loss needs spirals of two lengths, or one and a loopback"
         )
-    traces = [manifest.trace(entry.file, entry) for entry in entries]
+    traces = [manifest.trace(entry) for entry in entries]
     lasers, losses = laser_powers([sweep for sweep, _ in traces]), np.empty(len(entries))
     for number, ((sweep, channel), laser) in enumerate(zip(traces, lasers, strict=True)):
         sweep.require_readings(channel, centre, half)
+        _require_light(manifest, [entries[number]], centre, half)
         losses[number] = _loss_db(sweep, channel, laser, np.array([centre]), half)[0]
     offsets = lengths_cm - lengths_cm.mean()
     slope = offsets @ losses / (offsets @ offsets)
-    if len(entries) == 2:
-        return PropagationLoss(float(slope), None)
-    scatter = np.std(losses - slope * offsets, ddof=2)
-    return PropagationLoss(float(slope), float(scatter / np.linalg.norm(offsets)))
+    error = None
+    if len(entries) > 2:
+        error = float(np.std(losses - slope * offsets, ddof=2) / np.linalg.norm(offsets))
+    # A loss too small to measure may come out a little below zero.
+    gain_db = -slope * np.ptp(lengths_cm)
+    is_significant = error is not None and -slope > 3 * error and gain_db > 0.01
+    if gain_db > _COUPLING_SCATTER_DB or is_significant:
+        raise ValueError(
+            f"{manifest.table.path}: the spirals show a gain of {-slope:.2f} dB/cm, as longer ones "
+            "pass more light; check each length_um, and if the files hold losses, give the unit "
+            "as loss"
+        )
+    return PropagationLoss(float(slope), error)

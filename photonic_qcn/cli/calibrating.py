@@ -103,7 +103,11 @@ def structures(
         Path, typer.Argument(metavar="MANIFEST", help="A manifest, or a folder with manifest.csv.")
     ],
     wavelength_nm: Annotated[float, typer.Option(help="Where to fit.")] = 1550,
-    window_nm: Annotated[float, typer.Option(help="The width of the band that is fitted.")] = 20,
+    window_nm: Annotated[
+        float,
+        typer.Option(help="The width of the band that is fitted, unless fringes need another."),
+    ] = 20,
+    unit: UnitOption = None,
     report: ReportOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -116,7 +120,7 @@ def structures(
     from photonic_qcn.calibration.structures import fit_structures
 
     require_safe_outputs([report], *files_of(manifest))
-    found = fit_structures(manifest, wavelength_nm, window_nm)
+    found = fit_structures(manifest, wavelength_nm, window_nm, unit=unit)
     if report:
         from photonic_qcn.report.calibration_sections import write_structures_report
 

@@ -12,7 +12,11 @@ SubjectArgument = Annotated[
     Path, typer.Argument(metavar="CHIP", help="A saved chip, network or qcn model.")
 ]
 UnitOption = Annotated[
-    str | None, typer.Option(help="W, mW, uW, nW, dBm, dB or counts, if the table does not say.")
+    str | None,
+    typer.Option(
+        help="The powers' unit, if the file does not say: pW to W, dBm, dB, loss (in dB, of "
+        "either sign), counts, pA to A, mV, V or linear."
+    ),
 ]
 StageOption = Annotated[
     Path | None,

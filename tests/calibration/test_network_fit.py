@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
@@ -80,3 +82,9 @@ def test_a_chains_intervals_hold_its_hoppings(rng):
 def test_swapped_exits_are_refused(network, rng):
     with pytest.raises(FitError, match="reversed order"):
         refit(network, lambda states: network.probabilities(states)[:, ::-1], rng)
+
+
+def test_a_refitted_network_can_be_pickled(network, rng):
+    result = refit(network, network.probabilities, rng)
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.predict_powers(np.eye(5)) == pytest.approx(result.predict_powers(np.eye(5)))
