@@ -26,12 +26,14 @@ def build_tables(process: Process, *, n_jobs: int = -1, rough: bool = False) -> 
     `rough` uses a tenth of the solves and lower degrees: enough to try a stack, not to draw on it.
 
     Yields:
-        Pilot tables, which hold at the nominal conditions only and take a tenth of the time, so
-        that a caller can stop early; then the whole tables. A rough build has no pilot.
+        Pilot tables from half and then all of the solves at the nominal conditions, where alone
+        they hold, so that a caller can stop early; then the whole tables. A rough build has no
+        pilots.
     """
     survey = _Survey(process, n_jobs, rough)
     if not rough:
-        yield _fit_tables(replace(survey, pilot=True))
+        for share in (0.5, 1.0):
+            yield _fit_tables(replace(survey, pilot_share=share))
     yield _fit_tables(survey)
 
 
@@ -61,8 +63,8 @@ class _Survey:
     process: Process
     n_jobs: int
     rough: bool
-    pilot: bool = False
-    solved: dict[bytes, Real] = field(default_factory=dict)  # the pilot's solves are used again
+    pilot_share: float | None = None  # of the nominal solves; a pilot makes no others
+    solved: dict[bytes, Real] = field(default_factory=dict)  # the pilots' solves are used again
 
     def at_nominal(self, geometry: Real) -> Real:
         wavelength = Coverage.of(self.process).wavelength.scaled(self.process.wavelength_um)
@@ -72,8 +74,8 @@ class _Survey:
         """Points, `on` at the nominal conditions and `off` away from them, and their weights."""
         if self.rough:
             on, off = max(6, on // 10), max(6, off // 9)
-        if self.pilot:
-            on, off = on // 2, 0
+        if self.pilot_share:
+            on, off = int(on * self.pilot_share), 0
         uniform = qmc.Halton(dimensions + 3, rng=0).random(on + off)
         if dimensions == 3:
             uniform[:, 2] **= 1.3  # narrow gaps carry the light
@@ -83,7 +85,7 @@ class _Survey:
 
     def exponents(self, costs: Sequence[float]) -> Real:
         exponents = _exponents(np.multiply(costs, 1.65 if self.rough else 1))
-        return exponents[~exponents[:, -3:].any(axis=1)] if self.pilot else exponents
+        return exponents[~exponents[:, -3:].any(axis=1)] if self.pilot_share else exponents
 
     def solve(self, points: Real, curvatures_per_um: Sequence[float] | None = None) -> Real:
         guides = points.shape[1] // 2 - 1

@@ -14,6 +14,8 @@ from photonic_qcn.solver.arrays import single_threaded
 
 # A mode Δβ away from a neighbour's fundamental takes about (κ/Δβ)² of its power: 1% at Δβ = 10 κ.
 _LEAST_DETUNING_PER_COUPLING = 10.0
+# The tables grow worse on the way there: in silicon they are too inaccurate at 20 κ.
+_ADVISED_DETUNING_PER_COUPLING = 28.0
 # Below this, light cannot cross to a neighbour and back within the longest array.
 _LEAST_COUPLING_PER_UM = np.pi / MAX_LENGTH_UM
 # At this coupling an array of nine guides is about 2 mm long.
@@ -88,11 +90,10 @@ def _require_separate_modes(process: Process, coupling_per_um: float) -> None:
 
     if detuning_per_um(bounds.max_width_um) >= least_per_um:
         return
-    # Advise twice the least detuning, since the tables grow worse on the way to the limit.
     safe_um, unsafe_um = bounds.min_width_um, bounds.max_width_um
     for _ in range(5):
         trial_um = (safe_um + unsafe_um) / 2
-        if detuning_per_um(trial_um) >= 2 * least_per_um:
+        if detuning_per_um(trial_um) >= _ADVISED_DETUNING_PER_COUPLING * coupling_per_um:
             safe_um = trial_um
         else:
             unsafe_um = trial_um

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from photonic_qcn.cli.app import JsonOption, aligned, app, emit
+from photonic_qcn.cli.app import JsonOption, OverwriteOption, aligned, app, emit
+from photonic_qcn.files.outputs import Outputs
 
 commands = typer.Typer(help="List, copy and build platforms.", no_args_is_help=True)
 app.add_typer(commands, name="platform")
@@ -24,6 +25,7 @@ def list_platforms(as_json: JsonOption = False) -> None:
 def new(
     file: Annotated[Path, typer.Argument(help="The TOML file to create.")],
     like: Annotated[str, typer.Option(help="The built-in platform to start from.")] = "sin300",
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Start a platform file of your own from a built-in one."""
@@ -33,10 +35,9 @@ def new(
     templates = built_in_platforms()
     if like not in templates:
         raise ValueError(f"there is no platform {like}; give {' or '.join(templates)}")
-    if file.exists():
-        raise ValueError(f"{file} exists already; choose another name")
     text = templates[like].read_text(encoding="utf-8")
-    write_text(file, text.replace(f'name = "{like}"', f'name = "my-{like}"', 1))
+    with Outputs("platform new", overwrite).file(file) as scratch:
+        write_text(scratch, text.replace(f'name = "{like}"', f'name = "my-{like}"', 1))
     emit({"platform": file}, f"Edit {file}, then run: pqcn platform build {file}", as_json)
 
 
@@ -44,9 +45,7 @@ def new(
 def build(
     file: Annotated[Path, typer.Argument(help="The platform's TOML file.")],
     jobs: Annotated[int, typer.Option(help="Worker processes; -1 uses every core.")] = -1,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace another file that has the tables' name.")
-    ] = False,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Make a stack's coupling tables with the mode solver.

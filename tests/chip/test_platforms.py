@@ -179,7 +179,7 @@ def test_a_higher_mode_near_a_fundamental_is_refused_with_a_width_that_passes(tm
     advice = re.search(r"TE1 of the widest.*max_width_um to ([\d.]+)", str(result.exception))
     process = read_toml(path, Process)
     narrower = process.array.replace(max_width_um=float(advice[1]))
-    assert 0.5 < narrower.max_width_um < 0.7
+    assert 0.5 <= narrower.max_width_um < 0.7
     require_usable_guides(process.replace(array=narrower))
 
 
