@@ -7,6 +7,6 @@ trap 'rm -r "$scratch"' EXIT
 
 pqcn run iris -o "$scratch"
 cp "$scratch/chip.json" chip.json
-pqcn probes chip.json -o probes.csv
-pqcn virtual-lab chip.json probes.csv -o measured.csv --seed 5
-pqcn calibrate chip.json measured.csv -o calibrated.json > result.txt
+pqcn probes chip.json -o probes.csv --overwrite
+pqcn virtual-lab chip.json probes.csv -o measured.csv --seed 5 --overwrite
+pqcn calibrate chip.json measured.csv -o calibrated.json --overwrite > result.txt

@@ -45,8 +45,8 @@ def main():
         for name, make in CHIPS.items():
             make().save(HERE / name / "chip.json")
     for recipe in sorted(HERE.glob("*/chip.toml")):
-        written = export_recipe(recipe, recipe.with_suffix(".gds"))
-        save_preview(written)
+        written = export_recipe(recipe, recipe.with_suffix(".gds"), overwrite=True)
+        save_preview(written, overwrite=True)
         print(f"{recipe.parent.name:<14} {written.describe()}")
 
 

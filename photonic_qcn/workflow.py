@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from photonic_qcn.files.atomic import PathLike, staged_folder
+from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import parse, read_document
+from photonic_qcn.files.outputs import Outputs
 
 if TYPE_CHECKING:
     from photonic_qcn.chip.device import Chip
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from photonic_qcn.models.qcn import QCNClassifier
     from photonic_qcn.simulation.margins import Tolerance
 
+# What `run` writes beside the die, and the command that may write each again.
+OWN_FILES = {"model.json": "train", "chip.json": "design", "report.html": "run"}
 MODEL_KINDS = ("qcn-model", "iqc-model", "network")
 
 
@@ -103,6 +106,7 @@ def run(
     seed: int = 0,
     variation: "Variation | None" = None,
     die: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
     **design_options: Any,
 ) -> RunResult:
     """Train, design, draw and verify; write model.json, chip.json, chip.gds and report.html.
@@ -119,22 +123,25 @@ def run(
         seed: Seed of the split, the default model and the design.
         variation: The fabrication error to tune for and report on, if not the platform's.
         die: Options for `Chip.write_gds`, such as {"inputs": "facet"}.
+        overwrite: Replace edited files too, and a chip that has been measured or calibrated.
         **design_options: Passed to `design`.
     """
     from sklearn.base import clone
 
+    from photonic_qcn.calibration.lab_work import require_no_lab_work
     from photonic_qcn.chip.designer import design
     from photonic_qcn.chip.platform import load_platform
-    from photonic_qcn.layout.companions import Companions
-    from photonic_qcn.layout.export import require_no_lab_work
-    from photonic_qcn.layout.polygons import ARRAY_CELL
+    from photonic_qcn.layout.companions import outdated_by_export
     from photonic_qcn.models.assessment import assess
     from photonic_qcn.models.datasets import Dataset, load_dataset
     from photonic_qcn.models.qcn import QCNClassifier
     from photonic_qcn.report.die_preview import save_preview
     from photonic_qcn.simulation.margins import tolerance
 
-    require_no_lab_work(Companions(Path(out) / "chip.gds"), [ARRAY_CELL])
+    out, outputs = Path(out), Outputs("export", overwrite, on_behalf_of=OWN_FILES)
+    outputs.require_replaceable(out / "chip.gds", *(out / name for name in OWN_FILES))
+    if not overwrite:
+        require_no_lab_work(out / "chip.json")
     platform = load_platform(platform)
     dataset = data if isinstance(data, Dataset) else load_dataset(data, label)
     training, held_out = dataset.split(test_share, np.random.default_rng(seed))
@@ -144,7 +151,8 @@ def run(
         fitted, platform, X=training.rows, variation=variation, random_state=seed, **design_options
     )
 
-    with staged_folder(out) as folder:
+    outdated = outdated_by_export(out / "chip.gds", is_die=True)
+    with outputs.folder(out) as folder:
         fitted.save(folder / "model.json")
         chip.save(folder / "chip.json")
         export = _exported(chip, folder / "chip.gds", die or {})
@@ -171,11 +179,12 @@ def run(
             model_accuracy=float(np.mean(by_model == truth)),
             assessment=assess(by_chip, held_out, training),
             agreement=float(np.mean(by_chip == by_model)),
-            folder=Path(out),
+            folder=out,
         )
         predictions = {"Network": by_model, "Drawn chip": by_chip}
         _write_report(folder / "report.html", result, predictions, preview)
-    moved = tuple(Path(out) / file.name for file in export.files)
+    moved = tuple(out / file.name for file in export.files)
+    outputs.remove(set(outdated) - set(moved))
     return replace(result, export=replace(export, files=moved))
 
 

@@ -43,6 +43,8 @@ def calibrate(  # type: ignore[misc]
     path: PathLike | Readings,
     *,
     unit: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
     noise: float | None = None,
     model_error: float | None = None,
     structures: Structures | PathLike | None = None,
@@ -56,6 +58,8 @@ def calibrate(  # type: ignore[misc]
         path: A filled-in probe table, a manifest of sweep files, or a folder with manifest.csv.
         unit: Of the powers, if the files do not say: pW to W, dBm, dB, loss (in dB, of either
             sign), counts, pA to A, mV, V or linear.
+        delimiter: Of the table or manifest, if it is not detected: one character, "tab" or "space".
+        header_row: The line that names its columns, from 1, if it is not detected.
         noise: Each reading's standard deviation as a share of it. By default it is estimated, up
             to 5%.
         model_error: How far the model may be from the device in an element of its transfer matrix.
@@ -81,7 +85,9 @@ def calibrate(  # type: ignore[misc]
 
     with single_threaded():
         readings, manifest = (
-            (path, None) if isinstance(path, Readings) else _read(subject, path, unit)
+            (path, None)
+            if isinstance(path, Readings)
+            else _read(subject, path, unit, delimiter=delimiter, header_row=header_row)
         )
         span = chip.platform.coverage.wavelength if chip else None
         readings = screening.usable_rows(readings, span, design_wavelength_um(subject))
@@ -91,7 +97,13 @@ def calibrate(  # type: ignore[misc]
 
         if structures is None and manifest and manifest.has_structures():
             design_nm = 1e3 * design_wavelength_um(subject)
-            structures = fit_structures(manifest.table.path, design_nm, unit=unit)
+            structures = fit_structures(
+                manifest.table.path,
+                design_nm,
+                unit=unit,
+                delimiter=delimiter,
+                header_row=header_row,
+            )
         if structures is not None and not isinstance(structures, Structures):
             structures = fit_structures(structures, 1e3 * design_wavelength_um(subject))
         hints = None
@@ -103,9 +115,14 @@ def calibrate(  # type: ignore[misc]
 
 
 def _read(
-    subject: Chip | Network, path: PathLike, unit: str | None
+    subject: Chip | Network,
+    path: PathLike,
+    unit: str | None,
+    *,
+    delimiter: str | None,
+    header_row: int | None,
 ) -> tuple[Readings, Manifest | None]:
-    table = read_table(manifest_path(path))
+    table = read_table(manifest_path(path), delimiter=delimiter, header_row=header_row)
     if not is_manifest(table):
         require_fitted_heaters(table)
         return readings_in(table, *port_counts(subject), design_wavelength_um(subject), unit), None

@@ -30,10 +30,16 @@ def heater_powers(table: Table, stage: InputStage) -> Real:
 
 
 def read_heater_probes(
-    path: PathLike, stage: InputStage, n_guides: int, unit: str | None = None
+    path: PathLike,
+    stage: InputStage,
+    n_guides: int,
+    unit: str | None = None,
+    *,
+    delimiter: str | None = None,
+    header_row: int | None = None,
 ) -> tuple[Real, Real]:
     """Heater powers and linear outputs of the rows that have been measured."""
-    table = read_table(path)
+    table = read_table(path, delimiter=delimiter, header_row=header_row)
     powers, read = heater_powers(table, stage), output_powers(table, n_guides, unit)
     require_in_range(table, read.overrange)
     outputs = read.powers

@@ -59,9 +59,11 @@ def manifest_path(path: PathLike) -> Path:
     return path / "manifest.csv" if path.is_dir() else path
 
 
-def files_of(path: PathLike) -> list[Path]:
+def files_of(
+    path: PathLike, *, delimiter: str | None = None, header_row: int | None = None
+) -> list[Path]:
     """A table or a manifest, and every sweep that it names."""
-    table = read_table(manifest_path(path))
+    table = read_table(manifest_path(path), delimiter=delimiter, header_row=header_row)
     return [table.path, *(Manifest(table).files() if is_manifest(table) else ())]
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from photonic_qcn.calibration import units
 from photonic_qcn.files.atomic import PathLike, write_text
 from photonic_qcn.files.sheets import is_workbook
-from photonic_qcn.files.table import Table, column_key, read_table, table_text
+from photonic_qcn.files.table import Table, column_key, table_text
 from photonic_qcn.solver.arrays import Real
 
 SIMULATED_TITLE = "# Simulated by the virtual lab of photonic-qcn; no device was measured"
@@ -65,18 +65,6 @@ def require_in_range(table: Table, overrange: NDArray[np.bool_]) -> None:
             f"{table.path}, row {table.lines[row]}: out_{port} holds a meter's overrange code, or "
             "a power out of all range; measure the row again or drop it"
         )
-
-
-def require_no_measurements(path: PathLike | None) -> None:
-    """Refuse to write over a table that has been filled in from a real chip."""
-    if path is None or Path(path).suffix.lower() == ".json":
-        return
-    try:
-        table = read_table(path)
-    except (OSError, ValueError):
-        return
-    if holds_measurements(table):
-        raise ValueError(f"{path} holds measurements, which would be lost; write to another file")
 
 
 def write_simulated(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:

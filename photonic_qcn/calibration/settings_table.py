@@ -10,8 +10,7 @@ from photonic_qcn.calibration.power_columns import blank_powers, label_column, o
 from photonic_qcn.calibration.readings import Probes, probes_in
 from photonic_qcn.calibration.screening import SAME_WAVELENGTH_UM
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.table import Table, read_table
+from photonic_qcn.files.table import Table
 from photonic_qcn.layout.settings import InputStage
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
 
@@ -27,9 +26,9 @@ def row_settings(
     return _stage_columns(stage, states) | outputs | label_column(labels)
 
 
-def probe_settings(chip: Chip, stage: InputStage, path: PathLike) -> dict[str, Any]:
+def probe_settings(chip: Chip, stage: InputStage, table: Table) -> dict[str, Any]:
     """The columns that measure a probe table. Filled in, they are a probe table themselves."""
-    plan = _read_states(path, stage, chip.platform.process.wavelength_um)
+    plan = _states_in(table, stage, chip.platform.process.wavelength_um)
     blank = blank_powers(len(plan), chip.n_guides)
     return _stage_columns(stage, plan.amplitudes) | _delivered(stage, plan).columns(blank)
 
@@ -90,18 +89,20 @@ def _delivered(stage: InputStage, probes: Probes) -> Probes:
     return Probes((fields * np.exp(-1j * common)).round(6) + 0, probes.wavelengths_um)
 
 
-def _read_states(path: PathLike, stage: InputStage, design_um: float) -> Probes:
+def _states_in(table: Table, stage: InputStage, design_um: float) -> Probes:
     """A probe table's settings as the stage gives them: heaters always share out one laser."""
-    table = read_table(path)
     probes = probes_in(table, stage.n_inputs)[0]
     if not stage.heaters:
         return probes
     if not (norms := np.linalg.norm(probes.amplitudes, axis=1, keepdims=True)).all():
-        raise ValueError(f"{path}, row {table.lines[norms.argmin()]} has no light; drop the row")
+        raise ValueError(
+            f"{table.path}, row {table.lines[norms.argmin()]} has no light; drop the row"
+        )
     at = probes.wavelengths_um
     if at is not None and (away := np.abs(at - design_um) > 2 * SAME_WAVELENGTH_UM).any():
         raise ValueError(
-            f"{path}, row {table.lines[away.argmax()]} is at {1e3 * at[away][0]:g} nm, and heater "
-            f"settings hold only at {1e3 * design_um:g} nm; use the default plan of `pqcn probes`"
+            f"{table.path}, row {table.lines[away.argmax()]} is at {1e3 * at[away][0]:g} nm, and "
+            f"heater settings hold only at {1e3 * design_um:g} nm; "
+            "use the default plan of `pqcn probes`"
         )
     return Probes(probes.amplitudes / norms, at)

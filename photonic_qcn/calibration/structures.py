@@ -105,7 +105,13 @@ class Structures:
 
 
 def fit_structures(
-    path: PathLike, wavelength_nm: float = 1550, window_nm: float = 20, *, unit: str | None = None
+    path: PathLike,
+    wavelength_nm: float = 1550,
+    window_nm: float = 20,
+    *,
+    unit: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
 ) -> Structures:
     """Fit the test structures of a manifest, or of a folder's manifest.csv.
 
@@ -114,6 +120,8 @@ def fit_structures(
         window_nm: The width of the band that is fitted. Mach-Zehnders get a wider one if it does
             not span a fringe, and a narrower one if it holds too many.
         unit: Of the sweeps' powers, where neither they nor the manifest say.
+        delimiter: Of the manifest, if it is not detected: one character, "tab" or "space".
+        header_row: The line that names its columns, from 1, if it is not detected.
 
     Returns:
         The coupling of each gap's couplers, each loopback's loss, and the spirals' dB/cm.
@@ -125,7 +133,9 @@ def fit_structures(
         raise ValueError(
             f"wavelengths are in nm; got {wavelength_nm:g} and a window of {window_nm:g}"
         )
-    manifest = Manifest(read_table(manifest_path(path)), unit)
+    manifest = Manifest(
+        read_table(manifest_path(path), delimiter=delimiter, header_row=header_row), unit
+    )
     if not manifest.has_structures():
         raise ValueError(
             f"{manifest.table.path} gives no file for any coupler, loopback or spiral; add them"

@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 from photonic_qcn.cli.app import app
+from photonic_qcn.cli.errors import in_command_terms
 
 # In the order that --help lists their commands.
 for _topic in (
@@ -30,5 +31,7 @@ def main() -> None:
     try:
         app(prog_name="pqcn")
     except (ValueError, OSError, MemoryError) as error:
-        reason = " ".join(str(error).split()) or "out of memory; use fewer rows or a smaller model"
+        reason = (
+            in_command_terms(str(error), app) or "out of memory; use fewer rows or a smaller model"
+        )
         sys.exit(f"error: {reason}")

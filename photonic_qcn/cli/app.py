@@ -30,6 +30,10 @@ ChipArgument = Annotated[Path, typer.Argument(metavar="CHIP", help="A saved chip
 ModelOrChipArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A saved model or chip.")]
 LabelOption = Annotated[str | None, typer.Option(help="The column that holds the classes.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
+OverwriteOption = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace files that are not this command's unedited output."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 

@@ -6,15 +6,19 @@ from typing import Annotated, Any
 
 import typer
 
+from photonic_qcn.cli import options
 from photonic_qcn.cli.app import (
     JsonOption,
     LabelOption,
+    OverwriteOption,
     SeedOption,
     aligned,
     app,
     emit,
+    require_distinct,
 )
-from photonic_qcn.cli.lab import SubjectArgument, UnitOption, require_safe_outputs
+from photonic_qcn.cli.lab import SubjectArgument, UnitOption
+from photonic_qcn.files.outputs import Outputs
 
 ReportOption = Annotated[Path | None, typer.Option(help="Also write an HTML report.")]
 
@@ -33,6 +37,8 @@ def calibrate(
         Path, typer.Option("--out", "-o", help="The corrected chip, or the refitted network.")
     ] = Path("calibrated.json"),
     unit: UnitOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     noise: Annotated[
         float | None,
         typer.Option(help="Each reading's noise, as a share. [default: fitted, to 0.05]"),
@@ -54,6 +60,7 @@ def calibrate(
         Path | None, typer.Option(help="Also write the platform with the fitted bias (.toml).")
     ] = None,
     seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fit what was built to measured powers, and correct the chip.
@@ -64,12 +71,22 @@ def calibrate(
     from photonic_qcn.calibration import calibrator
     from photonic_qcn.calibration.diagnosis import FitError
     from photonic_qcn.calibration.manifest import files_of
+    from photonic_qcn.chip.platform import tables_path
     from photonic_qcn.cli.samples import samples_for
     from photonic_qcn.report.calibration_text import details
     from photonic_qcn.workflow import load
 
-    read = [chip, *files_of(measured), *(files_of(structures) if structures else ()), data]
-    require_safe_outputs([out, report, save_platform], *read)
+    read = [
+        chip,
+        *files_of(measured, delimiter=delimiter, header_row=header_row),
+        *(files_of(structures) if structures else ()),
+        data,
+    ]
+    require_distinct([out, report, save_platform], *read)
+    outputs = Outputs("calibrate", overwrite)
+    outputs.require_replaceable(
+        out, report, save_platform, save_platform and tables_path(save_platform)
+    )
     subject = load(chip, "chip") if data or save_platform else load(chip)
     rows = samples_for(subject, data, label).rows if data else None
     try:
@@ -77,6 +94,8 @@ def calibrate(
             subject,
             measured,
             unit=unit,
+            delimiter=delimiter,
+            header_row=header_row,
             noise=noise,
             model_error=model_error,
             structures=structures,
@@ -87,10 +106,11 @@ def calibrate(
         if report:
             from photonic_qcn.report.calibration_sections import write_refusal_report
 
-            write_refusal_report(report, error)
+            with outputs.file(report) as scratch:
+                write_refusal_report(scratch, error)
         raise
 
-    _write(result, out, report, save_platform)
+    _write(result, outputs, out, report, save_platform)
     files = {"Written": out, "Report": report, "Platform": save_platform}
     facts = result.facts() + [(name, str(path)) for name, path in files.items() if path]
     paths = {name.lower(): path for name, path in files.items()}
@@ -107,8 +127,11 @@ def structures(
         float,
         typer.Option(help="The width of the band that is fitted, unless fringes need another."),
     ] = 20,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
     unit: UnitOption = None,
     report: ReportOption = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fit test structures: a coupler length sweep, loopbacks and loss spirals.
@@ -119,24 +142,29 @@ def structures(
     from photonic_qcn.calibration.manifest import files_of
     from photonic_qcn.calibration.structures import fit_structures
 
-    require_safe_outputs([report], *files_of(manifest))
-    found = fit_structures(manifest, wavelength_nm, window_nm, unit=unit)
+    require_distinct([report], *files_of(manifest, delimiter=delimiter, header_row=header_row))
+    found = fit_structures(
+        manifest, wavelength_nm, window_nm, unit=unit, delimiter=delimiter, header_row=header_row
+    )
     if report:
         from photonic_qcn.report.calibration_sections import write_structures_report
 
-        write_structures_report(report, found, manifest.name)
+        with Outputs("structures", overwrite).file(report) as scratch:
+            write_structures_report(scratch, found, manifest.name)
     emit(found.summary(), "\n".join([aligned(found.facts()), *found.notes]), as_json)
 
 
-def _write(result: Any, out: Path, report: Path | None, platform: Path | None) -> None:
+def _write(
+    result: Any, outputs: Outputs, out: Path, report: Path | None, platform: Path | None
+) -> None:
     """No file takes its name until all are written."""
-    from photonic_qcn.files.atomic import staged_file
-
     with ExitStack() as stack:
         if platform:
-            result.save_platform(stack.enter_context(staged_file(platform)))
+            result.save_platform(stack.enter_context(outputs.file(platform)))
         if report:
             from photonic_qcn.report.calibration_sections import write_calibration_report
 
-            write_calibration_report(stack.enter_context(staged_file(report)), result)
-        (result.chip if hasattr(result, "chip") else result.network).save(out)
+            write_calibration_report(stack.enter_context(outputs.file(report)), result)
+        (result.chip if hasattr(result, "chip") else result.network).save(
+            stack.enter_context(outputs.file(out))
+        )

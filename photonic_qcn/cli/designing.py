@@ -9,12 +9,14 @@ from photonic_qcn.cli import options
 from photonic_qcn.cli.app import (
     JsonOption,
     LabelOption,
+    OverwriteOption,
     SeedOption,
     aligned,
     app,
     emit,
     require_distinct,
 )
+from photonic_qcn.files.outputs import Outputs
 
 
 @app.command()
@@ -46,20 +48,27 @@ def design(
         ),
     ] = None,
     seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Design the waveguide array for a trained model."""
+    from photonic_qcn.calibration.lab_work import require_no_lab_work
     from photonic_qcn.chip import designer
     from photonic_qcn.chip.sites import site_table
     from photonic_qcn.cli.samples import samples_for
     from photonic_qcn.workflow import MODEL_KINDS, load
 
     require_distinct([out, profile, plot, sites], model, data, platform)
+    outputs = Outputs("design", overwrite)
+    outputs.require_replaceable(out, profile, plot, sites)
+    if not overwrite:
+        require_no_lab_work(out)
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--plot {plot} must end in .png, .pdf or .svg")
     trained = load(model, *MODEL_KINDS)
     if sites:
-        site_table(trained, platform).write_csv(sites)
+        with outputs.file(sites) as scratch:
+            site_table(trained, platform).write_csv(scratch)
     samples = (
         samples_for(trained, data, label, delimiter=delimiter, header_row=header_row)
         if data
@@ -76,14 +85,17 @@ def design(
         max_length_um=max_length_um,
         random_state=seed,
     )
-    chip.save(out)
+    with outputs.file(out) as scratch:
+        chip.save(scratch)
     if profile:
-        chip.profile().write_csv(profile)
+        with outputs.file(profile) as scratch:
+            chip.profile().write_csv(scratch)
     if plot:
         from photonic_qcn.report.canvas import save_figure
         from photonic_qcn.report.chip_plots import plot_profile
 
-        save_figure(plot_profile(chip), plot)
+        with outputs.file(plot) as scratch:
+            save_figure(plot_profile(chip), scratch)
     summary = {"guides": chip.n_guides, "length_um": chip.length_um, "chip": out}
     facts = [("Array", chip.describe()), ("Matches", chip.match.describe()), ("Chip", str(out))]
     emit(summary | chip.match.model_dump(exclude={"offset"}), aligned(facts), as_json)

@@ -10,13 +10,14 @@ import typer
 from photonic_qcn.cli.app import (
     JsonOption,
     LabelOption,
+    OverwriteOption,
     aligned,
     app,
     emit,
     require_distinct,
 )
-from photonic_qcn.cli.lab import require_safe_outputs
 from photonic_qcn.cli.options import Delimiter, HeaderRow
+from photonic_qcn.files.outputs import Outputs
 
 _SOURCE = typer.Argument(metavar="CHIP|RECIPE", help="A saved chip, or a die's recipe (.toml).")
 
@@ -57,6 +58,7 @@ def export(
         bool | None, typer.Option(help="Loopback, coupler sweep and spirals. [default: with]")
     ] = None,
     preview: Annotated[bool, typer.Option(help="Also draw the die as a PNG.")] = True,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write a complete die, once it has been read back and checked.
@@ -65,10 +67,13 @@ def export(
     """
     from photonic_qcn.files.text import checked_path
     from photonic_qcn.layout import export as writing
+    from photonic_qcn.layout.companions import Companions
     from photonic_qcn.workflow import load
 
     out = out or checked_path(source).with_suffix(".gds")
     require_distinct([out], source, coupler_gds)
+    if preview and profile != "array":
+        Outputs("export", overwrite).require_replaceable(Companions(out).preview)
     given: dict[str, Any] = {
         "inputs": inputs,
         "couplers": couplers,
@@ -82,9 +87,9 @@ def export(
     options = {option: value for option, value in given.items() if value is not None}
     try:
         if _is_recipe(source):
-            written = writing.export_recipe(source, out, **options)
+            written = writing.export_recipe(source, out, overwrite=overwrite, **options)
         else:
-            written = writing.export_chip(load(source, "chip"), out, **options)
+            written = writing.export_chip(load(source, "chip"), out, overwrite=overwrite, **options)
     except writing.RejectedLayout as rejected:
         print(*(f"violation: {text}" for text in rejected.violations), sep="\n", file=sys.stderr)
         raise
@@ -92,7 +97,7 @@ def export(
     if preview and written.size_um:
         from photonic_qcn.report.die_preview import save_preview
 
-        files.append(save_preview(written))
+        files.append(save_preview(written, overwrite=overwrite))
     facts = [
         *written.facts(),
         ("Read back", f"no violations; {written.describe()}"),
@@ -119,6 +124,7 @@ def verify(
     markers: Annotated[
         Path | None, typer.Option(help="Write the violations as KLayout markers (.lyrdb).")
     ] = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Reread a layout, check its rules and connections, and simulate its polygons.
@@ -131,15 +137,16 @@ def verify(
 
     source, layout = _source_and_layout(first, second)
     if markers:
-        require_safe_outputs([markers], source, layout, data)
+        require_distinct([markers], source, layout, data)
     if _is_recipe(source):
         designs, options = recipe.read_recipe(source)
     else:
         designs, options = [recipe.Design(load(source, "chip"))], recipe.DieOptions()
     chip = min(designs, key=lambda design: design.array).chip
     found = verification.verify_designs(Kit.of(chip.platform, options.conventions), designs, layout)
-    if markers:
-        viewing.write_markers(markers, found.findings, found.top_cell)
+    if markers:  # they are the ones that a rejected export writes
+        with Outputs("export", overwrite).file(markers) as scratch:
+            viewing.write_markers(scratch, found.findings, found.top_cell)
     shares = {}
     if data and found.transfer_matrix is not None:
         from photonic_qcn.cli.samples import samples_for

@@ -12,12 +12,15 @@ from photonic_qcn.cli.app import (
     DataArgument,
     JsonOption,
     LabelOption,
+    OverwriteOption,
     SeedOption,
     aligned,
     app,
     emit,
+    require_distinct,
 )
-from photonic_qcn.cli.lab import StageOption, UnitOption, require_safe_outputs
+from photonic_qcn.cli.lab import StageOption, UnitOption
+from photonic_qcn.files.outputs import Outputs
 
 
 @app.command()
@@ -34,6 +37,7 @@ def settings(
     label: LabelOption = None,
     delimiter: options.Delimiter = None,
     header_row: options.HeaderRow = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Give each heater's phase and power for each sample; for facets, the light to launch.
@@ -42,15 +46,17 @@ def settings(
     """
     from photonic_qcn.calibration.settings_table import probe_settings, row_settings
     from photonic_qcn.cli.samples import samples_for, warn_if_unlike_model
-    from photonic_qcn.files.table import table_text, write_table
+    from photonic_qcn.files.table import read_table, table_text, write_table
     from photonic_qcn.layout.stage_choice import chip_and_stage, stage_for_settings
 
-    require_safe_outputs([out], chip, data, stage)
+    require_distinct([out], chip, data, stage)
     loaded, found, origin = chip_and_stage(chip, stage)
     found = stage_for_settings(loaded, found, origin, probes=probes)
     warnings = {}
     if probes:
-        columns = probe_settings(loaded, found, data)
+        columns = probe_settings(
+            loaded, found, read_table(data, delimiter=delimiter, header_row=header_row)
+        )
     else:
         samples = samples_for(loaded, data, label, delimiter=delimiter, header_row=header_row)
         columns = row_settings(loaded, found, samples.rows, samples.labels)
@@ -61,7 +67,8 @@ def settings(
         status = f"Uncalibrated, from {origin}: a fabricated die needs {remedy} first"
     summary = {"calibrated": found.calibrated, "stage": origin, "rows": count} | warnings
     if out:
-        write_table(out, columns)
+        with Outputs("settings", overwrite).file(out) as scratch:
+            write_table(scratch, columns)
         emit(summary | {"settings": out}, f"Wrote {count} rows to {out}\n{status}", as_json)
     else:
         emit(summary | {"settings": columns}, table_text(columns).rstrip(), as_json)
@@ -88,6 +95,7 @@ def plan_heater_probes(
         bool, typer.Option("--virtual", help="Fill the outputs in as `virtual-lab` does.")
     ] = False,
     seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write heater powers to apply, with an empty column for each output to measure."""
@@ -101,16 +109,20 @@ def plan_heater_probes(
     from photonic_qcn.files.table import write_table
     from photonic_qcn.layout.stage_choice import chip_and_stage, drawn_stage
 
-    require_safe_outputs([out], chip, stage)
+    require_distinct([out], chip, stage)
     loaded, found, _ = chip_and_stage(chip, stage)
     powers = heater_probes(found, count, np.random.default_rng(seed))
     columns = heater_columns(found, powers)
     if virtual:
         drawn = drawn_stage(loaded, chip) if found.calibrated else found
         readings = heated_readings(VirtualLab.random(loaded, seed), drawn, powers, seed)
-        write_simulated(out, columns | output_columns(readings, "mW"))
+        with Outputs("heaters probes", overwrite).file(out) as scratch:
+            write_simulated(scratch, columns | output_columns(readings, "mW"))
     else:
-        write_table(out, columns | output_columns(blank_powers(len(powers), loaded.n_guides)))
+        with Outputs("heaters probes", overwrite).file(out) as scratch:
+            write_table(
+                scratch, columns | output_columns(blank_powers(len(powers), loaded.n_guides))
+            )
     todo = "the outputs are simulated" if virtual else "fill in the outputs"
     text = f"Wrote {len(powers)} probes to {out}; {todo}. Then run `pqcn heaters fit`"
     emit({"probes": len(powers), "table": out, "simulated": virtual}, text, as_json)
@@ -125,6 +137,9 @@ def fit_heater_probes(
     ),
     stage: StageOption = None,
     unit: UnitOption = None,
+    delimiter: options.Delimiter = None,
+    header_row: options.HeaderRow = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fit each heater's offset and efficiency, and each output's gain."""
@@ -132,10 +147,14 @@ def fit_heater_probes(
     from photonic_qcn.calibration.heaters_tables import read_heater_probes
     from photonic_qcn.layout.stage_choice import chip_and_stage
 
-    require_safe_outputs([out], chip, measured)
+    require_distinct([out], chip, measured)
     loaded, found, _ = chip_and_stage(chip, stage)
-    fit = fit_heaters(loaded, found, *read_heater_probes(measured, found, loaded.n_guides, unit))
-    fit.stage.save(out)
+    probes = read_heater_probes(
+        measured, found, loaded.n_guides, unit, delimiter=delimiter, header_row=header_row
+    )
+    fit = fit_heaters(loaded, found, *probes)
+    with Outputs("heaters fit", overwrite).file(out) as scratch:
+        fit.stage.save(scratch)
     powers = fit.stage.pi_power_mw
     facts = [
         ("Residual", f"{fit.residual:.3f} rms of the output amplitudes"),

@@ -10,11 +10,14 @@ from photonic_qcn.cli.app import (
     ChipArgument,
     JsonOption,
     LabelOption,
+    OverwriteOption,
     aligned,
     app,
     emit,
+    require_distinct,
 )
-from photonic_qcn.cli.lab import SubjectArgument, require_safe_outputs
+from photonic_qcn.cli.lab import SubjectArgument
+from photonic_qcn.files.outputs import Outputs
 
 
 @app.command()
@@ -40,6 +43,7 @@ def probes(
     label: LabelOption = None,
     delimiter: options.Delimiter = None,
     header_row: options.HeaderRow = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """List the input settings to measure for a calibration.
@@ -56,7 +60,7 @@ def probes(
     from photonic_qcn.files.table import write_table
     from photonic_qcn.workflow import load
 
-    require_safe_outputs([out], chip, data)
+    require_distinct([out], chip, data)
     labels, warnings = None, {}
     if data is None:
         subject = load(chip)
@@ -71,7 +75,8 @@ def probes(
         plan = Probes(subject.input_amplitudes(samples.rows).astype(complex))
         labels, warnings = samples.labels, warn_if_unlike_model(subject, samples)
     outputs = port_counts(subject_of(subject))[1]
-    write_table(out, plan.columns(blank_powers(len(plan), outputs)) | label_column(labels))
+    with Outputs("probes", overwrite).file(out) as scratch:
+        write_table(scratch, plan.columns(blank_powers(len(plan), outputs)) | label_column(labels))
     text = (
         f"{len(plan)} settings in {out}. Fill in out_0 to out_{outputs - 1}, then run: "
         f"pqcn {'predict' if data else 'calibrate'} {chip} {out}"
@@ -103,6 +108,7 @@ def virtual_lab(
     seed: Annotated[
         int, typer.Option(min=0, help="Which build; the same seed is the same chip.")
     ] = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fill in a table of settings from a simulated, randomly mis-built chip.
@@ -118,10 +124,13 @@ def virtual_lab(
     from photonic_qcn.layout.stage_choice import drawn_stage
     from photonic_qcn.workflow import load
 
-    require_safe_outputs([out], chip, table)
+    require_distinct([out], chip, table)
     lab = VirtualLab.random(load(chip, "chip"), seed, spread=spread, gain_db=gain_db, noise=noise)
     settings = read_table(table, delimiter=delimiter, header_row=header_row)
-    write_simulated(out, filled_in(lab, settings, lambda: drawn_stage(lab.chip, chip), seed))
+    with Outputs("virtual-lab", overwrite).file(out) as scratch:
+        write_simulated(
+            scratch, filled_in(lab, settings, lambda: drawn_stage(lab.chip, chip), seed)
+        )
     width, thickness = (
         np.asarray(nm).mean() for nm in (lab.builds.width_nm, lab.builds.thickness_nm)
     )

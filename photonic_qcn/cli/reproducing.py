@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from photonic_qcn.cli.app import JsonOption, app, emit
+from photonic_qcn.cli.app import JsonOption, OverwriteOption, app, emit
+from photonic_qcn.files.outputs import Outputs
 
 
 @app.command()
@@ -41,6 +42,7 @@ def reproduce(
     jobs: Annotated[
         int | None, typer.Option(min=1, max=256, help="Processes. Default: one per core.")
     ] = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run a paper's experiments: published, its method, and this project's.
@@ -54,10 +56,11 @@ def reproduce(
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise ValueError(f"{nearest} is not a folder that can be written to; give -o another")
+    Outputs("reproduce", overwrite).require_replaceable(folder / "results.md")
     result = reproduction.reproduce(
         paper.lower(), data=data, only=only or (), quick=quick, offline=offline, jobs=jobs or -1
     )
-    result.write(folder)
+    result.write(folder, overwrite=overwrite)
     summary = {
         "paper": result.paper,
         "quick": quick,

@@ -10,10 +10,12 @@ from photonic_qcn.cli.app import (
     DataArgument,
     JsonOption,
     LabelOption,
+    OverwriteOption,
     SeedOption,
     aligned,
     app,
     emit,
+    require_distinct,
 )
 
 
@@ -42,10 +44,13 @@ def run(
     max_guides: options.MaxGuides = None,
     max_length_um: options.MaxLength = 12_000,
     inputs: Annotated[
-        Literal["tunable", "facet"],
-        typer.Option(help="One laser and heaters, or edge couplers and no metal."),
-    ] = "tunable",
+        Literal["tunable", "facet"] | None,
+        typer.Option(
+            help="One laser and heaters, or edge couplers and no metal. [default: tunable]"
+        ),
+    ] = None,
     seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train, design, draw and verify a chip for a table.
@@ -56,6 +61,7 @@ def run(
     from photonic_qcn import workflow
     from photonic_qcn.models.datasets import load_dataset
 
+    require_distinct([out / name for name in workflow.OWN_FILES], data, platform)
     dataset = load_dataset(
         data,
         label,
@@ -85,6 +91,7 @@ def run(
         seed=seed,
         variation=options.make_variation(platform, mismatch_nm=mismatch_nm),
         die={"inputs": inputs},
+        overwrite=overwrite,
         method=method,
         for_yield=for_yield,
         max_guides=max_guides,

@@ -14,12 +14,14 @@ from photonic_qcn.cli.app import (
     JsonOption,
     LabelOption,
     ModelOrChipArgument,
+    OverwriteOption,
     SeedOption,
     aligned,
     app,
     emit,
     require_distinct,
 )
+from photonic_qcn.files.outputs import Outputs
 
 _Loss = Annotated[float, typer.Option(help="A chip's propagation loss.")]
 _Table = Annotated[
@@ -54,6 +56,7 @@ def simulate(
         typer.Option(dir_okay=False, help="Write the first row's Strawberry Fields program."),
     ] = None,
     seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Simulate a table's rows in a chip or a model, under loss and dephasing."""
@@ -67,7 +70,7 @@ def simulate(
         unlike_model,
         with_ids,
     )
-    from photonic_qcn.files.atomic import staged_file, write_text
+    from photonic_qcn.files.atomic import write_text
     from photonic_qcn.files.table import write_table
     from photonic_qcn.simulation import engines
     from photonic_qcn.simulation.budget import photon_budget
@@ -76,6 +79,8 @@ def simulate(
     from photonic_qcn.workflow import load
 
     require_distinct([out, blackbird], file, data)
+    outputs = Outputs("simulate", overwrite)
+    outputs.require_replaceable(out, blackbird)
     subject, detector = load(file), Detector(efficiency, dark_counts)
     samples = samples_for(subject, data, label, delimiter=delimiter, header_row=header_row)
     rates: dict[str, Any] = {"loss_db_per_cm": loss_db_per_cm, "dephasing_per_mm": dephasing_per_mm}
@@ -125,9 +130,9 @@ def simulate(
         facts.append(("Photon budget", f"{budget}, at {100 * confidence:g}% confidence"))
     with ExitStack() as both:  # neither file is replaced until both are written
         if out:
-            write_table(both.enter_context(staged_file(out)), with_ids(columns, samples))
+            write_table(both.enter_context(outputs.file(out)), with_ids(columns, samples))
         if blackbird:
-            write_text(both.enter_context(staged_file(blackbird)), engines.blackbird_text(program))
+            write_text(both.enter_context(outputs.file(blackbird)), engines.blackbird_text(program))
     emit(summary, aligned(facts), as_json)
 
 
@@ -143,6 +148,7 @@ def photons(
     loss_db_per_cm: _Loss = 0.0,
     efficiency: options.Efficiency = 1.0,
     dark_counts: options.DarkCounts = 0.0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Output statistics of single photons sent into a chip.
@@ -195,7 +201,8 @@ def photons(
             file=sys.stderr,
         )
     if out:
-        write_table(out, columns)
+        with Outputs("photons", overwrite).file(out) as scratch:
+            write_table(scratch, columns)
     emit(
         {"table": out} if out else columns,
         f"Wrote {out}" if out else table_text(columns).rstrip(),

@@ -11,6 +11,7 @@ from photonic_qcn.cli.app import (
     JsonOption,
     LabelOption,
     ModelOrChipArgument,
+    OverwriteOption,
     SeedOption,
     aligned,
     app,
@@ -60,6 +61,7 @@ def tolerance(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this dask cluster.")
     ] = None,
     seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Find how much dephasing, loss, drift and fabrication error is survived.
@@ -103,7 +105,7 @@ def tolerance(
         n_jobs=jobs,
         scheduler=scheduler,
     )
-    page = write_tolerance(study, out)
+    page = write_tolerance(study, out, overwrite=overwrite)
     summary = {
         "limits": {
             name: {

@@ -13,12 +13,14 @@ from photonic_qcn.cli.app import (
     JsonOption,
     LabelOption,
     ModelOrChipArgument,
+    OverwriteOption,
     SeedOption,
     aligned,
     app,
     emit,
     require_distinct,
 )
+from photonic_qcn.files.outputs import Outputs
 
 _PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d", re.IGNORECASE)
 
@@ -44,6 +46,7 @@ def train(
     degree: options.Degree = None,
     test_share: options.TestShare = 0.25,
     seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train a classifier on a table.
@@ -56,6 +59,8 @@ def train(
     from photonic_qcn.models.datasets import describe_inputs, load_dataset
 
     require_distinct([out], data)
+    outputs = Outputs("train", overwrite)
+    outputs.require_replaceable(out)
     rows = load_dataset(
         data,
         label,
@@ -79,7 +84,9 @@ def train(
     held_out, class_counts = None, rows.class_counts()
     if test_share:
         rows, held_out = rows.split(test_share, np.random.default_rng(seed))
-    estimator.fit(rows.frame(), rows.required_labels()).save(out)
+    estimator.fit(rows.frame(), rows.required_labels())
+    with outputs.file(out) as scratch:
+        estimator.save(scratch)
 
     result = held_out and assess(estimator.predict(held_out.rows), held_out, rows)
     facts = [("Table", rows.describe()), ("Inputs", describe_inputs(estimator.encoding_))]
@@ -119,6 +126,7 @@ def predict(
     unit: Annotated[
         str | None, typer.Option(help="Of measured powers, if the file does not say: mW, dBm, ...")
     ] = None,
+    overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Label a table's rows with a saved model or chip.
@@ -155,7 +163,8 @@ def predict(
     else:
         summary |= warn_if_unlike_model(subject, samples)
     if out:
-        write_table(out, columns)
+        with Outputs("predict", overwrite).file(out) as scratch:
+            write_table(scratch, columns)
         emit(summary | {"table": out}, f"{note}: {out}", as_json)
     elif as_json:
         emit(columns | summary, "", as_json)
@@ -166,15 +175,16 @@ def predict(
 
 def _scored(subject: Any, table: Any, label: str | None, unit: str | None) -> tuple[Any, str, Any]:
     """The table's samples, what their (S, C) scores are called, and the scores."""
-    from photonic_qcn.cli.samples import samples_for
+    from photonic_qcn.cli.samples import samples_for, warn
 
     is_chip = hasattr(subject, "readout")
     if is_chip:
         from photonic_qcn.calibration.labelling import measured_class_powers
-        from photonic_qcn.calibration.power_columns import has_outputs
+        from photonic_qcn.calibration.power_columns import has_outputs, output_powers
 
         if has_outputs(table) and not _has_numbered_outputs_as_features(subject):
             shares = measured_class_powers(subject, table, unit)
+            warn(table.path.name, output_powers(table, subject.n_guides, unit).notes)
             return _measured_samples(subject, table, shares, label), "share", shares
     samples = samples_for(subject, table, label)
     if is_chip:

@@ -38,18 +38,16 @@ class Outputs:
         """Refuse now what writing would refuse after the work."""
         for path in filter(None, paths):
             require_file_name(path)
-            if not self._may_replace(path):
+            holds_something = path.exists() and path.stat().st_size > 0
+            if holds_something and not (self.overwrite or self._is_own(path)):
                 raise OverwriteError(
                     f"{path} would be lost: it has been edited, or `{self._author(path)}` did not "
                     "write it; choose another name, or set overwrite=True to replace it"
                 )
 
     @contextmanager
-    def folder(self, folder: PathLike, *, outdates: Iterable[Path] = ()) -> Iterator[Path]:
-        """Like `staged_folder`, under the rule.
-
-        Those of `outdates` that are not written again are deleted, if the rule allows it.
-        """
+    def folder(self, folder: PathLike) -> Iterator[Path]:
+        """Like `staged_folder`, under the rule."""
         folder = Path(folder)
         with staged_folder(folder) as scratch:
             yield scratch
@@ -58,14 +56,10 @@ class Outputs:
             for path, checksum in written.items():
                 if not (path.is_file() and _checksum(path) == checksum):
                     self.require_replaceable(path)
-            stale = [path for path in outdates if path.is_file() and path not in written]
-            stale = [path for path in stale if self._may_replace(path)]
             # Listed before the files move, so that an interruption leaves none of them unknown.
             entries = {self._entry(path, checksum) for path, checksum in written.items()}
             with (folder / CHECKSUMS).open("ab") as checksums:
                 checksums.writelines(sorted(entries - _entries(folder)))
-        for path in stale:
-            path.unlink()
 
     @contextmanager
     def file(self, path: PathLike) -> Iterator[Path]:
@@ -75,9 +69,13 @@ class Outputs:
         with self.folder(path.parent) as scratch:
             yield scratch / path.name
 
-    def _may_replace(self, path: Path) -> bool:
-        if self.overwrite or not path.exists() or not path.stat().st_size:
-            return True
+    def remove(self, paths: Iterable[Path]) -> None:
+        """Delete those that are the command's own unedited output, and leave the others."""
+        for path in paths:
+            if path.is_file() and self._is_own(path):
+                path.unlink()
+
+    def _is_own(self, path: Path) -> bool:
         return self._entry(path, _checksum(path)) in _entries(path.parent)
 
     def _author(self, path: Path) -> str:

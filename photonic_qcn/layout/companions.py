@@ -1,6 +1,5 @@
 """The names of the files that go beside a layout."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,26 +51,18 @@ class Companions:
         return self.layout.with_suffix(f"{design}.stage.json")
 
 
-def files_of_export(layout: Path, arrays: Iterable[str] = (ARRAY_CELL,)) -> list[Path]:
-    """Every file that an export to `layout` may write or delete, whether it exists or not.
-
-    Args:
-        arrays: The `Design.array` of each design on the new die.
-    """
+def outdated_by_export(layout: Path, *, is_die: bool) -> list[Path]:
+    """The files of an earlier export that no longer hold once `layout` is written again."""
     beside = Companions(layout)
-    return [
-        layout,
-        beside.ports,
-        beside.losses,
-        beside.layer_properties,
-        beside.preview,
-        beside.rejected,
-        beside.markers,
-        *(beside.stage(array) for array in sorted({*arrays, *exported_arrays(layout)})),
-    ]
+    files = [beside.rejected, beside.markers]
+    # What lies beside a bare array may belong to a die in the other format.
+    if is_die or not any(twin.exists() for twin in beside.other_formats):
+        files += [beside.preview, beside.ports, beside.losses, beside.layer_properties]
+        files += map(beside.stage, _exported_arrays(layout))
+    return files
 
 
-def exported_arrays(layout: Path) -> set[str]:
+def _exported_arrays(layout: Path) -> set[str]:
     """The array cells that the port map beside a layout names; none if it cannot be read."""
     ports = Companions(layout).ports
     try:

@@ -1,25 +1,29 @@
 """Writing a die and the files that go beside it, but only a die that passes its checks."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.files.atomic import PathLike, staged_folder
+from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import parse
+from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.layout.budget import Budget, write_budgets
-from photonic_qcn.layout.companions import GDS_SUFFIXES, OASIS_SUFFIXES, Companions
+from photonic_qcn.layout.companions import (
+    GDS_SUFFIXES,
+    OASIS_SUFFIXES,
+    Companions,
+    outdated_by_export,
+)
 from photonic_qcn.layout.conventions import Kit
 from photonic_qcn.layout.die import Die, draw_die
 from photonic_qcn.layout.gds_files import write_layout
-from photonic_qcn.layout.leftovers import outdated_files
 from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
 from photonic_qcn.layout.ports import Port, write_ports
 from photonic_qcn.layout.reading import read_layout
 from photonic_qcn.layout.recipe import Design, DieOptions, read_recipe
-from photonic_qcn.layout.settings import InputStage, load_stage
+from photonic_qcn.layout.settings import InputStage
 from photonic_qcn.layout.verification import Verification, check_file
 from photonic_qcn.layout.viewing import write_layer_properties, write_markers
 
@@ -87,25 +91,32 @@ class Export(Verification):
         ]
 
 
-def export_chip(chip: Chip, path: PathLike, **options: Any) -> Export:
+def export_chip(chip: Chip, path: PathLike, *, overwrite: bool = False, **options: Any) -> Export:
     """Write a chip's die as GDS or OASIS, with its port map, loss budget and input stage.
 
     The options are the fields of `DieOptions`, such as inputs="facet" or profile="array".
 
     Raises:
+        OverwriteError: If a file in the way is not an unedited export, and `overwrite` is not set.
         ValueError: If the die does not fit; it gives the size needed.
         RejectedLayout: If the file that was written breaks a rule. It is not left at `path`.
     """
-    return export_designs([Design(chip)], parse(DieOptions, options, "export"), path)
+    return export_designs(
+        [Design(chip)], parse(DieOptions, options, "export"), path, overwrite=overwrite
+    )
 
 
-def export_recipe(recipe: PathLike, path: PathLike, **changes: Any) -> Export:
+def export_recipe(
+    recipe: PathLike, path: PathLike, *, overwrite: bool = False, **changes: Any
+) -> Export:
     """Write the die that a recipe file describes; `changes` replace its options."""
     designs, options = read_recipe(recipe)
-    return export_designs(designs, options.replace(**changes), path)
+    return export_designs(designs, options.replace(**changes), path, overwrite=overwrite)
 
 
-def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLike) -> Export:
+def export_designs(
+    designs: Sequence[Design], options: DieOptions, path: PathLike, *, overwrite: bool = False
+) -> Export:
     """Draw, write, read back and check; the files appear together or not at all."""
     path = Path(path)
     if path.suffix.lower() not in GDS_SUFFIXES + OASIS_SUFFIXES:
@@ -118,9 +129,11 @@ def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLik
     budgets = {circuit.device: circuit.budget for circuit in die.circuits}
 
     final = Companions(path)
-    if die.circuits:
-        require_no_lab_work(final, stages)
-    with staged_folder(path.parent) as folder:
+    outputs, outdated = (
+        Outputs("export", overwrite),
+        outdated_by_export(path, is_die=bool(die.circuits)),
+    )
+    with outputs.folder(path.parent) as folder:
         staged = Companions(folder / path.name)
         _write_layout(die, staged.layout)
         found = check_file(kit, designs, staged.layout, die.ports, stages)
@@ -136,9 +149,6 @@ def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLik
         beside = sorted(
             path.parent / file.name for file in folder.iterdir() if file != staged.layout
         )
-        outdated = outdated_files(path, beside) if found.passed else []
-    for file in outdated:
-        file.unlink(missing_ok=True)
     if not found.passed:
         shown, count = found.violations[:_MOST_IN_A_MESSAGE], len(found.violations)
         more = f"; and {count - len(shown)} more" * (count > len(shown))
@@ -147,6 +157,7 @@ def export_designs(designs: Sequence[Design], options: DieOptions, path: PathLik
             f"Open {final.rejected.name} with the markers {final.markers.name} in KLayout",
             found.violations,
         )
+    outputs.remove(set(outdated) - set(beside))
     return Export(
         **vars(found),
         files=(path, *beside),
@@ -167,22 +178,6 @@ def default_stage(chip: Chip, **options: Any) -> InputStage:
     stage = draw_die(kit, [Design(chip)], chosen).circuits[0].stage
     assert stage is not None
     return stage
-
-
-def require_no_lab_work(beside: Companions, arrays: Iterable[str]) -> None:
-    """Refuse to write over fitted heaters, or over a port map that has become a manifest."""
-    from photonic_qcn.files.table import read_table
-
-    held = {}
-    for file in map(beside.stage, arrays):
-        with suppress(OSError, ValueError):
-            if load_stage(file).calibrated:
-                held[file] = "fitted heaters"
-    with suppress(OSError, ValueError):
-        if read_table(beside.ports).find("file"):
-            held[beside.ports] = "the names of sweep files"
-    for file, what in held.items():
-        raise ValueError(f"{file} holds {what}, which would be lost; write the layout elsewhere")
 
 
 def _bare(kit: Kit, designs: Sequence[Design]) -> Die:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from photonic_qcn.models.states import normalised
 from photonic_qcn.solver.arrays import Integers, Real
 from photonic_qcn.solver.bloch import FAST_MATH, Qubit, excitation
+from photonic_qcn.solver.compiling import kernel
 from photonic_qcn.solver.qubit import Interaction
 
 
@@ -86,7 +86,7 @@ def run_delta_rule(
     return DeltaRun(*_epochs(inputs, shares, positive, start, qubit, step, epochs))
 
 
-@njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")
+@kernel(nogil=True, fastmath=FAST_MATH, error_model="numpy")
 def _epochs(
     inputs: Real,
     shares: Real,

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.layout.companions import Companions
 from photonic_qcn.layout.conventions import Kit
 from photonic_qcn.layout.drawing import Drawing
@@ -61,8 +62,9 @@ def plot_die(kit: Kit, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Fi
     return figure
 
 
-def save_preview(export: Export) -> Path:
+def save_preview(export: Export, *, overwrite: bool = False) -> Path:
     """Write the picture as a PNG beside the layout."""
     path = Companions(export.path).preview
-    save_figure(plot_die(export.kit, export.path), path)
+    with Outputs("export", overwrite).file(path) as scratch:
+        save_figure(plot_die(export.kit, export.path), scratch)
     return path

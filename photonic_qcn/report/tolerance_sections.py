@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from photonic_qcn.files.atomic import PathLike, staged_folder
+from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.report.canvas import WIDTH_IN, styled
 from photonic_qcn.report.page import Grid, Picture, Section, write_page
 from photonic_qcn.simulation.margins import Tolerance
@@ -78,10 +79,10 @@ def tolerance_section(study: Tolerance, pictures: dict[str, Picture] | None = No
     return Section("Tolerance", [Grid(study.facts()), *note, *shown])
 
 
-def write_tolerance(study: Tolerance, folder: PathLike) -> Path:
+def write_tolerance(study: Tolerance, folder: PathLike, *, overwrite: bool = False) -> Path:
     """Write a study's CSV files, plots and page together, and return the page."""
     pictures = pictures_of(study)
-    with staged_folder(folder) as scratch:
+    with Outputs("tolerance", overwrite).folder(folder) as scratch:
         study.write_tables(scratch)
         for stem, picture in pictures.items():
             (scratch / f"{stem}.png").write_bytes(picture.png)

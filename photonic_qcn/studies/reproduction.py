@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from photonic_qcn.files.atomic import PathLike, staged_folder, write_text
+from photonic_qcn.files.atomic import PathLike, write_text
+from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.files.table import write_table
 from photonic_qcn.studies import iqc_insight
 from photonic_qcn.studies.iqc_validation import validation
@@ -63,9 +64,9 @@ class Reproduction:
             parts += [f"## {study.title}", study.notes, markdown_table(study.table), picture]
         return "\n\n".join(filter(None, parts)) + "\n"
 
-    def write(self, folder: PathLike) -> None:
+    def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write results.md and, for each study, NAME.csv, NAME.png and any NAME-details.csv."""
-        with staged_folder(folder) as scratch:
+        with Outputs("reproduce", overwrite).folder(folder) as scratch:
             write_text(scratch / "results.md", self.markdown())
             for name, study in self.studies.items():
                 study.figure.savefig(scratch / f"{name}.png", dpi=_DOTS_PER_INCH)

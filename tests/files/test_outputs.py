@@ -60,8 +60,7 @@ def test_one_file_in_the_way_stops_them_all(tmp_path):
 def test_only_a_commands_own_outdated_files_are_deleted(tmp_path):
     write(Outputs("export"), tmp_path / "old.png", "a preview")
     (tmp_path / "mine.png").write_text("a photograph")
-    with Outputs("export").folder(tmp_path, outdates=list(tmp_path.glob("*.png"))) as scratch:
-        (scratch / "chip.gds").write_text("new")
+    Outputs("export", overwrite=True).remove(list(tmp_path.glob("*.png")))
     assert [path.name for path in tmp_path.glob("*.png")] == ["mine.png"]
 
 

@@ -10,7 +10,7 @@ import klayout.db as kdb
 import pytest
 from matplotlib.figure import Figure
 
-from photonic_qcn.layout.companions import files_of_export
+from photonic_qcn.files.outputs import CHECKSUMS
 from photonic_qcn.layout.export import RejectedLayout, export_chip, export_designs
 from photonic_qcn.layout.reading import merged_shapes, read_layout
 from photonic_qcn.layout.recipe import DieOptions, named_designs
@@ -40,7 +40,7 @@ def grating_file(path, port_um=1.2, file_format="GDS2"):
 
 
 def names_in(folder):
-    return {path.name for path in folder.iterdir()}
+    return {path.name for path in folder.iterdir()} - {CHECKSUMS}
 
 
 @pytest.mark.parametrize("port_um", [0.9, 1.25, 1.5, 2.0, 4.0])
@@ -127,9 +127,8 @@ def test_a_new_export_clears_the_old_preview_and_rejection(tmp_path, cyclic_chip
     with pytest.raises(RejectedLayout):
         export_chip(cyclic_chip, path, conventions={"metal": {"min_width_um": 50}}, **QUICK)
     assert names_in(tmp_path) == good | {"chip.lyrdb", f"chip.rejected{path.suffix}"}
-    assert set(tmp_path.iterdir()) == set(files_of_export(path))
     written = export_chip(cyclic_chip, path, inputs="facet", **QUICK)
-    assert set(tmp_path.iterdir()) == set(written.files)
+    assert set(tmp_path.glob("chip*")) == set(written.files)
 
 
 def test_a_users_files_with_those_names_are_kept(tmp_path, cyclic_chip):
@@ -150,6 +149,5 @@ def test_the_stage_of_a_dropped_design_goes_unless_it_was_fitted(tmp_path, cycli
     drawn, fitted, unrelated = (tmp_path / f"chip.{name}.stage.json" for name in ("b", "c", "v2"))
     load_stage(fitted).replace(calibrated=True).save(fitted)
     shutil.copy(drawn, unrelated)
-    assert {drawn, fitted} <= set(files_of_export(path))
     export_chip(cyclic_chip, path, **QUICK)
     assert [file.exists() for file in (drawn, fitted, unrelated)] == [False, True, True]

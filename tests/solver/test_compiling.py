@@ -9,6 +9,7 @@ import photonic_qcn
 
 PROGRAM = """
 import photonic_qcn.chip.kernels, photonic_qcn.solver.banded, photonic_qcn.solver.series
+import photonic_qcn.models.iqc_delta
 from photonic_qcn.simulation.strawberry_import import the_walrus
 from photonic_qcn.solver import bloch
 
