@@ -282,7 +282,7 @@ class Chip(Record):
         columns = np.empty((*wavelengths_um.shape, self.n_guides, len(guides)), complex)
         # One model per condition keeps the memory of a long sweep to that of its result.
         for index in np.ndindex(wavelengths_um.shape):
-            model = self.coupling_model(wavelengths_um[index], warmings_k[index])
+            model = self.coupling_model(float(wavelengths_um[index]), float(warmings_k[index]))
             columns[index] = model.transfer_matrices(self.slices, guides)[0]
         before, after = self.port_gains
         return after[:, None] * columns * before[guides]

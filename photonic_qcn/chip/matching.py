@@ -82,7 +82,7 @@ def _shrunk_toward_independence(
     unseen rows change label about equally often, from 0.2 to 30 rows per feature.
     """
     centre, sigma = rows.mean(axis=0), rows.std(axis=0)
-    rows_per_feature = len(rows) / max(np.count_nonzero(sigma), 1)
+    rows_per_feature = len(rows) / max(int(np.count_nonzero(sigma)), 1)
     trust = max(0.8 * rows_per_feature**1.5, _LEAST_TRUST)
     shrinkage = rng.beta(1, trust, (len(made_up), 1))
     noise: Numbers = rng.standard_t(_TAIL_DOF, made_up.shape)
