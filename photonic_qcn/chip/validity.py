@@ -14,8 +14,8 @@ from photonic_qcn.solver.arrays import single_threaded
 
 # A mode Δβ away from a neighbour's fundamental takes about (κ/Δβ)² of its power: 1% at Δβ = 10 κ.
 _LEAST_DETUNING_PER_COUPLING = 10.0
-# The tables grow worse on the way there: in silicon they are too inaccurate at 20 κ.
-_ADVISED_DETUNING_PER_COUPLING = 28.0
+# Tables worsen on the way there: in silicon they move class powers by 0.009 at about 28 κ.
+_ADVISED_DETUNING_PER_COUPLING = 31.0
 # Below this, light cannot cross to a neighbour and back within the longest array.
 _LEAST_COUPLING_PER_UM = np.pi / MAX_LENGTH_UM
 # At this coupling an array of nine guides is about 2 mm long.
