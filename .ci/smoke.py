@@ -13,9 +13,9 @@ import tomli_w
 from distributed import LocalCluster
 
 import photonic_qcn as pq
-from photonic_qcn.calibration.sweeps import read_sweep
-from photonic_qcn.chip.modes import Stack, solve_modes
 from photonic_qcn.files.table import read_table, write_table
+from photonic_qcn.lab.spectra import read_sweep
+from photonic_qcn.waveguides.modes import Stack, solve_modes
 
 
 def pqcn(arguments: str) -> None:

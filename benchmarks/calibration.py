@@ -9,17 +9,17 @@ from scipy.optimize import least_squares
 
 from benchmarks.harness import SHARED, command, report, run_parts, seconds
 from photonic_qcn import QCNClassifier, design, load, load_dataset
-from photonic_qcn.calibration.array_device import ArrayDevice
-from photonic_qcn.calibration.bench import Bench
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.diagnosis import FitError
-from photonic_qcn.calibration.fitting import fit_readings
-from photonic_qcn.calibration.planning import plan_probes
+from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.readout import Bench
+from photonic_qcn.calibration.multistart import fit_readings
+from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.calibration.structures import fit_structures
-from photonic_qcn.calibration.sweeps import read_sweep
-from photonic_qcn.calibration.virtual import VirtualLab
-from photonic_qcn.chip.coupling import CouplingModel
+from photonic_qcn.lab.spectra import read_sweep
+from photonic_qcn.lab.virtual import VirtualLab
 from photonic_qcn.solver.arrays import single_threaded
+from photonic_qcn.waveguides.coupling import CouplingModel
 from tests.calibration import helpers
 
 ROOT = Path(__file__).parents[1]

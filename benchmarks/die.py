@@ -14,9 +14,9 @@ from sklearn.datasets import load_iris
 from benchmarks.harness import command, report, run_parts, seconds
 from photonic_qcn import Network, design, load
 from photonic_qcn.calibration.heaters import fit_heaters, heater_probes
-from photonic_qcn.calibration.heaters_virtual import VirtualDie
+from photonic_qcn.lab.virtual import VirtualDie
+from photonic_qcn.layout.cells.floorplan import draw_die
 from photonic_qcn.layout.conventions import Kit
-from photonic_qcn.layout.die import draw_die
 from photonic_qcn.layout.export import RejectedLayout, default_stage, export_chip, export_recipe
 from photonic_qcn.layout.polygons import write_cells
 from photonic_qcn.layout.recipe import Design, DieOptions

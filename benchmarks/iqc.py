@@ -22,8 +22,8 @@ from photonic_qcn.models.iqc_qubits import (
     polar,
 )
 from photonic_qcn.solver.arrays import single_threaded
-from photonic_qcn.solver.entanglement import negativity, partial_trace
-from photonic_qcn.studies.iqc_protocol import MODELS, paper_model
+from photonic_qcn.solver.qubit import negativity, partial_trace
+from photonic_qcn.studies.iqc_tables import MODELS, paper_model
 
 
 def dense_state(sigma, weights, row, in_amplitudes):

@@ -6,8 +6,8 @@ import numpy as np
 
 from photonic_qcn import load, load_dataset
 from photonic_qcn.calibration.calibrator import calibrate
-from photonic_qcn.calibration.planning import plan_probes
-from photonic_qcn.calibration.virtual import VirtualLab
+from photonic_qcn.calibration.probe_design import plan_probes
+from photonic_qcn.lab.virtual import VirtualLab
 
 chip = load(Path(__file__).parents[1] / "calibration" / "chip.json")
 _, held_out = load_dataset("iris").split(0.25, np.random.default_rng(0))

@@ -12,9 +12,9 @@ from sklearn.model_selection import train_test_split
 
 from photonic_qcn import QCNClassifier, design
 from photonic_qcn.calibration.heaters import fit_heaters, heater_probes
-from photonic_qcn.calibration.heaters_virtual import VirtualDie
+from photonic_qcn.lab.virtual import VirtualDie
 from photonic_qcn.layout.export import export_chip
-from photonic_qcn.report.die_preview import save_preview
+from photonic_qcn.report.die import save_preview
 
 folder, rng = Path(sys.argv[1] if len(sys.argv) > 1 else "out"), np.random.default_rng(0)
 rows, held_out, labels, truth = train_test_split(*load_iris(return_X_y=True), random_state=0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import photonic_qcn as pq
-from photonic_qcn.report.tolerance_sections import write_tolerance
+from photonic_qcn.report.margins import write_tolerance
 
 training, held_out = pq.load_dataset("iris").split(0.3, np.random.default_rng(0))
 model = pq.QCNClassifier(random_state=0).fit(training.rows, training.labels)

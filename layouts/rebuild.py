@@ -9,7 +9,7 @@ from pathlib import Path
 from photonic_qcn import QCNClassifier, design
 from photonic_qcn.layout.export import export_recipe
 from photonic_qcn.models.datasets import load_dataset
-from photonic_qcn.report.die_preview import save_preview
+from photonic_qcn.report.die import save_preview
 from photonic_qcn.studies.qcn_localisation import localisation_task
 from photonic_qcn.studies.qcn_overlap import overlap_task
 

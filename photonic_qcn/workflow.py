@@ -13,14 +13,14 @@ from photonic_qcn.files.outputs import Outputs
 
 if TYPE_CHECKING:
     from photonic_qcn.chip.device import Chip
-    from photonic_qcn.chip.platform import Platform
-    from photonic_qcn.chip.process import Variation
     from photonic_qcn.layout.export import Export
-    from photonic_qcn.models.assessment import Assessment
     from photonic_qcn.models.datasets import Dataset
     from photonic_qcn.models.iqc import IQCClassifier
+    from photonic_qcn.models.metrics import Assessment
     from photonic_qcn.models.qcn import QCNClassifier
     from photonic_qcn.simulation.margins import Tolerance
+    from photonic_qcn.waveguides.platform import Platform
+    from photonic_qcn.waveguides.process import Variation
 
 # What `run` writes beside the die, and the command that may write each again.
 OWN_FILES = {"model.json": "train", "chip.json": "design", "report.html": "run"}
@@ -128,15 +128,15 @@ def run(
     """
     from sklearn.base import clone
 
-    from photonic_qcn.calibration.lab_work import require_no_lab_work
-    from photonic_qcn.chip.designer import design
-    from photonic_qcn.chip.platform import load_platform
-    from photonic_qcn.layout.companions import outdated_by_export
-    from photonic_qcn.models.assessment import assess
+    from photonic_qcn.lab.lab_work import require_no_lab_work
+    from photonic_qcn.layout.ports import outdated_by_export
     from photonic_qcn.models.datasets import Dataset, load_dataset
+    from photonic_qcn.models.metrics import assess
     from photonic_qcn.models.qcn import QCNClassifier
-    from photonic_qcn.report.die_preview import save_preview
+    from photonic_qcn.report.die import save_preview
     from photonic_qcn.simulation.margins import tolerance
+    from photonic_qcn.synthesis.designer import design
+    from photonic_qcn.waveguides.platform import load_platform
 
     out, outputs = Path(out), Outputs("export", overwrite, on_behalf_of=OWN_FILES)
     outputs.require_replaceable(out / "chip.gds", *(out / name for name in OWN_FILES))
@@ -215,17 +215,18 @@ def _exported(chip: "Chip", path: Path, options: Mapping[str, Any]) -> "Export":
 def _write_report(
     path: Path, result: RunResult, predictions: dict[str, Any], preview: Path
 ) -> None:
-    from photonic_qcn.layout.verification import SHARED_MODEL_NOTE
-    from photonic_qcn.report import design_sections
-    from photonic_qcn.report.die_section import die_section
+    from photonic_qcn.layout.checks.verification import SHARED_MODEL_NOTE
+    from photonic_qcn.report.chip import accuracy_section, chip_section
+    from photonic_qcn.report.die import die_section
+    from photonic_qcn.report.margins import tolerance_section
+    from photonic_qcn.report.model import model_section
     from photonic_qcn.report.page import Grid, Section, write_page
-    from photonic_qcn.report.tolerance_sections import tolerance_section
 
     sections = [
         Section("Summary", [Grid(result.facts()), SHARED_MODEL_NOTE]),
-        design_sections.model_section(result.model),
-        design_sections.accuracy_section(result.chip, result.held_out, predictions),
-        design_sections.chip_section(result.chip, result.held_out),
+        model_section(result.model),
+        accuracy_section(result.chip, result.held_out, predictions),
+        chip_section(result.chip, result.held_out),
         die_section(result.export, preview.read_bytes()),
         tolerance_section(result.study),
     ]

@@ -7,6 +7,7 @@ import pytest
 
 import photonic_qcn
 from photonic_qcn.solver.arrays import single_threaded
+from tests.calibration.helpers import readings_of
 from tests.references import random_network
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -79,3 +80,39 @@ def small_network():
 def small_network_chip(small_network):
     """Matches `small_network` for every complex state."""
     return photonic_qcn.design(small_network)
+
+
+@pytest.fixture(scope="session")
+def example():
+    """The folder of the worked example."""
+    return Path(__file__).parents[1] / "calibration"
+
+
+@pytest.fixture(scope="session")
+def example_chip(example):
+    return photonic_qcn.load(example / "chip.json")
+
+
+@pytest.fixture(scope="session")
+def flowers():
+    return photonic_qcn.load_dataset("iris").rows
+
+
+@pytest.fixture(scope="session")
+def probes(example_chip):
+    return photonic_qcn.plan_probes(example_chip)
+
+
+@pytest.fixture(scope="session")
+def lab(example_chip):
+    return photonic_qcn.VirtualLab.random(example_chip, 5)
+
+
+@pytest.fixture
+def powers(lab, probes):
+    return lab.measure(probes, 1)
+
+
+@pytest.fixture(scope="session")
+def calibrated(example_chip, lab, probes):
+    return photonic_qcn.calibrate(example_chip, readings_of(probes, lab.measure(probes, 1)))

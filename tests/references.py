@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from photonic_qcn import Network
-from photonic_qcn.models.topology import make_topology
+from photonic_qcn.models.qcn_hamiltonian import make_topology
 
 
 def random_network(shape, rng, *, complex_hoppings=False, **rates):

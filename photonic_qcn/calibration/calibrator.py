@@ -4,19 +4,21 @@ from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.calibration import screening
-from photonic_qcn.calibration.acceptance import passing_fit
-from photonic_qcn.calibration.coupler_priors import coupler_hints
-from photonic_qcn.calibration.findings import chip_result, network_result
-from photonic_qcn.calibration.manifest import Manifest, is_manifest, manifest_path
-from photonic_qcn.calibration.network_device import NetworkDevice
-from photonic_qcn.calibration.port_sweeps import chip_readings
-from photonic_qcn.calibration.readings import Readings, readings_in
-from photonic_qcn.calibration.results import Calibration, NetworkCalibration
-from photonic_qcn.calibration.settings_table import require_fitted_heaters
-from photonic_qcn.calibration.structures import Structures, fit_structures
+from photonic_qcn.calibration.diagnosis import refusal
+from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.network import NetworkDevice
+from photonic_qcn.calibration.forward.readout import Bench, Hints
+from photonic_qcn.calibration.multistart import Fit, fit_readings
+from photonic_qcn.calibration.result import (
+    Calibration,
+    NetworkCalibration,
+    chip_result,
+    network_result,
+)
+from photonic_qcn.calibration.structures import Structures, coupler_hints, fit_structures
 from photonic_qcn.calibration.subjects import (
     design_wavelength_um,
     device_for,
@@ -26,18 +28,72 @@ from photonic_qcn.calibration.subjects import (
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import read_table
+from photonic_qcn.lab.heater_table import require_fitted_heaters
+from photonic_qcn.lab.manifest import Manifest, chip_readings, is_manifest, manifest_path
+from photonic_qcn.lab.probe_table import Readings, readings_in
+from photonic_qcn.lab.units import is_prefix_apart
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import single_threaded
+
+_SEARCH_ROWS = 60
+
+
+def passing_fit(
+    device: ArrayDevice | NetworkDevice,
+    readings: Readings,
+    hints: Hints | None,
+    noise: float | None,
+    rng: np.random.Generator,
+) -> tuple[Fit, NDArray[np.bool_]]:
+    """A fit that passes, and which outputs are dead."""
+
+    def fit_without(ports: NDArray[np.bool_]) -> Fit:
+        rest = replace(readings, powers=np.where(ports, np.nan, readings.powers))
+        screening.require_enough(rest, device)
+        # A few rows find the valley, or show a fault, much sooner than many.
+        sample = screening.thinned(rest, max(_SEARCH_ROWS, 8 * device.n_inputs))
+        if len(rest.powers) > 2 * len(sample.powers) and _spans(sample, rest):
+            return passing(rest, effort=0, first=passing(sample).own)
+        return passing(rest)
+
+    def passing(some: Readings, **search: Any) -> Fit:
+        fit = fit_readings(Bench(device, some, hints), rng, noise=noise, **search)
+        if not fit.goodness.passed:
+            raise refusal(fit, noise, rng)
+        return fit
+
+    screening.require_enough(readings, device)
+    dead = screening.weak_ports(readings, device)
+    fit, revived = fit_without(dead), False
+    for port in np.flatnonzero(dead):
+        gain = screening.follows_the_light(readings.powers[:, port], fit.goodness.fitted[:, port])
+        if gain and is_prefix_apart(gain):
+            raise screening.mixed_units(readings, int(port), gain)
+        if gain:
+            dead[port], revived = False, True
+    return fit_without(dead) if revived else fit, dead
+
+
+def _spans(sample: Readings, whole: Readings) -> bool:
+    """Whether a sample has every wavelength, and ties as many inputs' phases as the whole."""
+    loose = (screening.unphased_inputs(one.amplitudes != 0).size for one in (sample, whole))
+    return len(set(loose)) == 1 and set(sample.wavelengths_um) == set(whole.wavelengths_um)
 
 
 @overload
 def calibrate(subject: Chip, path: PathLike | Readings, **options: Any) -> Calibration: ...
+
+
 @overload
 def calibrate(
     subject: Network, path: PathLike | Readings, **options: Any
 ) -> NetworkCalibration: ...
+
+
 @overload
 def calibrate(subject: Any, path: PathLike | Readings, **options: Any) -> Any: ...
+
+
 def calibrate(  # type: ignore[misc]
     subject: Any,
     path: PathLike | Readings,

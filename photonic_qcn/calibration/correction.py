@@ -12,11 +12,17 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from photonic_qcn.chip.as_built import AsBuilt
-from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.matching import class_effects, nearby_states
-from photonic_qcn.models.states import normalised
-from photonic_qcn.solver.arrays import Complex, Numbers, Real, expectations, random_states
+from photonic_qcn.chip.device import AsBuilt, Chip
+from photonic_qcn.solver.arrays import (
+    Complex,
+    Numbers,
+    Real,
+    class_effects,
+    expectations,
+    normalised,
+    random_states,
+)
+from photonic_qcn.synthesis.objective import nearby_states
 
 _TEST_STATES = 4000
 _FITTING_STATES = 1000

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from photonic_qcn.calibration.bench import Bench
-from photonic_qcn.calibration.fitting import Fit, fit_readings
-from photonic_qcn.calibration.goodness import Goodness
-from photonic_qcn.calibration.readings import Readings
-from photonic_qcn.calibration.units import LOSS, other_readings
+from photonic_qcn.calibration.forward.readout import Bench
+from photonic_qcn.calibration.multistart import Fit, fit_readings
+from photonic_qcn.calibration.posterior import Goodness
+from photonic_qcn.lab.probe_table import Readings
+from photonic_qcn.lab.units import LOSS, other_readings
 from photonic_qcn.solver.arrays import Integers
 
 _EFFORT = 0.04

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from photonic_qcn.calibration.heaters_model import ProbedStage, StageFit
+from photonic_qcn.calibration.forward.input_stage import ProbedStage, StageFit
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.layout.settings import InputStage
+from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.solver.arrays import Real, single_threaded
 
 LARGEST_RESIDUAL = 0.15

@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from photonic_qcn.calibration.devices import Device
-from photonic_qcn.calibration.readings import Readings, listed
-from photonic_qcn.calibration.units import UNIT_STEP
-from photonic_qcn.chip.tables import Span
+from photonic_qcn.calibration.forward.readout import Device
+from photonic_qcn.files.table import listed
+from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM, Readings
+from photonic_qcn.lab.units import UNIT_STEP
 from photonic_qcn.solver.arrays import Real
+from photonic_qcn.waveguides.tables import Span
 
 MOST_ROWS = 600  # by then the model's error outweighs the noise
 MOST_WAVELENGTHS = 9
-SAME_WAVELENGTH_UM = 5e-5
 _SPARE_READINGS = 3
 _WEAK = 0.02  # of a typical port's gain
 _TIES = 3  # this many equal extremes are a detector's limit

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from photonic_qcn.calibration.array_device import ArrayDevice
-from photonic_qcn.calibration.network_device import NetworkDevice
+from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.layout.settings import as_designed
+from photonic_qcn.chip.input_stage import as_designed
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Real
 

@@ -1,5 +1,1 @@
-"""Waveguide arrays: platforms, the coupling model, geometry, and the designer.
-
-Light runs along z, which is the layout's +x. Guides are numbered by rising y. Fields go as
-e^{+iKz} with K = diag(β) + κ, so the solver core sees H = −K. Transfer matrices are T[out, in].
-"""
+"""A chip and its input stage: what is saved, and what it predicts."""

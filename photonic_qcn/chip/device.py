@@ -8,17 +8,78 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
-from photonic_qcn.chip.as_built import AsBuilt
-from photonic_qcn.chip.coupling import AS_DRAWN, Builds, CouplingModel
-from photonic_qcn.chip.geometry import Geometry, Slices, Walls
-from photonic_qcn.chip.matching import class_effects, percent_rounded_down
-from photonic_qcn.chip.platform import Platform
-from photonic_qcn.chip.site_map import SiteMap
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
 from photonic_qcn.models.measurement import Measurement
-from photonic_qcn.models.states import normalised
-from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real, expectations
+from photonic_qcn.models.network import NetworkRecord
+from photonic_qcn.solver.arrays import (
+    Complex,
+    Integers,
+    Numbers,
+    Real,
+    class_effects,
+    expectations,
+    normalised,
+)
+from photonic_qcn.waveguides.coupling import AS_DRAWN, Builds, CouplingModel
+from photonic_qcn.waveguides.geometry import Geometry, Slices, Walls
+from photonic_qcn.waveguides.platform import Platform
+
+
+class AsBuilt(Record):
+    """A fabricated chip's offsets from its drawing, and the lab's ports around it.
+
+    Attributes:
+        width_nm: (N,) each guide's extra width.
+        pitch_nm: (N − 1,) extra distance between neighbouring centres.
+        input_gains: (L,) complex amplitude that reaches each input guide per unit launched.
+        output_gains: (N,) share of each guide's power that its detector reports; 0 if it is dead.
+        background: (N,) what each detector reads in the dark, per unit of power launched.
+        designed_input_matrix: The chip's own before any correction, so that it can be redone.
+        designed_readout: Likewise.
+    """
+
+    width_nm: Array
+    pitch_nm: Array
+    thickness_nm: float
+    input_gains: Array
+    output_gains: Array
+    background: Array | None = None
+    designed_input_matrix: Array | None = None
+    designed_readout: Array | None = None
+
+    @model_validator(mode="after")
+    def _one_value_per_guide(self) -> Self:
+        guides = self.width_nm.size
+        for name, size in (
+            ("pitch_nm", guides - 1),
+            ("output_gains", guides),
+            ("background", guides),
+        ):
+            if (values := getattr(self, name)) is not None and values.shape != (size,):
+                raise ValueError(f"{name} must have shape {(size,)}, got {values.shape}")
+        if self.output_gains.min() < 0:
+            raise ValueError("output_gains must not be negative")
+        return self
+
+    def builds(self) -> Builds:
+        return Builds(self.width_nm, self.pitch_nm, self.thickness_nm)
+
+
+class SiteMap(Record):
+    """Where a direct chip holds its network.
+
+    Attributes:
+        guides: (n,) the guide of each site. The other guides are the drains.
+        unit_per_um: One unit of H in rad/µm: in the straight part, K ≈ β − unit · H, up to the
+            hoppings' signs.
+        straight_um: The z at which the straight part starts and ends.
+    """
+
+    network: NetworkRecord
+    guides: Array
+    unit_per_um: float
+    straight_um: tuple[float, float]
 
 
 class Match(Record):
@@ -251,7 +312,7 @@ class Chip(Record):
         export_chip(self, path, **options)
 
     def _repr_png_(self) -> bytes:
-        from photonic_qcn.report.pictures import chip_png
+        from photonic_qcn.report.chip import chip_png
 
         return chip_png(self)
 
@@ -286,3 +347,8 @@ class Chip(Record):
             columns[index] = model.transfer_matrices(self.slices, guides)[0]
         before, after = self.port_gains
         return after[:, None] * columns * before[guides]
+
+
+def percent_rounded_down(share: float) -> str:
+    """To 0.1%, so that a share is never shown as reaching a figure that it misses."""
+    return f"{np.floor(share * 1000 + 1e-9) / 1000:.1%}"

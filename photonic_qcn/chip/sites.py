@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse.csgraph import depth_first_order
 
-from photonic_qcn.chip.platform import Platform, load_platform
-from photonic_qcn.chip.scales import Scales, pair_terms
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Integers, Numbers, Real
+from photonic_qcn.waveguides.coupling import Scales, pair_terms
+from photonic_qcn.waveguides.platform import Platform, load_platform
 
 _NAMED_COUPLINGS = 6
 

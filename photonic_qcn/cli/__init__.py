@@ -8,19 +8,7 @@ from photonic_qcn.cli.app import app
 from photonic_qcn.cli.errors import in_command_terms
 
 # In the order that --help lists their commands.
-for _topic in (
-    "running",
-    "training",
-    "designing",
-    "exporting",
-    "heating",
-    "simulating",
-    "sweeping",
-    "probing",
-    "calibrating",
-    "platforms",
-    "reproducing",
-):
+for _topic in ("chips", "models", "simulation", "lab"):
     import_module(f"{__name__}.{_topic}")
 
 

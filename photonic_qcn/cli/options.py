@@ -1,5 +1,6 @@
 """The table, model, design and detector options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -61,6 +62,24 @@ Spread = Annotated[
     float | None, typer.Option(help="Standard deviation in fabrication. [default: the platform's]")
 ]
 
+SubjectArgument = Annotated[
+    Path, typer.Argument(metavar="CHIP", help="A saved chip, network or qcn model.")
+]
+UnitOption = Annotated[
+    str | None,
+    typer.Option(
+        help="The powers' unit, if the file does not say: pW to W, dBm, dB, loss (in dB, of "
+        "either sign), counts, pA to A, mV, V or linear."
+    ),
+]
+StageOption = Annotated[
+    Path | None,
+    typer.Option(
+        help="The input stage, as `export` or `heaters fit` wrote it. "
+        "[default: CHIP.stage.json, or else the default die's]"
+    ),
+]
+
 
 def make_variation(platform: Any, **spread: float | None) -> Any:
     """The platform's variation with the given figures changed, or None if none is given."""
@@ -68,7 +87,7 @@ def make_variation(platform: Any, **spread: float | None) -> Any:
         return None
     if platform is None:
         raise ValueError("fabrication error applies to a chip; give chip.json")
-    from photonic_qcn.chip.platform import load_platform
+    from photonic_qcn.waveguides.platform import load_platform
 
     own = load_platform(platform).process.variation
     return own.replace(

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
 
-from photonic_qcn.files.atomic import PathLike, write_text
-from photonic_qcn.files.text import read_text
+from photonic_qcn.files.atomic import PathLike, read_text, write_text
 
 FORMAT_VERSION = 1
 _PREFIX = "photonic-qcn/"

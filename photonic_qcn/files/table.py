@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from photonic_qcn.files.atomic import PathLike, staged_file
-from photonic_qcn.files.sheets import (
+from photonic_qcn.files.atomic import PathLike, checked_path, staged_file
+from photonic_qcn.files.dialect import (
     COMMENT,
     Sheet,
     decimal_mark,
@@ -20,7 +20,6 @@ from photonic_qcn.files.sheets import (
     is_workbook,
     lines_of,
 )
-from photonic_qcn.files.text import checked_path
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 10_000
@@ -30,6 +29,7 @@ _FORMULA_STARTS = "=+-@\t\r"
 _ESCAPE = re.compile(rf"^'(?= *[{re.escape(_FORMULA_STARTS)}])")
 _WHOLE_OR_THOUSANDS = re.compile(r"[-+−]?(\d{1,4}|[1-9]\d{0,2}\.\d{3})")
 _NO_SEPARATORS = "save the file with decimal points and no thousands separators"
+_NAMED = 5
 
 
 def listed_lines(lines: Sequence[int] | NDArray[np.int64]) -> str:
@@ -421,3 +421,10 @@ def _column_positions(frame: pd.DataFrame, names: list[str], path: Path) -> dict
         if names[index] in names[:index]:
             raise ValueError(f"{path} has two columns named {names[index]!r}; rename one")
     return {names[index]: index for index in kept}
+
+
+def listed(names: object) -> str:
+    """The first few of some names."""
+    words = [str(name) for name in np.ravel(np.asarray(names))]
+    more = f" and {len(words) - _NAMED} more" if len(words) > _NAMED else ""
+    return ", ".join(words[:_NAMED]) + more

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat
 
-from photonic_qcn.chip.platform import Platform
-from photonic_qcn.chip.process import GRID_UM, Layer, Process
 from photonic_qcn.files.documents import Record, parse
+from photonic_qcn.waveguides.platform import Platform
+from photonic_qcn.waveguides.process import GRID_UM, Layer, Process
 
 _FOUNDRIES = Path(__file__).parent / "foundries"
 # Neither is printed, so a platform that leaves them out can safely be given the usual numbers.

@@ -6,32 +6,35 @@ from pathlib import Path
 from typing import Any
 
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import InputStage, load_chip, load_stage
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import parse
 from photonic_qcn.files.outputs import Outputs
-from photonic_qcn.layout.budget import Budget, write_budgets
-from photonic_qcn.layout.companions import (
+from photonic_qcn.layout.cells.circuit import Budget, write_budgets
+from photonic_qcn.layout.cells.floorplan import Die, draw_die
+from photonic_qcn.layout.checks.drc import write_layer_properties, write_markers
+from photonic_qcn.layout.checks.reader import read_layout
+from photonic_qcn.layout.checks.verification import Verification, check_file
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.gds_files import write_layout
+from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
+from photonic_qcn.layout.ports import (
     GDS_SUFFIXES,
     OASIS_SUFFIXES,
     Companions,
+    Port,
     outdated_by_export,
+    write_ports,
 )
-from photonic_qcn.layout.conventions import Kit
-from photonic_qcn.layout.die import Die, draw_die
-from photonic_qcn.layout.gds_files import write_layout
-from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
-from photonic_qcn.layout.ports import Port, write_ports
-from photonic_qcn.layout.reading import read_layout
 from photonic_qcn.layout.recipe import Design, DieOptions, read_recipe
-from photonic_qcn.layout.settings import InputStage
-from photonic_qcn.layout.verification import Verification, check_file
-from photonic_qcn.layout.viewing import write_layer_properties, write_markers
 
 ESTIMATES_NOTE = (
     "The built-in fibre couplers, the heaters' efficiency and the losses are estimates that no "
     "fabricated chip has confirmed."
 )
 _MOST_IN_A_MESSAGE = 5
+
+_DEFAULT = "the default die"
 
 
 class RejectedLayout(ValueError):
@@ -190,3 +193,46 @@ def _write_layout(die: Die, path: Path) -> None:
     write_cells(die.top, path, die.foreign)
     if path.suffix.lower() in OASIS_SUFFIXES:  # gdstk cannot put a foreign cell's bytes into OASIS
         write_layout(read_layout(path), path, "OASIS")
+
+
+def chip_and_stage(chip_file: Path, stage_file: Path | None) -> tuple[Chip, InputStage, str]:
+    """A chip; the stage given, beside it, or of the default die; and where that came from."""
+    chip = load_chip(chip_file)
+    path = stage_file or Companions(chip_file).stage()
+    if stage_file or path.is_file():
+        return chip, load_stage(path, chip), str(path)
+    return chip, _default(chip), _DEFAULT
+
+
+def drawn_stage(chip: Chip, chip_file: Path) -> InputStage:
+    """The stage beside a chip if it is as drawn, or else the default die's."""
+    path = Companions(chip_file).stage()
+    if path.is_file() and not (stage := load_stage(path, chip)).calibrated:
+        return stage
+    return _default(chip)
+
+
+def stage_for_settings(chip: Chip, stage: InputStage, origin: str, *, probes: bool) -> InputStage:
+    """The stage that sets this chip's inputs, so that no phase is corrected twice or never.
+
+    A chip's calibration runs from the lab's settings. With heaters those are the states that the
+    fitted stage prepares. With facets they are the light launched, so it takes in the routes.
+    """
+    if stage.heaters:
+        if chip.as_built and not stage.calibrated:
+            raise ValueError(
+                f"the chip is calibrated and the heaters of {origin} are not; give as --stage the "
+                "file that `pqcn heaters fit` wrote or, for a facet die, the one from `pqcn export`"
+            )
+        return stage
+    # Single inputs measure no phases, and leave the gains real.
+    gains = chip.as_built.input_gains if chip.as_built else None
+    phased = gains is not None and (gains.size == 1 or bool(gains.imag.any()))
+    if probes or phased:
+        return stage.replace(offsets_rad=0 * stage.offsets_rad, calibrated=phased)
+    return stage
+
+
+def _default(chip: Chip) -> InputStage:
+
+    return default_stage(chip)

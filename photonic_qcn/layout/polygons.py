@@ -9,10 +9,10 @@ import gdstk
 import numpy as np
 from numpy.typing import ArrayLike
 
-from photonic_qcn.chip.geometry import Walls
-from photonic_qcn.chip.process import GRID_UM, Layer
 from photonic_qcn.layout.gds_files import LIBRARY_NAME, write_library
 from photonic_qcn.solver.arrays import Real
+from photonic_qcn.waveguides.geometry import Walls
+from photonic_qcn.waveguides.process import GRID_UM, Layer
 
 # The checks find their way round a file by these cell names, each alone or followed by "_…".
 ARRAY_CELL = "array"

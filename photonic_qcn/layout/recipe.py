@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import as_designed, load_chip
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Record, parse, read_toml
 from photonic_qcn.layout.conventions import Size
 from photonic_qcn.layout.polygons import ARRAY_CELL, cell_name, safe_name
-from photonic_qcn.layout.settings import as_designed, load_chip
 
 MAX_DESIGNS = 64
 MAX_BIAS_NM = 40  # as far as the platforms' tables reach

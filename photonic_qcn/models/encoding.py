@@ -7,8 +7,15 @@ from numpy.typing import ArrayLike
 from pydantic import PositiveInt, model_validator
 
 from photonic_qcn.files.documents import Array, Record
-from photonic_qcn.models.states import checked_rows, in_named_order, normalised
-from photonic_qcn.solver.arrays import Integers, Numbers, Real, monomials
+from photonic_qcn.solver.arrays import (
+    Integers,
+    Numbers,
+    Real,
+    checked_rows,
+    in_named_order,
+    monomials,
+    normalised,
+)
 
 EncodingName = Literal["bias", "paper", "raw"]
 Components = int | Literal["auto"] | None

@@ -11,8 +11,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from photonic_qcn.files.documents import Label, Record
 from photonic_qcn.models.encoding import Encoding, TrainingTable
-from photonic_qcn.models.states import checked_rows, in_named_order, is_series
-from photonic_qcn.solver.arrays import Integers, Numbers, Real
+from photonic_qcn.solver.arrays import (
+    Integers,
+    Numbers,
+    Real,
+    checked_rows,
+    in_named_order,
+    is_series,
+)
 
 MAX_CLASSES = 64
 
@@ -57,7 +63,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """In a notebook a fitted model shows its training, and its network if it has one."""
         if not hasattr(self, "loss_curve_"):
             return super()._repr_mimebundle_(**options)
-        from photonic_qcn.report.pictures import model_png
+        from photonic_qcn.report.model import model_png
 
         picture = model_png(self.loss_curve_, getattr(self, "network_", None))
         return {"text/plain": repr(self), "image/png": picture}

@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
-from photonic_qcn.models import iqc_couplings, iqc_inputs, iqc_logits
-from photonic_qcn.models.descent import tolerance_for
+from photonic_qcn.models import iqc_encoding, iqc_gradient
 from photonic_qcn.models.encoding import Components, Encoding, without_wild_values
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
+from photonic_qcn.models.iqc_gradient import Training, fit_gain
 from photonic_qcn.models.iqc_qubits import (
     EQUAL_WEIGHTS,
     PAULI_SUM,
@@ -23,9 +23,9 @@ from photonic_qcn.models.iqc_qubits import (
     class_powers,
     interaction_of,
 )
-from photonic_qcn.models.iqc_training import Training, fit_gain
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.solver.arrays import Integers, Real, single_threaded
+from photonic_qcn.solver.optimise import tolerance_for
 from photonic_qcn.solver.qubit import Interaction
 
 Loading = Literal["hamiltonian", "amplitude"]
@@ -106,7 +106,7 @@ class IQCClassifier(Classifier):
         normalisation: Literal["auto", "standard", "row", "column", "none"] = "auto",
         degree: int = 1,
         n_components: Components = "auto",
-        inputs_per_feature: iqc_inputs.PerFeature = "auto",
+        inputs_per_feature: iqc_encoding.PerFeature = "auto",
         sigma_q: Sequence[float] | None = None,
         dephasing: float = 0.0,
         alpha: float = 0.1,
@@ -150,7 +150,7 @@ class IQCClassifier(Classifier):
     @property
     def n_qubits_(self) -> int:
         """Qubits in the environment. Levels beyond the inputs stay empty."""
-        return iqc_inputs.qubits_for(self.encoding_.n_inputs)
+        return iqc_encoding.qubits_for(self.encoding_.n_inputs)
 
     def encode(self, X: ArrayLike) -> Real:
         """(S, N) inputs x: unit states for IQC-AIL, the factors on the weights for the IQC."""
@@ -265,18 +265,18 @@ class IQCClassifier(Classifier):
 
     def _fit_encoding(self, rows: Real, labels: Integers) -> Encoding:
         if self._normalisation != "standard":
-            return iqc_inputs.plain(self._normalisation, rows, self.degree)
-        standard = iqc_inputs.standardised(rows, labels, self.degree, self.n_components)
-        load = iqc_inputs.as_amplitudes if self._in_amplitudes else iqc_inputs.as_couplings
+            return iqc_encoding.plain(self._normalisation, rows, self.degree)
+        standard = iqc_encoding.standardised(rows, labels, self.degree, self.n_components)
+        load = iqc_encoding.as_amplitudes if self._in_amplitudes else iqc_encoding.as_couplings
         return load(standard, rows, labels, self.inputs_per_feature, self.alpha)
 
     def _gradient(self, encoding: Encoding, rows: Real, labels: Integers) -> Training:
         inputs = self._inputs(encoding, rows)
         settings = self.alpha, self.max_iter, tolerance_for(labels, self.tol)
         if self._in_amplitudes:
-            logits = iqc_logits.fit_logits(np.square(inputs), labels, *settings)
-            return iqc_logits.realise_logits(*logits, self._interaction())
-        return iqc_couplings.fit_couplings(
+            logits = iqc_gradient.fit_logits(np.square(inputs), labels, *settings)
+            return iqc_gradient.realise_logits(*logits, self._interaction())
+        return iqc_gradient.fit_couplings(
             inputs,
             labels,
             self._interaction(),

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from photonic_qcn.models.states import normalised
-from photonic_qcn.solver.arrays import Integers, Real
-from photonic_qcn.solver.bloch import FAST_MATH, Qubit, excitation
+from photonic_qcn.solver.arrays import Integers, Real, normalised
 from photonic_qcn.solver.compiling import kernel
 from photonic_qcn.solver.qubit import Interaction
+from photonic_qcn.solver.qubit_kernels import FAST_MATH, Qubit, excitation
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,15 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
-from photonic_qcn.models.states import checked_rows, normalised
-from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger, expectations
+from photonic_qcn.solver.arrays import (
+    Complex,
+    Numbers,
+    Real,
+    checked_rows,
+    dagger,
+    expectations,
+    normalised,
+)
 from photonic_qcn.solver.lyapunov import Relaxation
 
 MAX_SITES = 2000
@@ -104,7 +111,7 @@ class Network:
         return f"Network({self.n_inputs}-{self.n_hidden}-{self.n_exits})"
 
     def _repr_png_(self) -> bytes:
-        from photonic_qcn.report.pictures import model_png
+        from photonic_qcn.report.model import model_png
 
         return model_png(None, self)
 

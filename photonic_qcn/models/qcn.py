@@ -9,16 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
-from photonic_qcn.models import costs, training
-from photonic_qcn.models.descent import Descent, tolerance_for
-from photonic_qcn.models.dilation import least_rank, network_from_factors
+from photonic_qcn.models import costs, qcn_hamiltonian
 from photonic_qcn.models.encoding import Components, Encoding, EncodingName, fit_encoding
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
-from photonic_qcn.models.factors import FactorObjective, first_guess
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.network import Network, NetworkRecord, require_few_sites
-from photonic_qcn.models.topology import Topology, TopologyName, make_topology
+from photonic_qcn.models.qcn_hamiltonian import Topology, TopologyName, make_topology
+from photonic_qcn.models.qcn_povm import (
+    FactorObjective,
+    first_guess,
+    least_rank,
+    network_from_factors,
+)
 from photonic_qcn.solver.arrays import Integers, Numbers, Real, expectations, single_threaded
+from photonic_qcn.solver.optimise import Descent, tolerance_for
 
 _DWELL_PRICE = 1e-3
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
@@ -222,16 +226,16 @@ class QCNClassifier(Classifier):
     ) -> tuple[Network, list[Descent]]:
         topology = self._topology(tables[0][0].shape[1])
         tol = tol / 10 if self.dephasing else tol  # dephasing makes long plateaus
-        objective = training.Objective(topology, self._cost(*tables[0]), self.dephasing)
+        objective = qcn_hamiltonian.Objective(topology, self._cost(*tables[0]), self.dephasing)
         if self.training == "swarm":
-            stages = [training.swarm_search(objective, rng)]
+            stages = [qcn_hamiltonian.swarm_search(objective, rng)]
             stages.append(objective.descend(stages[0].parameters, self.max_iter, tol))
         else:
             count = self.n_starts * (6 if self.topology == "chain" else 1)  # many local minima
-            starts = training.random_starts(topology, count, rng)
-            stages = [training.best_descent(objective, starts, self.max_iter, tol)]
+            starts = qcn_hamiltonian.random_starts(topology, count, rng)
+            stages = [qcn_hamiltonian.best_descent(objective, starts, self.max_iter, tol)]
         for table in tables[1:]:
-            whole = training.Objective(topology, self._cost(*table), self.dephasing)
+            whole = qcn_hamiltonian.Objective(topology, self._cost(*table), self.dephasing)
             stages.append(whole.descend(stages[-1].parameters, self.max_iter, tol))
         return objective.network(stages[-1].parameters), stages
 

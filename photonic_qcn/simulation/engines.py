@@ -1,17 +1,29 @@
 """`simulate`: one call for chips, networks and models, on either engine."""
 
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.sites import network_of
 from photonic_qcn.models.network import Network
-from photonic_qcn.simulation.lindblad_engine import dephased_effects, network_effects
-from photonic_qcn.simulation.results import Simulation, require_rate, transmission
-from photonic_qcn.simulation.subjects import is_iqc, network_and_states
-from photonic_qcn.solver.arrays import Numbers, expectations, single_threaded
+from photonic_qcn.solver.arrays import (
+    Complex,
+    Numbers,
+    Real,
+    checked_rows,
+    dagger,
+    expectations,
+    normalised,
+    require_rate,
+    single_threaded,
+)
+from photonic_qcn.solver.lyapunov import Relaxation
+from photonic_qcn.solver.propagation import evolve_densities
+from photonic_qcn.waveguides.coupling import transmission
 
 Engine = Literal["lindblad", "strawberryfields"]
 
@@ -19,6 +31,86 @@ MAX_DEPHASING_PER_MM = 1e4
 MAX_TIME = 1e9  # in drain times
 _MOST_PROGRAM_MODES = 2000
 _TRIAL_TIMES, _LEFT_INSIDE = (12.5, 25, 50, 100, 200), 1e-3  # in drain times
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Where unit power goes, for S rows.
+
+    Attributes:
+        class_powers: (S, C).
+        port_powers: (S, N) for a chip's guides; for a network, its exits again.
+        standard_error: (S, C) of the class powers; zero unless random phases were sampled.
+        remaining: (S,) light still inside a network: trapped, or not yet out at `time`.
+        time: When a network was read out, in the inverse units of H; None for a chip.
+        realisations: How many sets of random phases were averaged.
+    """
+
+    engine: str
+    classes: NDArray[Any]
+    class_powers: Real
+    port_powers: Real
+    standard_error: Real
+    remaining: Real
+    time: float | None = None
+    realisations: int = 0
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """(S,) the class with the most light."""
+        return self.classes[self.class_powers.argmax(axis=1)]
+
+
+def is_iqc(subject: Any) -> bool:
+    """Whether it is an `IQCClassifier`. Asking by type would make a chip import scikit-learn."""
+    return hasattr(subject, "simulate")
+
+
+def network_and_states(
+    model: Any, X: ArrayLike, dephasing: float | None = None
+) -> tuple[Network, Numbers, NDArray[Any]]:
+    """The network, at another dephasing if given; the rows as (S, L) states; the exits' labels."""
+    network = network_of(model)
+    if dephasing is not None:
+        network = network.replace(dephasing=dephasing)
+    if isinstance(model, Network):
+        states = normalised(checked_rows(X, network.n_inputs, "amplitude"))
+        return network, states, np.arange(network.n_exits)
+    return network, model.encoding_.encode(X), model.classes_
+
+
+def dephased_effects(chip: Chip, dephasing_per_mm: float, weights: Real) -> Complex:
+    """(K, L, L) operators on the input amplitudes, for K rows (K, N) of weights on the outputs."""
+    slices, guides, (before, after) = chip.slices, chip.input_guides, chip.port_gains
+    bands, rate = chip.coupling_model().bands(slices), dephasing_per_mm * 1e-3
+    weights, size = weights * after**2, len(guides)
+    # H = −K, which the sign of the step carries. Evolve whichever end has fewer matrices.
+    if len(weights) <= size**2:
+        observables = weights[:, :, None] * np.eye(chip.n_guides)
+        evolved = evolve_densities(
+            bands.part(0, slice(None, None, -1)), slices.step_um, rate, observables
+        )
+        effects = evolved[:, guides[:, None], guides]
+    else:
+        units = np.eye(size**2).reshape(-1, size, size)
+        basis = (units * (1 + 1j) + units.swapaxes(1, 2) * (1 - 1j)) / 2  # orthonormal, Hermitian
+        densities = np.zeros((size**2, chip.n_guides, chip.n_guides), complex)
+        densities[:, guides[:, None], guides] = basis
+        evolved = evolve_densities(bands.part(0, slice(None)), -slices.step_um, rate, densities)
+        effects = np.tensordot(weights @ np.einsum("bnn->nb", evolved).real, basis, 1)
+    return before[guides].conj()[:, None] * effects * before[guides]
+
+
+def network_effects(network: Network, time: float) -> tuple[Complex, Complex]:
+    """(C, L, L) effects of what has left by `time`, and (L, L) of what is still inside."""
+    from photonic_qcn.solver.lyapunov import evolve_observables  # a chip needs no sparse solver
+
+    rates = network.hamiltonian, network.site_decay, network.site_dephasing
+    eventual = Relaxation(*rates).observables(network.observed()[:-1])
+    # What leaves after `time` is what the state at `time` would eventually give.
+    later = evolve_observables(*rates, np.r_[eventual, [np.eye(len(rates[0]))]], time)
+    inputs = np.s_[..., : network.n_inputs, : network.n_inputs]
+    return (eventual - later[:-1])[inputs], (later[-1] + dagger(later[-1]))[inputs] / 2
 
 
 def simulate(
@@ -87,18 +179,18 @@ def strawberry_program(
     Run it on the "gaussian" engine. A chip's modes are its guides. A network's are its sites,
     then a tap for each step and exit. Dephasing appears as one realisation of random phases.
     """
-    from photonic_qcn.simulation import circuits
+    from photonic_qcn.simulation import strawberry
 
     _require_fitting_rates(subject, loss_db_per_cm, dephasing_per_mm, dephasing, time)
     rng = np.random.default_rng(random_state)
     if isinstance(subject, Chip):
         states, inputs, size = subject.input_amplitudes(row), subject.input_guides, subject.n_guides
-        array = circuits.ChipCircuit(subject, loss_db_per_cm, dephasing_per_mm)
+        array = strawberry.ChipCircuit(subject, loss_db_per_cm, dephasing_per_mm)
         gates = array.gates(array.phases(rng))
     else:
         network, states, _ = network_and_states(subject, row, dephasing)
         _require_reachable(network, time)
-        tapped = circuits.NetworkCircuit(network, _finite_time(network, time))
+        tapped = strawberry.NetworkCircuit(network, _finite_time(network, time))
         size = len(network.hamiltonian) + tapped.n_steps * network.n_exits
         if size > _MOST_PROGRAM_MODES:
             raise ValueError(
@@ -109,7 +201,7 @@ def strawberry_program(
         gates = tapped.gates(tapped.phases(rng), range(tapped.n_steps))
     if len(states) != 1:
         raise ValueError(f"a program holds one row, got {len(states)}; pass one")
-    return circuits.program_of(size, chain(circuits.coherent_inputs(states[0], inputs), gates))
+    return strawberry.program_of(size, chain(strawberry.coherent_inputs(states[0], inputs), gates))
 
 
 def blackbird_text(program: Any) -> str:
@@ -152,7 +244,7 @@ def _chip(
     errors = np.zeros((len(states), len(chip.classes)))
     left = transmission(loss_db_per_cm, chip.length_um)
     if engine == "strawberryfields":
-        from photonic_qcn.simulation.strawberry_engine import chip_ensemble
+        from photonic_qcn.simulation.strawberry import chip_ensemble
 
         with single_threaded():
             ensemble = chip_ensemble(chip, loss_db_per_cm, dephasing_per_mm, states, goal, rng)
@@ -182,7 +274,7 @@ def _network(
 ) -> Simulation:
     errors, realisations = np.zeros((len(states), network.n_exits)), 0
     if engine == "strawberryfields":
-        from photonic_qcn.simulation.strawberry_engine import network_ensemble
+        from photonic_qcn.simulation.strawberry import network_ensemble
 
         is_chosen, time = time is None, _finite_time(network, time)
         if is_chosen:

@@ -10,18 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.process import Variation
-from photonic_qcn.simulation.batches import Workers
-from photonic_qcn.simulation.disturbances import quantities
+from photonic_qcn.simulation.monte_carlo import Routes, Yield, estimate_yield, route_phase_rad
 from photonic_qcn.simulation.photons import IDEAL_DETECTOR, Detector
 from photonic_qcn.simulation.sweeps import (
     ALLOWED_DROP,
     Sweep,
+    Trial,
     checked_values,
+    make_trial,
+    quantities,
     run_sweep,
 )
-from photonic_qcn.simulation.trials import Trial, make_trial
-from photonic_qcn.simulation.yields import Routes, Yield, estimate_yield, route_phase_rad
+from photonic_qcn.solver.parallel import Workers
+from photonic_qcn.waveguides.process import Variation
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ With A = −iH − ½ diag(decay + dephasing), one excitation evolves as
 import math
 
 import numpy as np
-from scipy.linalg import lapack, schur
+from scipy import sparse
+from scipy.linalg import expm, lapack, schur
+from scipy.sparse.linalg import expm_multiply
 
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger
 
@@ -18,6 +20,8 @@ from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger
 _WORST_CONDITION = 300.0
 # A mode that decays more slowly than this, relative to the fastest rate, counts as dark.
 _DARK_RATE = 1e-14
+
+_LARGEST_DENSE = 24  # sites; the dense exponential does not mind stiff rates
 
 
 class _Coherent:
@@ -153,3 +157,23 @@ class Relaxation:
         """
         product = (observables @ self.occupations(slopes)).sum(axis=0)
         return 1j * (product - dagger(product))
+
+
+def evolve_observables(
+    hamiltonian: Numbers, decay: Real, dephasing: Real, observables: Numbers, time: float
+) -> Complex:
+    """O(t) (K, n, n) with tr(O(t) ρ(0)) = tr(O ρ(t)), under the equation in `lyapunov`."""
+    size = len(hamiltonian)
+    generator = -1j * hamiltonian - np.diag(decay + dephasing) / 2
+    if not dephasing.any():
+        propagator = expm(generator * time)
+        return dagger(propagator) @ observables @ propagator
+    identity = sparse.eye_array(size)
+    liouvillian = sparse.kron(dagger(generator), identity) + sparse.kron(identity, generator.T)
+    liouvillian = time * (liouvillian + sparse.diags_array(np.diag(dephasing).ravel()))
+    flat = observables.reshape(len(observables), -1).T.astype(complex)
+    if size <= _LARGEST_DENSE:
+        evolved = expm(liouvillian.toarray()) @ flat
+    else:
+        evolved = expm_multiply(liouvillian.tocsr(), flat)
+    return evolved.T.reshape(observables.shape)

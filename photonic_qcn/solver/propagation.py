@@ -3,6 +3,10 @@
 import numpy as np
 
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger
+from photonic_qcn.solver.compiling import kernel
+from photonic_qcn.solver.split_step import Bands
+
+_ROUNDING = 1e-14
 
 
 def propagators(hamiltonians: Numbers, step: float | Real = 1.0) -> Complex:
@@ -31,3 +35,98 @@ def _eigenphases(hamiltonians: Numbers, times: float | Real) -> tuple[Numbers, C
     """Eigenvectors (..., n, n), and the factor (..., n) that each gains in its time."""
     energies, vectors = np.linalg.eigh(hamiltonians)
     return vectors, np.exp(np.asarray(times)[..., None] * (-1j * energies))
+
+
+def evolve_columns(bands: Bands, step: float, columns: Numbers) -> Complex:
+    """Apply e^{−iH·step} slice by slice to column vectors (N, M). `bands` has no B axis."""
+    return _evolved(bands, step, 0.0, False, columns)
+
+
+def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Numbers) -> Complex:
+    """Evolve Hermitian (K, N, N) by dρ/dt = −i[H, ρ] − dephasing · (ρ off its diagonal).
+
+    That is the Lindblad equation with a jump √dephasing |i⟩⟨i| on every site. Observables evolve
+    by the same equation, with the slices reversed and the step negated.
+    """
+    count, size, _ = densities.shape
+    side_by_side = densities.swapaxes(0, 1).reshape(size, -1)
+    evolved = _evolved(bands, step, dephasing * abs(step), True, side_by_side)
+    return evolved.reshape(size, count, size).swapaxes(0, 1)
+
+
+def _evolved(bands: Bands, step: float, fading: float, two_sided: bool, start: Numbers) -> Complex:
+    parts = np.array([start.real, start.imag], float, order="C")
+    diagonal, couplings = np.ascontiguousarray(bands[0]), np.ascontiguousarray(bands[1])
+    norms = np.abs(diagonal).max(axis=1) + 2 * np.abs(couplings).max(axis=2).sum(axis=1)
+    sizes = norms * abs(step) * (2 if two_sided else 1) + fading
+    _evolve(
+        diagonal,
+        couplings,
+        sizes,
+        float(step),
+        float(fading),
+        two_sided,
+        parts,
+        *np.empty((2, *parts.shape)),
+    )
+    return parts[0] + 1j * parts[1]
+
+
+@kernel(fastmath=True, nogil=True)
+def _evolve(
+    diagonal: Real,
+    couplings: Complex,
+    sizes: Real,  # (Z,) a bound on the norm of each slice's exponent
+    step: float,
+    fading: float,
+    two_sided: bool,
+    state: Real,  # (2, N, M): real and imaginary parts apart, so that the inner loops vectorise
+    term: Real,  # this and the next: scratch of the same shape
+    image: Real,
+) -> None:
+    """Plain loops throughout: NumPy's functions would double its time to compile."""
+    sites, width, reach = state.shape[1], state.shape[2], couplings.shape[1]
+    flat_state, flat_term = state.reshape(-1), term.reshape(-1)
+    for z in range(len(diagonal)):
+        size = sizes[z]
+        pieces = int(size) + 1
+        for _ in range(pieces):
+            for m in range(len(flat_state)):
+                flat_term[m] = flat_state[m]
+            order, bound = 0, 1.0
+            while bound * size / pieces / (order + 1) > _ROUNDING:
+                order += 1
+                bound *= size / pieces / order
+                factor = -1j * step / (pieces * order)
+                for i in range(sites):
+                    out_re, out_im = image[0, i], image[1, i]
+                    for m in range(width):
+                        out_re[m], out_im[m] = 0.0, 0.0
+                    for j in range(max(0, i - reach), min(sites, i + reach + 1)):
+                        if j == i:
+                            element = factor * diagonal[z, i]
+                        elif j > i:
+                            element = factor * couplings[z, j - i - 1, i]
+                        else:
+                            element = factor * couplings[z, i - j - 1, j].conjugate()
+                        in_re, in_im = term[0, j], term[1, j]
+                        for m in range(width if element != 0 else 0):
+                            out_re[m] += element.real * in_re[m] - element.imag * in_im[m]
+                            out_im[m] += element.real * in_im[m] + element.imag * in_re[m]
+                if two_sided:
+                    for i in range(sites):
+                        for first in range(0, width, sites):
+                            for j in range(sites):
+                                fade = 0.0 if i == j else fading / (pieces * order)
+                                m, mirror = first + j, first + i
+                                term[0, i, m] = (
+                                    image[0, i, m] + image[0, j, mirror] - fade * term[0, i, m]
+                                )
+                                term[1, i, m] = (
+                                    image[1, i, m] - image[1, j, mirror] - fade * term[1, i, m]
+                                )
+                else:
+                    term, image = image, term
+                    flat_term = term.reshape(-1)
+                for m in range(len(flat_state)):
+                    flat_state[m] += flat_term[m]

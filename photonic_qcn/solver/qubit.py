@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
-from photonic_qcn.solver.entanglement import negativity, pure_negativity
 from photonic_qcn.solver.propagation import evolve_state
 
 if TYPE_CHECKING:  # numba is slow to import, so `bloch` is loaded only where it is needed
-    from photonic_qcn.solver.bloch import Qubit
+    from photonic_qcn.solver.qubit_kernels import Qubit
 
 _PLUS = np.array([1, 1]) / np.sqrt(2)
 _PAULI = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
@@ -68,7 +67,7 @@ class Interaction:
         """(S, K) mean over k of `excitation` at w_k x_k, for weights (K, N) and inputs (S, N)."""
         if not self.dephasing and len(inputs) * weights.size < _COMPILED_FROM:
             return self.excitation(weights[:, :, None] * inputs.T).mean(axis=1).T
-        from photonic_qcn.solver.bloch import mean_excitations
+        from photonic_qcn.solver.qubit_kernels import mean_excitations
 
         arrays = np.array(weights, float, order="C"), np.require(inputs, float, ["C", "W"])
         return mean_excitations(*arrays, self.as_numbers()).T
@@ -102,14 +101,14 @@ class Interaction:
         return np.multiply(blocks.swapaxes(-1, -2), amplitudes[..., None, :], order="C")
 
     def _dephased_bloch(self, couplings: Real) -> Real:
-        from photonic_qcn.solver.bloch import dephased_blochs
+        from photonic_qcn.solver.qubit_kernels import dephased_blochs
 
         flat = np.array(couplings, float).ravel()
         return dephased_blochs(flat, self.vector, self.dephasing).reshape(*np.shape(couplings), 3)
 
     def _coherences(self, couplings: Real) -> Complex:
         """(..., N, N, 2, 2) blocks ⟨k|ρ|l⟩ per unit amplitude, under the Lindblad equation."""
-        from photonic_qcn.solver.bloch import evolved_blocks
+        from photonic_qcn.solver.qubit_kernels import evolved_blocks
 
         levels = couplings.shape[-1]
         upper, lower = np.triu_indices(levels)
@@ -126,3 +125,31 @@ def _joint_densities(blocks: Complex, amplitudes: Real) -> Complex:
     """(..., 2N, 2N) from `_coherences` and the environment's amplitudes."""
     joint = np.einsum("...k,...l,...klab->...akbl", amplitudes, amplitudes, blocks)
     return joint.reshape(*joint.shape[:-4], *(2 * joint.shape[-1],) * 2)
+
+
+def partial_trace(densities: Numbers, system_size: int) -> Numbers:
+    """The system's states (..., n, n) from joint density matrices (..., n·N, n·N)."""
+    return np.einsum("...akbk->...ab", _by_factor(densities, system_size))
+
+
+def negativity(densities: Numbers, system_size: int) -> Real:
+    """(‖ρ^Γ‖₁ − 1) / 2 of joint density matrices (..., n·N, n·N), Γ transposing the system."""
+    transposed = _by_factor(densities, system_size).swapaxes(-4, -2).reshape(densities.shape)
+    return np.abs(np.linalg.eigvalsh(transposed).clip(max=0).sum(axis=-1))
+
+
+def pure_negativity(amplitudes: Numbers) -> Real:
+    """Negativity of pure states (..., 2, N) of a qubit: the product of their Schmidt coefficients.
+
+    It equals √det of the reduced state, but that root loses half the digits near a product state.
+    """
+    upper, lower = amplitudes[..., 0, :], amplitudes[..., 1, :]
+    weight = np.vecdot(upper, upper).real
+    along = np.vecdot(upper, lower) / np.where(weight > 0, weight, 1)
+    across = lower - along[..., None] * upper
+    return np.sqrt(weight * np.vecdot(across, across).real)
+
+
+def _by_factor(densities: Numbers, system_size: int) -> Numbers:
+    sizes = (system_size, densities.shape[-1] // system_size)
+    return densities.reshape(*densities.shape[:-2], *sizes, *sizes)

@@ -9,11 +9,21 @@ from sklearn.model_selection import train_test_split
 
 from photonic_qcn.models.encoding import fit_encoding
 from photonic_qcn.models.qcn import QCNClassifier
-from photonic_qcn.studies import figures
 from photonic_qcn.studies import qcn_methods as methods
+from photonic_qcn.studies.data import ALDEHYDES, Source, find_source
 from photonic_qcn.studies.qcn_methods import Task
-from photonic_qcn.studies.sources import ALDEHYDES, Source, find_source
-from photonic_qcn.studies.study import DEFAULT, PAPER, PUBLISHED, Outcome, Plan, Skipped, Study
+from photonic_qcn.studies.study import (
+    DEFAULT,
+    PAPER,
+    PUBLISHED,
+    Outcome,
+    Plan,
+    Skipped,
+    Study,
+    draw_sweep,
+    panels,
+    with_legend,
+)
 
 _BEST_HIDDEN, _BEST_ROWS, _PUBLISHED_ACCURACY = 7, 10, 0.86
 _LEAST_HELD_OUT = 10
@@ -43,16 +53,16 @@ def aldehydes(plan: Plan) -> list[Outcome]:
 
     spreads = details.drop(columns=["metric", "seed"]).groupby(keys).std().add_suffix("_std")
     drawn = table.join(spreads, on=keys)
-    figure, ((left, right),) = figures.panels(1, 2, (4.2, 3.1), sharey=True)
-    figures.draw_sweep(left, drawn[drawn.training_rows == _BEST_ROWS], "hidden_sites")
-    figures.draw_sweep(right, drawn[drawn.hidden_sites == _BEST_HIDDEN], "training_rows")
+    figure, ((left, right),) = panels(1, 2, (4.2, 3.1), sharey=True)
+    draw_sweep(left, drawn[drawn.training_rows == _BEST_ROWS], "hidden_sites")
+    draw_sweep(right, drawn[drawn.hidden_sites == _BEST_HIDDEN], "training_rows")
     left.set(title=f"{_BEST_ROWS} training rows", ylabel="accuracy")
     right.set(title=f"{_BEST_HIDDEN} hidden sites")
     count, width = source.rows.shape
     notes = _NOTES.format(
         rows=count, features=width, commonest=np.bincount(source.labels).max() / count
     )
-    figure, notes = figures.with_legend(figure), notes + methods.BASELINE_NOTES
+    figure, notes = with_legend(figure), notes + methods.BASELINE_NOTES
     return [Study("aldehydes", "Aldehydes (figure 6)", table, figure, notes, details)]
 
 

@@ -8,10 +8,21 @@ import pandas as pd
 
 from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.solver.arrays import Integers, Real
-from photonic_qcn.studies import figures
 from photonic_qcn.studies import qcn_methods as methods
 from photonic_qcn.studies.qcn_methods import Task
-from photonic_qcn.studies.study import DEFAULT, PAPER, PUBLISHED, Outcome, Plan, Study
+from photonic_qcn.studies.study import (
+    CLASS_COLOURS,
+    DEFAULT,
+    PAPER,
+    PUBLISHED,
+    SERIES,
+    Outcome,
+    Plan,
+    Study,
+    draw_sweep,
+    panels,
+    with_legend,
+)
 
 _SITES, _HIDDEN = 5, 8
 _LOCALISED_BELOW, _EXTENDED_ABOVE = 2, 3
@@ -52,16 +63,16 @@ def localisation(plan: Plan) -> list[Outcome]:
     keys = ("amplitudes", "augmentation", "training_states")
     table, details = methods.summarised(plan.each(_trial, cases, "localisation"), keys, _METRICS)
     table = methods.with_published(table, (*keys, "metric"), {PUBLISHED: _PUBLISHED})
-    figure, axes = figures.panels(2, 4, (2.7, 2.4), sharey=True)
+    figure, axes = panels(2, 4, (2.7, 2.4), sharey=True)
     parts = table.groupby(["metric", "amplitudes", "augmentation"])
     for axis, ((metric, amplitudes, augmentation), part) in zip(axes.flat, parts, strict=True):
-        figures.draw_sweep(axis, part, "training_states")
+        draw_sweep(axis, part, "training_states")
         axis.set(
             title=amplitudes + (", permuted" if augmentation == "permuted" else ""), ylabel=metric
         )
     title = "Localisation (figure 4b)"
     return [
-        Study("localisation", title, table, figures.with_legend(figure), _NOTES, details),
+        Study("localisation", title, table, with_legend(figure), _NOTES, details),
         _currents(),
     ]
 
@@ -73,15 +84,15 @@ def dephasing(plan: Plan) -> list[Outcome]:
     keys = ("augmentation", "dephasing_rate")
     table, details = methods.summarised(trials, keys, _METRICS)
     table = methods.with_published(table, keys, {PUBLISHED: {}})
-    figure, axes = figures.panels(2, 2, (4.2, 2.5), sharey=True)
+    figure, axes = panels(2, 2, (4.2, 2.5), sharey=True)
     parts = table.groupby(["augmentation", "metric"])
     for axis, ((augmentation, metric), part) in zip(axes.flat, parts, strict=True):
-        figures.draw_sweep(axis, part, "dephasing_rate")
+        draw_sweep(axis, part, "dephasing_rate")
         axis.set_xscale("symlog", linthresh=0.1)
         axis.set(
             title=f"augmentation: {augmentation}", ylabel=metric, xlim=(-0.02, 1.5 * rates[-1])
         )
-    figure = figures.with_legend(figure, 2)
+    figure = with_legend(figure, 2)
     return [Study("dephasing", "Dephasing (figure 5)", table, figure, _DEPHASING_NOTES, details)]
 
 
@@ -145,7 +156,7 @@ def _dephased_trials(permuted: bool, rates: tuple[float, ...], seed: int) -> lis
 
 
 def _currents() -> Study:
-    figure, axes = figures.panels(1, 2)
+    figure, axes = panels(1, 2)
     states = methods.real_states(_VALIDATION_STATES, _SITES, np.random.default_rng(0), signed=False)
     states = states[participation_ratio(states).argsort()]
     ratios, line = participation_ratio(states), {"quantity": "dividing ratio", PUBLISHED: 3.0}
@@ -154,13 +165,9 @@ def _currents() -> Study:
         currents = model.fit(task.rows, task.labels).network_.currents(states)
         line[name] = ratios[np.cumsum(np.sign(currents[:, 0] - currents[:, 1])).argmax()]
         for values, label, colour in zip(
-            currents.T, ("localised", "extended"), figures.CLASS_COLOURS, strict=False
+            currents.T, ("localised", "extended"), CLASS_COLOURS, strict=False
         ):
             axis.plot(ratios, values, ".", ms=2, color=colour, label=f"exit for {label} states")
-        axis.set(
-            title=figures.SERIES[name][0], xlabel="inverse participation ratio", ylabel="current"
-        )
+        axis.set(title=SERIES[name][0], xlabel="inverse participation ratio", ylabel="current")
     title = "Currents against localisation (figure 4a)"
-    return Study(
-        "currents", title, pd.DataFrame([line]), figures.with_legend(figure), _CURRENT_NOTES
-    )
+    return Study("currents", title, pd.DataFrame([line]), with_legend(figure), _CURRENT_NOTES)

@@ -18,9 +18,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from photonic_qcn.models.encoding import EncodingName
+from photonic_qcn.models.metrics import Scores, class_scores
 from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.solver.arrays import Integers, Real, random_states
-from photonic_qcn.studies.scores import Scores, class_scores
 from photonic_qcn.studies.study import PAPER, Plan
 
 _BATCH, _UPDATES, _STEP = 32, 1000, 0.01

@@ -10,12 +10,24 @@ from sklearn.metrics import log_loss
 
 from photonic_qcn.models.network import Network
 from photonic_qcn.models.qcn import QCNClassifier
-from photonic_qcn.models.training import fit_effects
+from photonic_qcn.models.qcn_hamiltonian import fit_effects
 from photonic_qcn.solver.arrays import Integers, Real, expectations
-from photonic_qcn.studies import figures
 from photonic_qcn.studies import qcn_methods as methods
 from photonic_qcn.studies.qcn_methods import Task
-from photonic_qcn.studies.study import DEFAULT, PAPER, PUBLISHED, Outcome, Plan, Study
+from photonic_qcn.studies.study import (
+    BLUE,
+    DEFAULT,
+    GREY,
+    PAPER,
+    PUBLISHED,
+    SERIES,
+    Outcome,
+    Plan,
+    Study,
+    draw_sweep,
+    panels,
+    with_legend,
+)
 
 _HIDDEN = {2: 4, 4: 5}  # by number of classes: the paper's 2-4-2 and 3-5-4
 _SIZES = {2: (2, 20, 40), 4: (4, 20, 40)}
@@ -70,14 +82,14 @@ def overlap(plan: Plan) -> list[Outcome]:
         for column, values in _PUBLISHED.items()
     }
     table = methods.with_published(table, (*keys, "metric"), published)
-    figure, axes = figures.panels(2, 2, (4.2, 2.5), sharey=True)
+    figure, axes = panels(2, 2, (4.2, 2.5), sharey=True)
     for axis, ((classes, metric), part) in zip(
         axes.flat, table.groupby(["classes", "metric"]), strict=True
     ):
-        figures.draw_sweep(axis, part, "training_states")
+        draw_sweep(axis, part, "training_states")
         axis.set(title=f"{classes} classes", ylabel=metric)
     title = "Overlap with two and four groups (figure 3a, table 1)"
-    scores = Study("overlap", title, table, figures.with_legend(figure, 2), _NOTES, details)
+    scores = Study("overlap", title, table, with_legend(figure, 2), _NOTES, details)
     return [scores, _balances(), _costs()]
 
 
@@ -134,7 +146,7 @@ def _balance(pairs: Real) -> Real:
 
 
 def _balances() -> Study:
-    figure, axes = figures.panels(1, 2)
+    figure, axes = panels(1, 2)
     lines = []
     for axis, size in zip(axes.flat, (2, 40), strict=True):
         task = overlap_task(2, size, 0)
@@ -144,18 +156,18 @@ def _balances() -> Study:
         for column, network in (PAPER, paper), (DEFAULT, _exact_network(task, 0)):
             currents, (label, colour, _) = (
                 _balance(network.currents(task.test_rows)),
-                figures.SERIES[column],
+                SERIES[column],
             )
             axis.plot(overlaps, currents, ".", ms=2, color=colour, label=label)
             line[column] = float(np.mean(overlaps * currents > 0))
-        axis.axhline(0, color=figures.GREY, lw=0.5)
-        axis.axvline(0, color=figures.GREY, lw=0.5)
+        axis.axhline(0, color=GREY, lw=0.5)
+        axis.axvline(0, color=GREY, lw=0.5)
         axis.set(
             title=f"{size} training states", xlabel="overlap balance", ylabel="current balance"
         )
         lines.append(line)
     title = "Current balance against overlap balance (figure 2)"
-    return Study("balance", title, pd.DataFrame(lines), figures.with_legend(figure), _BALANCE_NOTES)
+    return Study("balance", title, pd.DataFrame(lines), with_legend(figure), _BALANCE_NOTES)
 
 
 def _costs() -> Study:
@@ -193,10 +205,10 @@ def _costs() -> Study:
 
 
 def _cost_figure(curves: pd.DataFrame) -> Figure:
-    figure, axes = figures.panels(1, 3, (3.3, 2.7))
+    figure, axes = panels(1, 3, (3.3, 2.7))
     for axis, (method, part) in zip(axes.flat, curves.groupby("method", sort=False), strict=True):
         for (name, curve), style in zip(part.groupby("states"), ("-", "--"), strict=True):
-            axis.semilogx(curve.iteration, curve.cost, style, color=figures.BLUE, label=name)
-        axis.set_title(figures.SERIES[method][0], size=10)
+            axis.semilogx(curve.iteration, curve.cost, style, color=BLUE, label=name)
+        axis.set_title(SERIES[method][0], size=10)
         axis.set(xlabel="iteration", ylabel="squared error" if method == PAPER else "cross-entropy")
-    return figures.with_legend(figure)
+    return with_legend(figure)

@@ -9,8 +9,8 @@ import pandas as pd
 from photonic_qcn.files.atomic import PathLike, write_text
 from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.files.table import write_table
-from photonic_qcn.studies import iqc_insight
-from photonic_qcn.studies.iqc_validation import validation
+from photonic_qcn.studies import iqc_figures
+from photonic_qcn.studies.iqc_tables import validation
 from photonic_qcn.studies.qcn_aldehydes import aldehydes
 from photonic_qcn.studies.qcn_localisation import dephasing, localisation
 from photonic_qcn.studies.qcn_overlap import overlap
@@ -26,10 +26,10 @@ EXPERIMENTS: dict[str, dict[str, Callable[[Plan], list[Outcome]]]] = {
     },
     "iqc": {
         "validation": validation,
-        "regions": iqc_insight.regions,
-        "negativity": iqc_insight.negativity,
-        "search": iqc_insight.search,
-        "components": iqc_insight.components,
+        "regions": iqc_figures.regions,
+        "negativity": iqc_figures.negativity,
+        "search": iqc_figures.search,
+        "components": iqc_figures.components,
     },
 }
 _TITLES = {

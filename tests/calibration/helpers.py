@@ -5,10 +5,10 @@ from importlib import import_module
 
 import numpy as np
 
-from photonic_qcn.calibration.readings import Readings
-from photonic_qcn.chip.coupling import CouplingModel
-from photonic_qcn.chip.geometry import Walls
+from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.layout.polygons import array_cell, write_cells
+from photonic_qcn.waveguides.coupling import CouplingModel
+from photonic_qcn.waveguides.geometry import Walls
 
 
 def readings_of(probes, powers, design_um=1.55):

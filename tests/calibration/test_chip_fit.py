@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from photonic_qcn import QCNClassifier, design, load, load_dataset, load_platform, simulate
-from photonic_qcn.calibration.array_device import ArrayDevice
-from photonic_qcn.calibration.bench import Bench
 from photonic_qcn.calibration.calibrator import calibrate
-from photonic_qcn.calibration.planning import plan_probes
-from photonic_qcn.calibration.readings import Probes
-from photonic_qcn.calibration.virtual import VirtualLab
-from photonic_qcn.chip.coupling import Builds
-from photonic_qcn.chip.geometry import centres_from_gaps
+from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.readout import Bench
+from photonic_qcn.calibration.probe_design import plan_probes
+from photonic_qcn.lab.probe_table import Probes
+from photonic_qcn.lab.virtual import VirtualLab
 from photonic_qcn.solver.arrays import random_states
+from photonic_qcn.waveguides.coupling import Builds
+from photonic_qcn.waveguides.geometry import centres_from_gaps
 from tests.calibration.helpers import (
     behind_ports,
     labels_in_the_lab,

@@ -6,11 +6,10 @@ import pytest
 
 from photonic_qcn import load
 from photonic_qcn.calibration.calibrator import calibrate
-from photonic_qcn.calibration.labelling import measured_class_powers
-from photonic_qcn.calibration.planning import plan_probes
-from photonic_qcn.calibration.power_columns import output_columns
-from photonic_qcn.calibration.readings import Probes
+from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.files.table import read_table, write_table
+from photonic_qcn.lab.heater_table import measured_class_powers
+from photonic_qcn.lab.probe_table import Probes, output_columns
 from tests.calibration.helpers import write_measured_manifest
 
 
@@ -54,7 +53,7 @@ def test_a_failed_fit_writes_its_report_and_no_chip(pqcn, example, probes, power
     write_table("m.csv", probes.columns(powers[:, ::-1]))
     result = pqcn("calibrate", example / "chip.json", "m.csv", "--report", "r.html")
     assert result.returncode == 1 and "reversed order" in result.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.csv", "r.html"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["m.csv", "r.html"]
 
 
 def test_measured_files_are_never_written_over(pqcn, example, probes, powers, tmp_path):

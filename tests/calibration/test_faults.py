@@ -5,9 +5,9 @@ import pytest
 
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.diagnosis import FitError
-from photonic_qcn.calibration.readings import Probes
-from photonic_qcn.calibration.virtual import VirtualLab
 from photonic_qcn.files.table import write_table
+from photonic_qcn.lab.probe_table import Probes
+from photonic_qcn.lab.virtual import VirtualLab
 from tests.calibration.helpers import labels_in_the_lab, readings_of, share_error
 
 

@@ -8,8 +8,8 @@ from scipy.stats import ortho_group
 from photonic_qcn import Network
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.diagnosis import FitError
-from photonic_qcn.calibration.network_device import NetworkDevice
-from photonic_qcn.calibration.planning import plan_probes
+from photonic_qcn.calibration.forward.network import NetworkDevice
+from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.solver.arrays import random_states
 from tests.calibration.helpers import readings_of, shares
 from tests.references import random_network

@@ -5,12 +5,12 @@ import pytest
 from scipy.io import savemat
 
 from photonic_qcn.calibration.calibrator import calibrate
-from photonic_qcn.calibration.coupler_sweep import fit_coupler_sweep
+from photonic_qcn.calibration.coupler_fit import fit_coupler_sweep
 from photonic_qcn.calibration.structures import fit_structures
-from photonic_qcn.calibration.sweeps import read_sweep
-from photonic_qcn.chip.coupling import Builds, CouplingModel
-from photonic_qcn.chip.geometry import Slices, centres_from_gaps
 from photonic_qcn.files.table import write_table
+from photonic_qcn.lab.spectra import read_sweep
+from photonic_qcn.waveguides.coupling import Builds, CouplingModel
+from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
 from tests.calibration.helpers import readings_of, write_measured_manifest, write_row_sweep
 
 NM = np.linspace(1510, 1590, 161)

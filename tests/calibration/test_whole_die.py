@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from photonic_qcn import load, load_dataset
-from photonic_qcn.calibration.sweeps import read_sweep
-from photonic_qcn.chip.coupling import Builds, CouplingModel
-from photonic_qcn.chip.geometry import Slices, centres_from_gaps
-from photonic_qcn.layout.settings import load_stage
+from photonic_qcn.chip.input_stage import load_stage
+from photonic_qcn.lab.spectra import read_sweep
+from photonic_qcn.waveguides.coupling import Builds, CouplingModel
+from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_the_calibrated_chip_in_other_commands(run, pqcn, example_chip, designed
     run("export out/chip.json --no-preview")
     calibrate_a_tunable_die(run, 3)
     fitted = Path("calibrated.stage.json").read_bytes()
-    assert "fitted heaters, which would be lost" in pqcn("export", "calibrated.json").stderr
+    assert "calibrated.stage.json would be lost" in pqcn("export", "calibrated.json").stderr
     assert Path("calibrated.stage.json").read_bytes() == fitted
 
     run("export calibrated.json -o again/chip.gds --no-preview")
@@ -170,7 +170,7 @@ def test_the_exported_port_map_is_a_manifest(run, pqcn, example_chip, lab):
     assert read_sweep("loopback_in.csv").channel("loopback_out (mW)")[0] == 0.1
     assert not run("settings calibrated.json iris --stage chip.stage.json")["calibrated"]
     assert not run("verify chip.json")["violations"]
-    assert "sweep files, which would be lost" in pqcn("export", "chip.json").stderr
+    assert "chip.ports.csv would be lost" in pqcn("export", "chip.json").stderr
 
 
 def test_probes_set_through_unfitted_heaters_are_named(run, pqcn, example_chip):

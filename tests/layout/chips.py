@@ -3,10 +3,10 @@
 import numpy as np
 
 from photonic_qcn.chip.device import Chip, Match
-from photonic_qcn.chip.geometry import Geometry, centres_from_gaps
-from photonic_qcn.chip.platform import load_platform
 from photonic_qcn.models.encoding import raw_encoding
 from photonic_qcn.models.measurement import Measurement
+from photonic_qcn.waveguides.geometry import Geometry, centres_from_gaps
+from photonic_qcn.waveguides.platform import load_platform
 
 
 def random_chip(guides, inputs, length_um, platform="sin300", classes=("a", "b"), seed=0):

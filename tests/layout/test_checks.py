@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from photonic_qcn import verify
+from photonic_qcn.layout.cells.routing import Route
 from photonic_qcn.layout.export import RejectedLayout, export_chip
-from photonic_qcn.layout.routes import Route
 from tests.layout.chips import random_chip
 
 GUIDE, ETCH, HEATER, METAL, PLAN, TEXT = ((n, 0) for n in (203, 204, 39, 41, 99, 100))
@@ -168,7 +168,7 @@ def test_a_pad_opening_must_lie_on_metal(tmp_path):
 def test_a_rejected_die_leaves_markers_and_not_the_requested_file(cyclic_chip, tmp_path):
     with pytest.raises(RejectedLayout, match=r"heater width is below .* chip\.lyrdb"):
         export_chip(cyclic_chip, tmp_path / "chip.gds", conventions={"heater": {"width_um": 0.4}})
-    assert sorted(p.name for p in tmp_path.iterdir()) == ["chip.lyrdb", "chip.rejected.gds"]
+    assert sorted(p.name for p in tmp_path.glob("[!.]*")) == ["chip.lyrdb", "chip.rejected.gds"]
     markers = rdb.ReportDatabase()
     markers.load(str(tmp_path / "chip.lyrdb"))
     assert [category.name() for category in markers.each_category()] == ["heater width"]

@@ -11,17 +11,15 @@ import pytest
 
 from photonic_qcn import verify
 from photonic_qcn.calibration.structures import fit_structures
-from photonic_qcn.chip.coupling import CouplingModel
-from photonic_qcn.chip.platform import load_platform
+from photonic_qcn.layout.checks.extraction import Tracer
+from photonic_qcn.layout.checks.reader import Drawing, merged_shapes, read_layout, read_walls
 from photonic_qcn.layout.conventions import Kit
-from photonic_qcn.layout.drawing import Drawing
 from photonic_qcn.layout.export import export_chip, export_recipe
-from photonic_qcn.layout.reading import merged_shapes, read_layout, read_walls
 from photonic_qcn.layout.recipe import Design
-from photonic_qcn.layout.tracing import Tracer
-from photonic_qcn.report.die_preview import save_preview
-from photonic_qcn.report.die_section import die_section
+from photonic_qcn.report.die import die_section, save_preview
 from photonic_qcn.report.page import write_page
+from photonic_qcn.waveguides.coupling import CouplingModel
+from photonic_qcn.waveguides.platform import load_platform
 from tests.layout.chips import random_chip
 
 RECIPES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("layouts/*/chip.toml"))
@@ -130,7 +128,7 @@ def test_the_same_input_gives_the_same_bytes(ending, cyclic_chip, die, tmp_path)
 
 def test_the_array_alone(cyclic_chip, tmp_path):
     cyclic_chip.write_gds(tmp_path / "chip.gds", profile="array")
-    assert [path.name for path in tmp_path.iterdir()] == ["chip.gds"]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["chip.gds"]
     assert [cell.name for cell in read_layout(tmp_path / "chip.gds").each_cell()] == ["array"]
 
 

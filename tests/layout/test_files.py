@@ -10,12 +10,12 @@ import klayout.db as kdb
 import pytest
 from matplotlib.figure import Figure
 
+from photonic_qcn.chip.input_stage import load_stage
 from photonic_qcn.files.outputs import CHECKSUMS
+from photonic_qcn.layout.checks.reader import merged_shapes, read_layout
 from photonic_qcn.layout.export import RejectedLayout, export_chip, export_designs
-from photonic_qcn.layout.reading import merged_shapes, read_layout
 from photonic_qcn.layout.recipe import DieOptions, named_designs
-from photonic_qcn.layout.settings import load_stage
-from photonic_qcn.report.die_preview import save_preview
+from photonic_qcn.report.die import save_preview
 from tests.layout.chips import random_chip
 
 GUIDE_LAYER = (203, 0)

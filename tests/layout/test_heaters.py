@@ -6,11 +6,11 @@ import pytest
 from sklearn.datasets import load_iris
 
 from photonic_qcn.calibration.heaters import fit_heaters, heater_probes
-from photonic_qcn.calibration.heaters_virtual import VirtualDie
-from photonic_qcn.chip.coupling import Builds, CouplingModel
+from photonic_qcn.chip.input_stage import load_stage
+from photonic_qcn.lab.virtual import VirtualDie
 from photonic_qcn.layout.export import default_stage
-from photonic_qcn.layout.settings import load_stage
 from photonic_qcn.solver.arrays import random_states
+from photonic_qcn.waveguides.coupling import Builds, CouplingModel
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from photonic_qcn.chip.geometry import Geometry
+from photonic_qcn.layout.cells.routing import Route
+from photonic_qcn.layout.checks.reader import merged_shapes, read_layout, read_walls
 from photonic_qcn.layout.export import export_chip, export_designs
 from photonic_qcn.layout.polygons import MAX_VERTICES, array_cell, snapped, strip, write_cells
-from photonic_qcn.layout.reading import merged_shapes, read_layout, read_walls
 from photonic_qcn.layout.recipe import DieOptions, named_designs
-from photonic_qcn.layout.routes import Route
+from photonic_qcn.waveguides.geometry import Geometry
 from tests.layout.chips import random_chip
 
 LAYER = (1, 0)

@@ -5,8 +5,12 @@ from sklearn import datasets
 
 from photonic_qcn import IQCClassifier, QCNClassifier, fit_effects
 from photonic_qcn.models import costs
-from photonic_qcn.models.dilation import least_rank, network_from_factors
-from photonic_qcn.models.factors import FactorObjective, first_guess
+from photonic_qcn.models.qcn_povm import (
+    FactorObjective,
+    first_guess,
+    least_rank,
+    network_from_factors,
+)
 from photonic_qcn.solver.arrays import dagger, random_states
 from tests.references import qutip_system
 

@@ -11,8 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from photonic_qcn import IQCClassifier, QCNClassifier, fit_effects, load
 from photonic_qcn.models import costs
-from photonic_qcn.models.topology import make_topology
-from photonic_qcn.models.training import Objective
+from photonic_qcn.models.qcn_hamiltonian import Objective, make_topology
 from photonic_qcn.solver.arrays import random_states
 from tests.references import random_network
 

@@ -6,10 +6,10 @@ import pytest
 import qutip
 
 from photonic_qcn import IQCClassifier, Network, blackbird_text, simulate, strawberry_program
-from photonic_qcn.chip.geometry import Geometry
-from photonic_qcn.simulation.lindblad_engine import dephased_effects
+from photonic_qcn.simulation.engines import dephased_effects
 from photonic_qcn.simulation.strawberry_import import strawberry_fields
 from photonic_qcn.solver.arrays import random_states
+from photonic_qcn.waveguides.geometry import Geometry
 from tests.references import qutip_chip, qutip_system, random_network
 
 STATES = random_states(6, 2, np.random.default_rng(0), real=False)

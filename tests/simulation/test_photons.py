@@ -7,9 +7,9 @@ from scipy.special import factorial
 from scipy.stats import binom
 
 import photonic_qcn as pq
-from photonic_qcn.chip.geometry import Geometry
-from photonic_qcn.chip.scales import pair_terms
 from photonic_qcn.simulation.strawberry_import import strawberry_fields
+from photonic_qcn.waveguides.coupling import pair_terms
+from photonic_qcn.waveguides.geometry import Geometry
 from tests.layout.chips import random_chip
 
 

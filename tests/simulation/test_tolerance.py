@@ -7,12 +7,12 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 
 from photonic_qcn import Detector, IQCClassifier, load_platform, simulate, tolerance
-from photonic_qcn.chip.coupling import CouplingModel
-from photonic_qcn.chip.variation import BuildSampler
-from photonic_qcn.report.tolerance_sections import plot_sweep
-from photonic_qcn.simulation.metrics import scores, wilson
-from photonic_qcn.simulation.trials import make_trial
-from photonic_qcn.simulation.yields import estimate_yield, route_phase_rad
+from photonic_qcn.models.metrics import scores, wilson
+from photonic_qcn.report.margins import plot_sweep
+from photonic_qcn.simulation.monte_carlo import estimate_yield, route_phase_rad
+from photonic_qcn.simulation.sweeps import make_trial
+from photonic_qcn.waveguides.coupling import CouplingModel
+from photonic_qcn.waveguides.variation import BuildSampler
 
 SPREAD = load_platform("sin300").process.variation
 

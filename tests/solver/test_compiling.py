@@ -8,13 +8,14 @@ from pathlib import Path
 import photonic_qcn
 
 PROGRAM = """
-import photonic_qcn.chip.kernels, photonic_qcn.solver.banded, photonic_qcn.solver.series
+import photonic_qcn.waveguides.kernels, photonic_qcn.solver.split_step
+import photonic_qcn.solver.propagation
 import photonic_qcn.models.iqc_delta
 from photonic_qcn.simulation.strawberry_import import the_walrus
-from photonic_qcn.solver import bloch
+from photonic_qcn.solver import qubit_kernels
 
-print(bloch.__file__, the_walrus().__file__, sep="\\n")
-print(round(bloch.dephased_bloch(0.0, (0.0, 0.0, 1.0), 1.0)[0], 6))
+print(qubit_kernels.__file__, the_walrus().__file__, sep="\\n")
+print(round(qubit_kernels.dephased_bloch(0.0, (0.0, 0.0, 1.0), 1.0)[0], 6))
 """
 
 

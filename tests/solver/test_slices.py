@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from photonic_qcn.solver.banded import Bands, banded_gradient, evolve_banded
-from photonic_qcn.solver.propagation import propagators, trajectory
-from photonic_qcn.solver.series import evolve_columns, evolve_densities
+from photonic_qcn.solver.propagation import (
+    evolve_columns,
+    evolve_densities,
+    propagators,
+    trajectory,
+)
+from photonic_qcn.solver.split_step import Bands, banded_gradient, evolve_banded
 
 
 def random_bands(rng, slices, sites, scale=1.0):

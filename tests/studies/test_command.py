@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 
-from photonic_qcn.studies import iqc_protocol, qcn_methods
+from photonic_qcn.studies import iqc_tables, qcn_methods
 
 QUICK = ("--quick", "--offline", "--jobs", 1, "-o", "out")
 
@@ -22,7 +22,7 @@ def check_files(summary):
 
 
 def test_the_iqc_paper(pqcn, monkeypatch):
-    monkeypatch.setattr(iqc_protocol, "DATASETS", ("iris", "pima", "xor"))
+    monkeypatch.setattr(iqc_tables, "DATASETS", ("iris", "pima", "xor"))
     summary = json.loads(pqcn("reproduce", "iqc", *QUICK, "--json").stdout)
     check_files(summary)
     assert set(summary["studies"]) == {

@@ -3,12 +3,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
-from photonic_qcn.studies import iqc_protocol as protocol
-from photonic_qcn.studies.iqc_insight import score_of_searching
-from photonic_qcn.studies.iqc_published import published_score
-from photonic_qcn.studies.iqc_validation import significance
-from photonic_qcn.studies.scores import class_scores
-from photonic_qcn.studies.sources import bundled, find_source
+from photonic_qcn.models.metrics import class_scores
+from photonic_qcn.studies import iqc_tables as protocol
+from photonic_qcn.studies.data import bundled, find_source
+from photonic_qcn.studies.iqc_figures import score_of_searching
+from photonic_qcn.studies.iqc_tables import published_score, significance
 from photonic_qcn.studies.study import Plan
 
 

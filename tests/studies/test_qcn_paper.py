@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from photonic_qcn.models.qcn import QCNClassifier
-from photonic_qcn.models.training import fit_effects
+from photonic_qcn.models.qcn_hamiltonian import fit_effects
 from photonic_qcn.studies.qcn_localisation import localisation_task, participation_ratio
 from photonic_qcn.studies.qcn_methods import score_models, tuned_classical
 from photonic_qcn.studies.qcn_overlap import overlap_effects, overlap_task

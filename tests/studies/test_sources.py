@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from photonic_qcn.studies.sources import find_source
+from photonic_qcn.studies.data import TOYS, find_source, make_toy
 from photonic_qcn.studies.study import Plan, Skipped
-from photonic_qcn.studies.toys import TOYS, make_toy
 
 
 class Reply(io.BytesIO):

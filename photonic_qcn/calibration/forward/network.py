@@ -1,0 +1,96 @@
+"""A network as a function of its hoppings and on-site energies, with its derivatives."""
+
+import numpy as np
+
+from photonic_qcn.calibration.forward.readout import Prior, Response
+from photonic_qcn.models.network import Network
+from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real
+from photonic_qcn.solver.lyapunov import Relaxation
+
+MAX_ELEMENTS = 1500
+_SPREAD = 0.05  # of the mean hopping, before the data widen it
+_WIDEST = 0.35
+_MODEL_ERROR = 0.001
+
+
+class NetworkDevice:
+    """Offsets of the designed H: its diagonal, and every hopping that is not zero.
+
+    It follows `devices.Device`. Parameter k adds `units[k]` (1 or i) at [rows[k], columns[k]].
+    """
+
+    def __init__(self, network: Network, model_error: float | None = None) -> None:
+        self.network, self.n_inputs, self.n_outputs = network, network.n_inputs, network.n_exits
+        self.model_error = model_error or _MODEL_ERROR
+        matrix, sites = network.hamiltonian, np.arange(len(network.hamiltonian))
+        real, imaginary = np.nonzero(np.triu(matrix, 1)), np.nonzero(np.triu(matrix.imag, 1))
+        self.rows, self.columns = (np.r_[sites, real[k], imaginary[k]] for k in (0, 1))
+        self.units: Numbers = np.ones(len(sites) + len(real[0]))
+        if imaginary[0].size:
+            self.units = np.r_[self.units, np.full(len(imaginary[0]), 1j)]
+        if not real[0].size:
+            raise ValueError("the network has no hoppings to fit; couple its sites")
+        if len(self.units) > MAX_ELEMENTS:
+            raise ValueError(
+                f"the network has {len(self.units):,} elements to fit and the limit is "
+                f"{MAX_ELEMENTS:,}; train with fewer hidden sites (--hidden), or calibrate its chip"
+            )
+        scale = network.mean_hopping
+        self.priors = {
+            "energy": Prior(len(sites), _SPREAD * scale, _WIDEST * scale),
+            "hopping": Prior(len(self.units) - len(sites), _SPREAD * scale, _WIDEST * scale),
+        }
+        # Seen from its ports a network is its effects, and without loss they sum to one.
+        self.unknowns = min(len(self.units), max(1, self.n_outputs - 1) * self.n_inputs)
+
+    def hamiltonian(self, parameters: Real) -> Numbers:
+        upper = np.zeros(self.network.hamiltonian.shape, self.units.dtype)
+        np.add.at(upper, (self.rows, self.columns), self.units * parameters)
+        return self.network.hamiltonian + upper + np.triu(upper, 1).conj().T
+
+    def effects(self, parameters: Real) -> Complex:
+        observed = self.network.observed()[:-1]
+        return self._relaxation(parameters).observables(observed, self.n_inputs)[None]
+
+    def single_input_powers(self, candidates: Real) -> Real:
+        return np.array([self.effects(one).diagonal(0, 2, 3).real for one in candidates])
+
+    def respond(self, parameters: Real, fields: Complex, bands: Integers, fine: bool) -> Response:
+        relaxation, inputs = self._relaxation(parameters), slice(self.n_inputs)
+        observables = relaxation.observables(self.network.observed()[:-1])
+        images = np.einsum("cik,sk->sci", observables[:, inputs, inputs], fields)
+        pulls = images.conj() * fields[:, None, :]
+        slopes = np.empty((len(fields), self.n_outputs, len(parameters)))
+        weights = self.units * np.where(self.rows == self.columns, 1, 2)
+        for probe, field in enumerate(fields):
+            product = observables @ relaxation.occupations(np.outer(field, field.conj())[None])
+            across = (
+                product[:, self.columns, self.rows] - product[:, self.rows, self.columns].conj()
+            )
+            slopes[probe] = (1j * across * weights).real
+        return Response(pulls.sum(axis=2).real, slopes, pulls)
+
+    def error_shapes(self, parameters: Real, fields: Complex, bands: Integers) -> Real:
+        """Each element of each effect is off by a number, the same for every probe."""
+        products = fields.conj()[:, :, None] * fields[:, None, :]
+        shapes = (products.real + products.imag).reshape(len(fields), 1, -1)
+        return np.repeat(shapes, self.n_outputs, axis=1)
+
+    def mirrored(self, parameters: Real) -> Real:
+        return np.where(self.rows == self.columns, -parameters, parameters)
+
+    def hidden_rotations(self) -> int:
+        """How many pairs of hidden sites can be mixed without changing any exit's intensity."""
+        network, count = self.network, 0
+        joined = (network.hamiltonian != 0) | np.eye(len(network.hamiltonian), dtype=bool)
+        hidden = range(network.n_inputs, network.n_inputs + network.n_hidden)
+        coherent = [site for site in hidden if not network.site_dephasing[site]]
+        for number, first in enumerate(coherent):
+            for second in coherent[:number]:
+                alike = (joined[first] == joined[second]).all()
+                count += bool(alike and network.loss[first] == network.loss[second])
+        return count
+
+    def _relaxation(self, parameters: Real) -> Relaxation:
+        network = self.network
+        return Relaxation(self.hamiltonian(parameters), network.site_decay, network.site_dephasing)

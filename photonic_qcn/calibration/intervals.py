@@ -1,0 +1,274 @@
+"""Physical quantities from a fit, with their intervals, and which of them the data determined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.network import NetworkDevice
+from photonic_qcn.calibration.multistart import Fit
+from photonic_qcn.chip.device import SiteMap
+from photonic_qcn.chip.sites import chain_order, site_names
+from photonic_qcn.models.network import Network
+from photonic_qcn.solver.arrays import Real
+from photonic_qcn.waveguides.coupling import CouplingModel
+from photonic_qcn.waveguides.geometry import Slices
+
+SIGMAS_95 = 1.96
+DETERMINED = 0.5  # the data at least halve the prior's spread
+_NUDGE_NM = 0.01
+_SAMPLED_SLICES = 40
+
+_UNPHASED = (
+    "No probe lit two inputs at once, so the inputs' phases are unknown and are taken as set. "
+    "Predictions for superpositions hold only if that is so."
+)
+_SCALE = "Only the products of input and output gains are known; the largest of each is set to 1."
+_TIED = 0.8  # correlation beyond which two parameters are known only together
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A quantity as designed and as fitted, with its 95% interval.
+
+    Attributes:
+        determined: Whether the readings at least halved its spread. If not, it is mostly the prior.
+    """
+
+    name: str
+    unit: str
+    designed: float
+    fitted: float
+    low: float
+    high: float
+    determined: bool
+
+    def cells(self) -> tuple[str, ...]:
+        """A table's row, to two figures of the interval's width."""
+        digits = int(np.clip(1 - np.floor(np.log10(max(self.high - self.low, 1e-12))), 0, 9))
+        designed, fitted, low, high = (
+            f"{value:.{digits}f}" for value in (self.designed, self.fitted, self.low, self.high)
+        )
+        return (
+            self.name,
+            designed,
+            fitted,
+            f"{low} to {high}",
+            "data" if self.determined else "prior",
+        )
+
+
+@dataclass(frozen=True)
+class Direction:
+    """A combination of the device's parameters, and how much of its prior spread is left."""
+
+    name: str
+    spread_left: float
+
+    @property
+    def determined(self) -> bool:
+        return self.spread_left < DETERMINED
+
+
+def _with_intervals(
+    fit: Fit, names: Sequence[str], unit: str, designed: Real, fitted: Real, slopes: Real
+) -> list[Estimate]:
+    """Quantities (Q,) with derivatives (Q, P). An interval reaches over every rival solution."""
+    spreads = np.sqrt(((slopes @ fit.own_covariance) * slopes).sum(axis=1))
+    before = np.linalg.norm(slopes * fit.posterior.spreads[fit.bench.own], axis=1)
+    solutions = fitted + (np.array([fit.own, *fit.rivals]) - fit.own) @ slopes.T
+    low, high = (
+        solutions.min(axis=0) - SIGMAS_95 * spreads,
+        solutions.max(axis=0) + SIGMAS_95 * spreads,
+    )
+    determined = high - low < 2 * SIGMAS_95 * DETERMINED * before
+    columns = (values.tolist() for values in (designed, fitted, low, high, determined))
+    return [Estimate(name, unit, *row) for name, *row in zip(names, *columns, strict=True)]
+
+
+def directions(fit: Fit, names: Sequence[str]) -> list[Direction]:
+    """The posterior's principal axes in units of the prior, the best determined first."""
+    spreads = fit.posterior.spreads[fit.bench.own]
+    variances, axes = np.linalg.eigh(fit.own_covariance / np.outer(spreads, spreads))
+    found = []
+    for variance, axis in zip(variances, axes.T, strict=True):
+        main = np.argsort(-np.abs(axis))[:3]
+        axis = axis * np.sign(axis[main[0]])
+        terms = [f"{axis[k]:+.2f} {names[k]}" for k in main if abs(axis[k]) > 0.2 or k == main[0]]
+        rest = " …" if np.square(axis[main[: len(terms)]]).sum() < 0.9 else ""
+        found.append(Direction(" ".join(terms) + rest, float(np.sqrt(max(variance, 0)))))
+    return found
+
+
+def array_parameter_names(n_guides: int) -> list[str]:
+    widths = [f"width {i}" for i in range(n_guides)]
+    return ["shared width", "thickness", *widths, *_between("pitch", n_guides)]
+
+
+def deviations(fit: Fit, device: ArrayDevice) -> list[Estimate]:
+    """The offsets from the drawing, in nm: the mean width, the thickness, each width and gap."""
+    guides = device.n_outputs
+    builds = device.builds(np.eye(len(fit.own)))
+    widths = np.asarray(builds.width_nm)[:, 0].T
+    gaps = np.asarray(builds.pitch_nm).T - (widths[1:] + widths[:-1]) / 2
+    slopes = np.vstack([widths.mean(axis=0), np.asarray(builds.thickness_nm), widths, gaps])
+    names = [
+        "mean width",
+        "thickness",
+        *(f"width {i}" for i in range(guides)),
+        *_between("gap", guides),
+    ]
+    return _with_intervals(fit, names, "nm", np.zeros(len(slopes)), slopes @ fit.own, slopes)
+
+
+class ArrayTerms:
+    """Means along a stretch of the array of each β and each |κ|, in rad/µm, and their slopes."""
+
+    def __init__(self, fit: Fit, device: ArrayDevice, stretch_um: tuple[float, float]) -> None:
+        self.fit, self.device, guides = fit, device, device.n_outputs
+        drawn = _stretch(device.chip.slices, stretch_um)
+        self.designed, self.fitted = self._means(np.array([0 * fit.own, fit.own]), drawn)
+        nudged = fit.own + _NUDGE_NM * np.eye(len(fit.own) + 1, len(fit.own), -1)
+        sampled = self._means(nudged, _stretch(drawn, (0, np.inf), _SAMPLED_SLICES))
+        self.slopes = (sampled[1:] - sampled[0]).T / _NUDGE_NM
+        self.betas, self.kappas = np.split(np.eye(2 * guides - 1), [guides])
+
+    def combined(self, names: Sequence[str], rows: Real) -> list[Estimate]:
+        values = (rows @ part for part in (self.designed, self.fitted, self.slopes))
+        return _with_intervals(self.fit, names, "rad/µm", *values)
+
+    def couplings(self) -> list[Estimate]:
+        return self.combined(_between("coupling", self.device.n_outputs), self.kappas)
+
+    def propagation_constants(self) -> list[Estimate]:
+        return self.combined([f"β {i}" for i in range(len(self.betas))], self.betas)
+
+    def detunings(self) -> list[Estimate]:
+        names = [f"β {i + 1} − β {i}" for i in range(len(self.kappas))]
+        return self.combined(names, np.diff(self.betas, axis=0))
+
+    def _means(self, parameters: Real, slices: Slices) -> Real:
+        model = CouplingModel(self.device.chip.platform, self.device.builds(parameters))
+        beta, couplings = model.bands(slices, checked=False)
+        kappa = np.abs(couplings[:, :, 0, :-1])
+        return np.c_[beta.mean(axis=1) + model.reference_per_um, kappa.mean(axis=1)]
+
+
+def chain_elements(terms: ArrayTerms, sites: SiteMap) -> tuple[Network, list[Estimate]]:
+    """The network that a direct chip holds as built, from the terms of its straight part.
+
+    Each hopping is one gap, so it is scaled as that gap's coupling is. A drain's rate is 2κ_s²/κ_c.
+    """
+    network = Network.from_record(sites.network)
+    order, labels = chain_order(network), site_names(network)
+    guides, matrix = sites.guides[order], network.hamiltonian
+    change = terms.fitted - terms.designed
+    relative = terms.kappas / (terms.kappas @ terms.designed)[:, None].clip(1e-12)
+
+    first, last = guides[0], guides[-1]
+    hoppings = matrix[order[:-1], order[1:]]
+    signed = hoppings.real if not hoppings.imag.any() else np.abs(hoppings)
+    energies = -(terms.betas[guides] - terms.betas[guides].mean(axis=0)) / sites.unit_per_um
+    drains = 2 * relative[[first - 1, last]] - relative[[first - 2, last + 1]]
+    rows = np.r_[
+        signed[:, None] * relative[guides[:-1]], energies, network.drain_rate[:, None] * drains
+    ]
+    designed = np.r_[signed, matrix.diagonal()[order].real, network.drain_rate]
+    names = [
+        *(f"{labels[a]} – {labels[b]}" for a, b in pairwise(order)),
+        *(f"energy of {labels[site]}" for site in order),
+        *(f"drain of {labels[site]}" for site in order[[0, -1]]),
+    ]
+    fitted = designed + rows @ change
+    upper = np.zeros_like(matrix)
+    upper[order[:-1], order[1:]] = hoppings * fitted[: len(signed)] / signed
+    built = upper + upper.conj().T
+    built[order, order] = fitted[len(signed) : -2]
+    refitted = network.replace(hamiltonian=built, drain_rate=fitted[-2:].clip(0))
+    return refitted, _with_intervals(terms.fit, names, "", designed, fitted, rows @ terms.slopes)
+
+
+def network_elements(fit: Fit, device: NetworkDevice) -> list[Estimate]:
+    """Each on-site energy and hopping, in the order of the device's parameters."""
+    labels = site_names(device.network)
+    names = [
+        f"energy of {labels[a]}"
+        if a == b
+        else f"{labels[a]} – {labels[b]}{' (imaginary)' * (unit != 1)}"
+        for a, b, unit in zip(device.rows, device.columns, device.units.tolist(), strict=True)
+    ]
+    designed = (device.network.hamiltonian[device.rows, device.columns] / device.units).real
+    return _with_intervals(fit, names, "", designed, designed + fit.own, np.eye(len(designed)))
+
+
+def _between(what: str, n_guides: int) -> list[str]:
+    return [f"{what} {i}–{i + 1}" for i in range(n_guides - 1)]
+
+
+def _stretch(slices: Slices, stretch_um: tuple[float, float], most: int | None = None) -> Slices:
+    rows = np.flatnonzero((slices.z_um >= stretch_um[0]) & (slices.z_um <= stretch_um[1]))
+    if most and len(rows) > most:
+        rows = rows[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]
+    fields = (slices.widths_um, slices.centres_um, slices.slopes, slices.bends_per_um)
+    return Slices(slices.step_um, *(field[rows] for field in fields))
+
+
+def array_ambiguities(fit: Fit, phases_known: bool) -> list[str]:
+    found = []
+    if not phases_known:
+        found += [
+            _UNPHASED,
+            "Negating all detunings leaves single-input intensities unchanged, so the sign of each "
+            "fitted detuning rests on the drawn widths and the weak coupling past a neighbour.",
+        ]
+    if fit.rivals:
+        widths = slice(2, 2 + fit.bench.device.n_outputs)
+        own = fit.own[widths] - fit.own[widths].mean()
+        others = [rival[widths] - rival[widths].mean() for rival in fit.rivals]
+        mirror = any(np.linalg.norm(other + own) < 0.5 * np.linalg.norm(own) for other in others)
+        found.append(
+            f"{len(others) + 1} different builds explain the readings equally well"
+            + (", one of them with the fitted detunings negated" if mirror else "")
+            + ". The intervals cover them all; probes of two inputs at once tell them apart."
+        )
+    covariance = fit.own_covariance
+    slopes = np.zeros((2, len(covariance)))
+    slopes[0, 0], slopes[1, 1] = 1, 1
+    slopes[0, 2 : 2 + fit.bench.device.n_outputs] = 1 / fit.bench.device.n_outputs
+    (width, both), (_, thickness) = slopes @ covariance @ slopes.T
+    if abs(tie := both / np.sqrt(width * thickness)) > _TIED:
+        found.append(
+            f"The mean width and the thickness trade against each other (correlation {tie:+.2f}); "
+            "more wavelengths or a coupler sweep help to separate them."
+        )
+    return [
+        *found,
+        "Intensities show only differences of β; its common part follows from the fitted width and "
+        "thickness. Changes along a guide are not fitted, so κ and β are means over the array.",
+        _SCALE,
+    ]
+
+
+def network_ambiguities(fit: Fit, device: NetworkDevice) -> list[str]:
+    negation = "Negating all detunings and hoppings leaves single-input intensities unchanged."
+    found = [] if fit.bench.readings.superposed.any() else [_UNPHASED, negation]
+    if rotations := device.hidden_rotations():
+        found.append(
+            f"Rotations of the hidden layer ({rotations} angles) change its hoppings and no "
+            "intensity. Of all those networks, this is the nearest to the design."
+        )
+    if fit.rivals:
+        found.append(
+            f"{len(fit.rivals) + 1} different networks explain the readings equally well. The "
+            "intervals cover them all."
+        )
+    return [
+        *found,
+        "The sign of each hidden or exit site, a shift of all energies and the unit of time change "
+        "no intensity; they are kept as designed, as are the drain, dephasing and loss rates.",
+        "The ports' gains and phases are fitted too, and partly trade against the hoppings: the "
+        "predicted intensities are known better than the network alone.",
+        _SCALE,
+    ]

@@ -1,0 +1,363 @@
+"""What a calibration returns."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from photonic_qcn.calibration import intervals, screening
+from photonic_qcn.calibration.correction import Correction, correct
+from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.network import NetworkDevice
+from photonic_qcn.calibration.intervals import (
+    Direction,
+    Estimate,
+    array_ambiguities,
+    network_ambiguities,
+)
+from photonic_qcn.calibration.multistart import Fit
+from photonic_qcn.calibration.posterior import Goodness
+from photonic_qcn.calibration.structures import Structures
+from photonic_qcn.calibration.subjects import design_wavelength_um
+from photonic_qcn.chip.device import AsBuilt, Chip
+from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.table import listed
+from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM
+from photonic_qcn.models.network import Network
+from photonic_qcn.solver.arrays import Complex, Numbers, Real, checked_rows, expectations
+from photonic_qcn.waveguides.platform import save_biased_platform
+from photonic_qcn.waveguides.process import Bias
+
+_PHASES_HOLD_UM = 2e-4  # routes of unequal length turn the inputs' phases with wavelength
+_LEAST_NOISE = 0.01  # that the corrected read-out must stand
+
+
+@dataclass(frozen=True)
+class Ports:
+    """The lab around the device, at each of the W measured wavelengths.
+
+    Attributes:
+        input_gains: (W, L) complex; the largest is 1 in size and the first is real.
+        output_gains: (W, N); the largest is 1, and a dead port's is 0.
+        levels: (W,) the reading per unit of power launched, with those gains at 1.
+        background: (N,) in the readings' unit.
+        nearest: The index of the wavelength nearest the design's.
+    """
+
+    wavelengths_um: Real
+    input_gains: Complex
+    output_gains: Real
+    levels: Real
+    background: Real
+    nearest: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Refit:
+    """What every calibration finds.
+
+    Attributes:
+        estimates: Named tables of quantities, each beside its designed value and with its interval.
+        directions: The combinations of the device's parameters, the best determined first.
+        ambiguities: What these readings cannot tell apart.
+        notes: What was set aside or assumed.
+        converged: Whether further steps of the fit would gain next to nothing.
+    """
+
+    goodness: Goodness
+    ports: Ports
+    estimates: dict[str, list[Estimate]]
+    directions: list[Direction]
+    ambiguities: list[str]
+    notes: list[str]
+    converged: bool
+    effects_at: Callable[[int], Complex] = field(repr=False)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({'; '.join(f'{k}: {v}' for k, v in self.facts()[:3])})"
+
+    def predict_powers(self, amplitudes: ArrayLike, wavelength_nm: float | None = None) -> Real:
+        """(S, N) what the lab's detectors would read for the input settings (S, L).
+
+        The unit is the measured file's, with dBm as mW. The wavelength must be a measured one; by
+        default it is the nearest to the design's.
+        """
+        ports, band = self.ports, self.ports.nearest
+        if wavelength_nm is not None:
+            offsets = np.abs(ports.wavelengths_um - 1e-3 * wavelength_nm)
+            if offsets[band := int(offsets.argmin())] > 2 * SAME_WAVELENGTH_UM:
+                raise ValueError(
+                    f"the ports are known at {listed(np.round(1e3 * ports.wavelengths_um, 2))} nm, "
+                    f"not at {wavelength_nm:g}; give one of those"
+                )
+        fields = (
+            checked_rows(amplitudes, ports.input_gains.shape[1], "amplitude")
+            * ports.input_gains[band]
+        )
+        powers = expectations(self.effects_at(band), fields).clip(0)
+        return ports.levels[band] * ports.output_gains[band] * powers + ports.background
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The headline results, in words."""
+        fit, at = self.goodness, 1e3 * self.ports.wavelengths_um
+        where = f" at {len(at)} wavelengths" if len(at) > 1 else f" at {at[0]:g} nm" * bool(at[0])
+        determined = sum(direction.determined for direction in self.directions)
+        return [
+            (
+                "Readings",
+                f"{len(fit.fitted)} probes{where}, {fit.outliers.sum()} outliers set aside",
+            ),
+            (
+                "Fit",
+                f"passes: χ² {fit.chi_square:.2f} per degree of freedom, noise {fit.noise:.1%}",
+            ),
+            (
+                "Left-out probes",
+                f"port shares to {fit.left_out_rms:.4f} rms (fitted: {fit.rms:.4f})",
+            ),
+            (
+                "Determined",
+                f"{determined} of {len(self.directions)} directions; the rest are the prior",
+            ),
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        """Everything but the residuals, as plain values for JSON."""
+        fit, ports = self.goodness, self.ports
+        figures = ("passed", "chi_square", "freedom", "noise", "rms", "left_out_rms")
+        return {name: getattr(fit, name) for name in figures} | {
+            "converged": self.converged,
+            "probes": len(fit.fitted),
+            "unit": fit.readings.unit,
+            "outliers": [
+                {"row": str(fit.readings.names[row]), "port": int(port)}
+                for row, port in np.argwhere(fit.outliers)
+            ],
+            "estimates": {name: list(map(asdict, table)) for name, table in self.estimates.items()},
+            "ports": {
+                "wavelengths_nm": (1e3 * ports.wavelengths_um).tolist(),
+                "input_amplitudes": np.abs(ports.input_gains).tolist(),
+                "input_phases_rad": np.angle(ports.input_gains).tolist(),
+                "output_gains": ports.output_gains.tolist(),
+                "levels": ports.levels.tolist(),
+                "background": ports.background.tolist(),
+            },
+            "directions": list(map(asdict, self.directions)),
+            "ambiguities": self.ambiguities,
+            "notes": self.notes,
+        }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class NetworkCalibration(Refit):
+    """A network refitted to its exits' intensities. Its one table of estimates is "network"."""
+
+    network: Network
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Calibration(Refit):
+    """A chip refitted to its outputs' powers, and corrected.
+
+    Its tables of estimates are "deviations", "couplings", "propagation constants", "detunings"
+    and, for a direct chip, "network".
+
+    Attributes:
+        phases_known: Whether superpositions at the design wavelength fixed the inputs' phases.
+        network: The network that a direct chip holds as built.
+        structures: The test structures that were read with it.
+    """
+
+    correction: Correction
+    phases_known: bool
+    network: Network | None = None
+    structures: Structures | None = None
+
+    @property
+    def chip(self) -> Chip:
+        """The corrected chip. It still draws the designed geometry."""
+        return self.correction.chip
+
+    @property
+    def bias(self) -> Bias:
+        """The process's offsets from the drawing, those already in the platform included."""
+        known, (width, thickness) = (
+            self.chip.platform.process.bias,
+            self.estimates["deviations"][:2],
+        )
+        found = {
+            "width_nm": round(known.width_nm + width.fitted, 2),
+            "thickness_nm": round(known.thickness_nm + thickness.fitted, 2),
+        }
+        try:
+            return known.replace(**found)
+        except ValueError:
+            raise ValueError(
+                f"a bias of {found['width_nm']:+g} nm in width and {found['thickness_nm']:+g} nm "
+                "in thickness is more than a platform can carry; put the built thickness in a "
+                "platform of your own, and run `pqcn platform build`"
+            ) from None
+
+    def save_platform(self, path: PathLike) -> None:
+        """Write the chip's platform with the fitted bias, for the next design."""
+        save_biased_platform(self.chip.platform, self.bias, path)
+
+    def facts(self) -> list[tuple[str, str]]:
+        correction = self.correction
+        offsets = [
+            f"{one.name} {one.fitted:+.1f} nm ({one.low:+.1f} to {one.high:+.1f})"
+            for one in self.estimates["deviations"][:2]
+        ]
+        labels = (
+            f"{correction.before:.1%} as built, {correction.after:.1%} corrected "
+            f"(simulated, {correction.states})"
+        )
+        if not self.phases_known:
+            labels = (
+                "unknown, as the inputs' phases were not measured; the correction takes them as set"
+            )
+        return [*super().facts(), ("As built", ", ".join(offsets)), ("Design's label", labels)]
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {
+            "phases_known": self.phases_known,
+            "agreement_as_built": self.correction.before if self.phases_known else None,
+            "agreement_corrected": self.correction.after if self.phases_known else None,
+            "structures": self.structures and self.structures.summary(),
+        }
+
+
+def _shared_fields(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, Any]:
+    """The fields that every result has, apart from its estimates."""
+    bench, goodness, readings = fit.bench, fit.goodness, fit.bench.readings
+    before, after, background = bench.ports(fit.posterior.parameters)
+    after = after * ~dead
+    tops = np.abs(before).max(axis=1), after.max(axis=1)
+    wavelengths = np.unique(readings.wavelengths_um)
+    ports = Ports(
+        wavelengths,
+        before / tops[0][:, None] * np.exp(-1j * np.angle(before[:, :1])),
+        after / tops[1][:, None],
+        tops[0] ** 2 * tops[1] * bench.unit / bench.launched,
+        background * ~dead * bench.unit,
+        int(np.abs(wavelengths - design_um).argmin()),
+    )
+    notes = list(readings.notes)
+    if dead.any():
+        notes.append(f"Dead or unmeasured outputs, left out: {_output_names(dead)}.")
+    if (clipped := readings.clipping.astype(bool) & bench.fitted).any():
+        notes.append(
+            f"{clipped.sum()} readings at a detector's limit count only as bounds: "
+            f"{_output_names(clipped.any(axis=0))}."
+        )
+    if goodness.outliers.any():
+        notes.append(f"Outliers, left out: {screening.listed(readings.cells(goodness.outliers))}.")
+    if not fit.posterior.settled:
+        notes.append("The fit explains the readings but had not settled; its intervals are rough.")
+    for name, prior in bench.device.priors.items():
+        if (widened := fit.posterior.spreads[bench.where[name]][0]) > 2 * prior.spread:
+            notes.append(
+                f"The readings widened the prior on {name} "
+                f"from {prior.spread:.2g} to {widened:.2g}."
+            )
+    return {
+        "goodness": goodness,
+        "ports": ports,
+        "notes": notes,
+        "converged": fit.posterior.settled,
+    }
+
+
+class _DrawnEffects:
+    """A fitted array's effects at each wavelength, solved when first asked for. It pickles."""
+
+    def __init__(self, device: ArrayDevice, parameters: Real) -> None:
+        self._device, self._parameters = device, parameters
+        self._solved: dict[int, Complex] = {}
+
+    def __call__(self, band: int) -> Complex:
+        if band not in self._solved:
+            self._solved[band] = self._device.drawn_effects(self._parameters, band)
+        return self._solved[band]
+
+
+def _network_effects(network: Network, band: int) -> Complex:
+    """A network has no wavelength, so every band has the same effects."""
+    return network.effects()
+
+
+def _output_names(chosen: NDArray[np.bool_]) -> str:
+    return screening.listed([f"out_{port}" for port in np.flatnonzero(chosen)])
+
+
+def network_result(device: NetworkDevice, fit: Fit, dead: NDArray[np.bool_]) -> NetworkCalibration:
+    elements = intervals.network_elements(fit, device)
+    network = device.network.replace(hamiltonian=device.hamiltonian(fit.own))
+    return NetworkCalibration(
+        **_shared_fields(fit, dead, 0),
+        estimates={"network": elements},
+        directions=intervals.directions(fit, [f"[{element.name}]" for element in elements]),
+        ambiguities=network_ambiguities(fit, device),
+        effects_at=partial(_network_effects, network),
+        network=network,
+    )
+
+
+def chip_result(
+    device: ArrayDevice,
+    fit: Fit,
+    dead: NDArray[np.bool_],
+    rows: Numbers | None,
+    structures: Structures | None,
+    rng: np.random.Generator,
+) -> Calibration:
+    chip, readings = device.chip, fit.bench.readings
+    design_um = design_wavelength_um(chip)
+    common = _shared_fields(fit, dead, design_um)
+    ports, builds = common["ports"], device.builds(fit.own)
+    near = np.abs(readings.wavelengths_um - design_um) < _PHASES_HOLD_UM
+    phases_known = not screening.unphased_inputs(readings.amplitudes[near] != 0).size
+    if readings.superposed.any() and not phases_known:
+        raise ValueError(
+            f"{readings.source} does not fix the inputs' phases at the design wavelength, "
+            f"{1e3 * design_um:g} nm, where the chip works; measure the superpositions there"
+        )
+    gains = ports.input_gains[ports.nearest]
+    built = AsBuilt(
+        width_nm=np.ravel(builds.width_nm),
+        pitch_nm=np.ravel(builds.pitch_nm),
+        thickness_nm=float(fit.own[1]),
+        input_gains=gains if phases_known else np.abs(gains) + 0j,
+        output_gains=ports.output_gains[ports.nearest],
+        background=ports.background / ports.levels[ports.nearest],
+    )
+    noise = max(fit.goodness.noise, _LEAST_NOISE)
+    correction = correct(
+        chip, built, rows, noise, max(device.model_error, fit.posterior.model_error), rng
+    )
+
+    terms = intervals.ArrayTerms(fit, device, (0, chip.length_um))
+    tables = {
+        "deviations": intervals.deviations(fit, device),
+        "couplings": terms.couplings(),
+        "propagation constants": terms.propagation_constants(),
+        "detunings": terms.detunings(),
+    }
+    network = None
+    if chip.sites:
+        straight = intervals.ArrayTerms(fit, device, chip.sites.straight_um)
+        network, tables["network"] = intervals.chain_elements(straight, chip.sites)
+    return Calibration(
+        **common,
+        estimates=tables,
+        directions=intervals.directions(fit, intervals.array_parameter_names(chip.n_guides)),
+        ambiguities=array_ambiguities(fit, phases_known),
+        effects_at=_DrawnEffects(device, fit.own),
+        correction=correction,
+        phases_known=phases_known,
+        network=network,
+        structures=structures,
+    )

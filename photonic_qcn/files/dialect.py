@@ -1,0 +1,237 @@
+"""Finding the table inside a file: its delimiter, its header row and its decimal mark."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from photonic_qcn.files.atomic import read_text
+
+COMMENT = r"#(\s|$)"  # "#3" may be a sample's name, and "#N/A" is a missing cell
+_SAMPLE_LINES = 300
+_DELIMITERS = (",", ";", "\t", "|", " ")
+_DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+_NUMBER = re.compile(r"[-+−]?(\d[\d.,'’ \u00a0\u202f]*)?[.,]?\d\.?([eE][-+]?\d+)?")
+_COMPLEX = re.compile(r"\(?[-+\d.eE]+[ij]\)?")
+# 1,234 and 1.234 may be a thousand or a decimal. Any other spelling settles which mark is which.
+_DECIMAL = {
+    mark: re.compile(
+        rf"[-+−]?(?![1-9]\d{{0,2}}[{mark}]\d{{3}}$)[^{mark}]*[{mark}]\d+([eE][-+]?\d+)?"
+    )
+    for mark in ".,"
+}
+_MILLIONS = {
+    decimal: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{grouping}]\d{{3}}){{2,}}")
+    for decimal, grouping in ((".", ","), (",", "."))
+}
+
+Rows = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Where a file's table lies.
+
+    Attributes:
+        text: The whole file as delimited text.
+        names: The header's cells, padded with "" to the widest row.
+        header_line: Its line number, from 1.
+        decimal: "." or ",", or None if the numbers seen do not say.
+        title: The non-empty rows above the header.
+        sample: The first non-empty rows under it.
+    """
+
+    text: str
+    delimiter: str
+    names: list[str]
+    header_line: int
+    decimal: str | None
+    title: Rows
+    sample: Rows
+
+
+def lines_of(text: str) -> io.TextIOWrapper:
+    """The text as a file whose lines end in "\\n". `StringIO` takes four times the memory."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell reads as a number in some locale."""
+    return bool(_NUMBER.fullmatch(cell) or _COMPLEX.fullmatch(cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that most of the cells prove, if any does."""
+    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+    votes = {
+        mark: sum(
+            bool(_DECIMAL[mark].fullmatch(n) or _MILLIONS[mark].fullmatch(n)) for n in numbers
+        )
+        for mark in ".,"
+    }
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether the name is an Excel workbook's. Other spreadsheet formats are refused."""
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise ValueError(
+            f"{path.suffix} workbooks are not supported; save {path.name} as .xlsx or .csv"
+        )
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def find_sheet(path: Path, *, delimiter: str | None = None, header_row: int | None = None) -> Sheet:
+    """Locate the table in a delimited text file or an Excel workbook. What is None is detected."""
+    if header_row is not None and header_row < 1:
+        raise ValueError(f"the header row counts from 1, got {header_row}")
+    candidates = _DELIMITERS if delimiter is None else (_delimiter_named(delimiter),)
+    if is_workbook(path):
+        text, candidates = _workbook_text(path), (",",)
+    else:
+        text = read_text(path)
+    lines = list(islice(lines_of(text[: 2**24]), _SAMPLE_LINES + (header_row or 0)))
+    try:
+        splits = {candidate: _split(lines, candidate) for candidate in candidates}
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a table ({error}); save it as CSV") from None
+    chosen = _best_delimiter(splits, header_row)
+    rows = splits[chosen]
+    if header_row and header_row not in rows:
+        raise ValueError(f"{path} has nothing on line {header_row}; give the header's line, from 1")
+    if not header_row and not _numeric_share(rows.values()):
+        split = f" when it is split at {chosen!r}" if delimiter else ""
+        raise ValueError(
+            f"{path} holds no rows of numbers{split}; give a header and one row per sample, "
+            "or name the delimiter and the header row"
+        )
+
+    delimiter, header_line = chosen, header_row or _header_line(rows)
+    if header_line is None:
+        raise ValueError(
+            f"{path} has no header above line {_first_sample(rows)[0]} when it is split at "
+            f"{delimiter!r}; add a row that names the columns, or name the delimiter and the "
+            "header row"
+        )
+    header, body = rows[header_line], [row for line, row in rows.items() if line > header_line]
+    if header[0].startswith("#") and header[0] != "#":
+        header = [header[0].lstrip("# "), *header[1:]]  # as numpy.savetxt writes it
+    elif header[0] == "#" and delimiter == " ":
+        header = header[1:]
+    width = max(map(len, [header, *body]))
+    if len(header) == width - 1 and all(len(row) == width and row[-1] for row in body):
+        header = ["", *header]  # R leaves its row names without a heading
+    decimal = decimal_mark(cell for row in body for cell in row)
+    if decimal is None and delimiter == "," and not any("," in c for row in body for c in row):
+        decimal = "."
+    title = [row for line, row in rows.items() if line < header_line]
+    names = header + [""] * (width - len(header))
+    return Sheet(text, delimiter, names, header_line, decimal, title, body)
+
+
+def _delimiter_named(name: str) -> str:
+    delimiter = _DELIMITER_NAMES.get(name.lower(), name)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+        raise ValueError(f"the delimiter must be one character, 'tab' or 'space', got {name!r}")
+    return delimiter
+
+
+def _best_delimiter(splits: dict[str, dict[int, list[str]]], header_row: int | None) -> str:
+    """The one that leaves the most numbers. Spaces also occur inside cells, so they come last."""
+    shares = {
+        delimiter: _numeric_share([row for line, row in rows.items() if line > (header_row or 0)])
+        for delimiter, rows in splits.items()
+    }
+    best, *others = sorted(shares, key=shares.__getitem__, reverse=True)
+    if best == " " and others and shares[others[0]]:
+        return others[0] if _splits_header(splits[others[0]], header_row) else best
+    return best
+
+
+def _splits_header(rows: dict[int, list[str]], header_row: int | None) -> bool:
+    """Whether there is a header, and the delimiter splits every row from it to the first sample."""
+    if header_row:
+        return len(rows.get(header_row, ())) > 1
+    if (header_line := _header_line(rows)) is None:
+        return False
+    first = _first_sample(rows)[0]
+    between = [row for line, row in rows.items() if header_line <= line < first]
+    return all(len(row) > 1 or re.match(COMMENT, row[0]) for row in between)
+
+
+def _workbook_text(path: Path) -> str:
+    """The workbook's one sheet of numbers, as CSV."""
+    try:
+        sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)
+    except (zipfile.BadZipFile, KeyError, ValueError):
+        raise ValueError(f"{path} is not an Excel workbook; save it as .xlsx or .csv") from None
+    tables = {
+        name: sheet
+        for name, sheet in sheets.items()
+        if sum(any(is_number(str(cell)) for cell in row) for row in sheet.head(50).to_numpy()) > 1
+    }
+    if len(tables) > 1:
+        raise ValueError(f"{path} has tables on the sheets {list(tables)}; save one by itself")
+    return str(next(iter((tables or sheets).values())).to_csv(header=False, index=False))
+
+
+def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
+    """The non-empty rows, by the line on which each ends."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    return {line: row for line, row in rows if any(row)}
+
+
+def _numeric_share(rows: Collection[list[str]]) -> float:
+    """The right delimiter leaves the most characters in cells that read as numbers."""
+    numeric = sum(len(cell) for row in rows if len(row) > 1 for cell in row if is_number(cell))
+    return numeric / max(1, sum(len(cell) for row in rows for cell in row))
+
+
+def _first_sample(rows: dict[int, list[str]]) -> tuple[int, int]:
+    """The line of the first row of data, and how many cells such a row usually fills."""
+    numeric = {line: {i for i, c in enumerate(row) if is_number(c)} for line, row in rows.items()}
+    widest = max(map(len, numeric.values()))
+    data = [line for line, columns in numeric.items() if len(columns) > widest / 2]
+    # A title may hold a number or two, but it is narrower than the table.
+    filled = {line: sum(map(bool, row)) for line, row in rows.items()}
+    usual = sorted(filled[line] for line in data)[len(data) // 2]
+    wide = [line for line in data if filled[line] > usual / 2]
+    samples = (n for n in wide if filled[n] == usual or not re.match(COMMENT, rows[n][0]))
+    return next(samples, wide[0]), usual
+
+
+def _header_line(rows: dict[int, list[str]]) -> int | None:
+    first, usual = _first_sample(rows)
+    above = [n for n, row in rows.items() if n < first and sum(map(bool, row)) >= max(2, usual - 1)]
+    if above:
+        words = {line: {c for c in rows[line] if _is_name(c)} for line in above}
+        # Split at spaces, a title can have more words than the table has columns.
+        if len(words[above[-1]]) == len(rows[first]):
+            above = [line for line in above if len(words[line]) <= len(rows[first])]
+        return max(reversed(above), key=lambda line: len(words[line]))
+    if _names_columns_by_number(rows[first], [row for line, row in rows.items() if line > first]):
+        return first
+    return None
+
+
+def _is_name(cell: str) -> bool:
+    is_value = cell.casefold().lstrip("+-") in ("inf", "nan", "true", "false") or is_number(cell)
+    return bool(cell) and not is_value
+
+
+def _names_columns_by_number(row: list[str], body: Rows) -> bool:
+    """Whether a row such as 0,1,2,label or 1500,1510,1520,label is the header."""
+    numbers = pd.to_numeric(pd.Series([c for c in row if is_number(c)]), errors="coerce")
+    words = {cell for cell in row if cell and not is_number(cell)}
+    counts_up = numbers.tolist() == list(range(len(numbers)))
+    is_axis = numbers.is_unique and (
+        numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    )
+    return bool(is_axis and (words or counts_up) and not any(words & set(later) for later in body))

@@ -1,0 +1,1 @@
+"""The parts of a die, each drawn as a cell."""

@@ -1,0 +1,141 @@
+"""A part of a die under construction: its cell, its ports, and the marks that tools look for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import gdstk
+import numpy as np
+
+from photonic_qcn.layout.cells.routing import QUARTER, Route
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.polygons import box, snap, snapped
+from photonic_qcn.layout.ports import Port
+
+Bounds = tuple[float, float, float, float]  # left, bottom, right, top
+Pin = tuple[complex, complex, float]  # place, outward direction, width
+
+_PIN_UM = 0.02
+_SMALL_TEXT = 0.75
+_GLYPH_ADVANCE = 9 / 16  # of gdstk's font, in text heights
+
+
+@dataclass(frozen=True)
+class FibreCoupler:
+    """A cell whose guide ends at the origin, heading +x, with its body at x < 0."""
+
+    cell: gdstk.Cell
+    bounds: Bounds
+    fibre_um: complex
+    loss_db: float
+    at_edge: bool = False
+    foreign: tuple[gdstk.RawCell, ...] = ()
+
+    @property
+    def length_um(self) -> float:
+        return -self.bounds[0]
+
+
+@dataclass
+class Block:
+    """A circuit or a test structure.
+
+    Attributes:
+        at_left_edge, at_right_edge: Whether edge couplers tie it to that side of the die.
+        keep_outs: The outline of each fibre coupler.
+    """
+
+    kit: Kit
+    cell: gdstk.Cell
+    ports: list[Port] = field(default_factory=list)
+    at_left_edge: bool = False
+    at_right_edge: bool = False
+    keep_outs: list[Bounds] = field(default_factory=list)
+
+    def bounds(self) -> Bounds:
+        corners = np.array([cell_bounds(self.cell), *self.keep_outs])
+        return (*corners[:, :2].min(axis=0).tolist(), *corners[:, 2:].max(axis=0).tolist())
+
+    def add_port(self, port: Port) -> None:
+        self.ports.append(port)
+        self.note(port.label, port.point)
+
+    def add_coupler(
+        self, coupler: FibreCoupler, at: complex, side: int, label: str, kind: str, **row: Any
+    ) -> None:
+        """Place a fibre coupler to the left (−1) or to the right (+1) of a route's end."""
+        at, turn = complex(snap(at.real), snap(at.imag)), -side
+        place(self.cell, coupler.cell, at, 1 + side)
+        self.at_left_edge |= coupler.at_edge and side < 0
+        self.at_right_edge |= coupler.at_edge and side > 0
+        left, bottom, right, top = coupler.bounds
+        xs, ys = at.real + turn * np.array([left, right]), at.imag + turn * np.array([bottom, top])
+        self.keep_outs.append((xs.min(), ys.min(), xs.max(), ys.max()))
+        fibre = at + turn * coupler.fibre_um
+        row |= {"fibre_x_um": fibre.real, "fibre_y_um": fibre.imag, "width_um": self.kit.width_um}
+        self.add_port(Port(label, kind, at.real, at.imag, angle_deg=90 - 90 * side, **row))
+
+    def mark_laser(self, at: complex, device: str) -> None:
+        """The label by which an automated probe station finds a device."""
+        if self.kit.style.automated_labels:
+            nanometres = round(1000 * self.kit.platform.process.wavelength_um)
+            self.note(f"opt_in_TE_{nanometres}_device_{device.replace('_', '-')}", at)
+
+    def note(self, text: str, at: complex) -> None:
+        """Text for tools, which is not printed."""
+        layer, texttype = self.kit.layers["text"]
+        self.cell.add(gdstk.Label(text, at, layer=layer, texttype=texttype))
+
+    def write(self, text: str, at: complex, align: float = 0.0, scale: float = 1.0) -> None:
+        """Drawn letters that stand on a point: from it (0), about it (0.5) or up to it (1)."""
+        size = scale * self.kit.style.text_um
+        start = snapped([at.real - align * len(text) * _GLYPH_ADVANCE * size, at.imag])
+        self.cell.add(*gdstk.text(text, size, tuple(start), False, *self.kit.layers["text"]))
+
+    def write_over(self, coupler: FibreCoupler, text: str, at: complex) -> None:
+        """Letters above a coupler that lies to the left of `at`, and clear of the routes."""
+        room = coupler.length_um - (self.kit.style.edge.lead_um if coupler.at_edge else 0)
+        scale, length = _SMALL_TEXT, len(text) * _GLYPH_ADVANCE * self.kit.style.text_um
+        if coupler.at_edge:  # there is no die further left
+            scale = min(scale, room / length)
+        start = complex(-max(room, scale * length), coupler.bounds[3] + self.kit.pitch_um)
+        self.write(text, at + start, scale=scale)
+
+
+def place(parent: gdstk.Cell, child: gdstk.Cell, at: complex, quarter_turns: int = 0) -> None:
+    parent.add(gdstk.Reference(child, (snap(at.real), snap(at.imag)), quarter_turns * QUARTER))
+
+
+def draw(kit: Kit, cell: gdstk.Cell, routes: Iterable[Route]) -> None:
+    for route in routes:
+        cell.add(*route.polygons(kit.width_um, kit.guide_layer))
+
+
+def cell_bounds(cell: gdstk.Cell) -> Bounds:
+    (left, bottom), (right, top) = cell.bounding_box() or ((0, 0), (0, 0))
+    return left, bottom, right, top
+
+
+def mark_component(
+    kit: Kit, cell: gdstk.Cell, pins: Sequence[Pin], keep_outs: Sequence[Bounds] = ()
+) -> None:
+    """Give a cell SiEPIC's outline and pins, on platforms that have their layers."""
+    if not {"device", "pin"} <= kit.layers.keys():
+        return
+    layer, (pin_layer, pin_type) = kit.layers["device"], kit.layers["pin"]
+    others = [box(*bounds, layer) for bounds in keep_outs]
+    outline = gdstk.boolean(box(*cell_bounds(cell), layer), others, "not", 1e-4, *layer)
+    cell.add(max(outline, key=gdstk.Polygon.area))
+    for number, (at, outward, width_um) in enumerate(pins, 1):
+        at, half = complex(snap(at.real), snap(at.imag)), outward * _PIN_UM / 2
+        cell.add(
+            gdstk.FlexPath(
+                [at - half, at + half],
+                snap(width_um),
+                tolerance=1e-4,
+                simple_path=True,
+                layer=pin_layer,
+                datatype=pin_type,
+            ),
+            gdstk.Label(f"opt{number}", at, layer=pin_layer, texttype=pin_type),
+        )

@@ -1,0 +1,245 @@
+"""Routes made of straights and circular arcs, which know their own length.
+
+Lanes join in pairs, then pairs of pairs, as in a zero-skew clock tree. A bundle that moves
+sideways on concentric arcs adds the same length to all its guides, and the two halves of each
+join share the distance between them so that the shorter catches up. No meander is needed.
+"""
+
+import cmath
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import gdstk
+import numpy as np
+
+from photonic_qcn.chip.input_stage import forks
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.polygons import snap, snapped, strip
+from photonic_qcn.solver.arrays import Real
+from photonic_qcn.waveguides.coupling import guide_phases
+from photonic_qcn.waveguides.process import GRID_UM, Layer
+
+QUARTER = math.pi / 2
+_SAGITTA_UM = 2 * GRID_UM  # how far a chord may fall from its arc
+
+
+class Route:
+    """A centre line, drawn step by step. Positive angles and shifts are to the left.
+
+    Attributes:
+        bending_per_um: The integral of the squared curvature, which adds to the phase.
+        turning_rad: The integral of the unsigned curvature, which adds to the loss.
+    """
+
+    def __init__(self, x_um: float, y_um: float, heading_rad: float = 0.0) -> None:
+        self._end, self._heading = complex(x_um, y_um), cmath.exp(1j * heading_rad)
+        self._points, self._headings = [np.array([self._end])], [np.array([self._heading])]
+        self.length_um = self.bending_per_um = self.turning_rad = 0.0
+
+    @property
+    def x_um(self) -> float:
+        return self._end.real
+
+    @property
+    def y_um(self) -> float:
+        return self._end.imag
+
+    def straight(self, length_um: float) -> Self:
+        if length_um < -GRID_UM:
+            raise ValueError("a route has no room for its bends; lower the conventions' radius_um")
+        if length_um > 1e-9:
+            self._extend([self._end + length_um * self._heading], [self._heading], length_um)
+        return self
+
+    def to_x(self, x_um: float) -> Self:
+        return self.straight((x_um - self.x_um) / self._heading.real)
+
+    def to_y(self, y_um: float) -> Self:
+        return self.straight((y_um - self.y_um) / self._heading.imag)
+
+    def arc(self, radius_um: float, angle_rad: float) -> Self:
+        turn = abs(angle_rad)
+        count = math.ceil(turn / math.sqrt(8 * _SAGITTA_UM / radius_um))
+        if count:
+            headings = self._heading * np.exp(1j * angle_rad * np.arange(1, count + 1) / count)
+            arm = -1j * math.copysign(radius_um, angle_rad)
+            self._extend(self._end + arm * (headings - self._heading), headings, turn * radius_um)
+            self.bending_per_um += turn / radius_um
+            self.turning_rad += turn
+        return self
+
+    def shift(self, offset_um: float, first_um: float, second_um: float) -> Self:
+        """Move sideways through two arcs of these radii, and a straight if they fall short."""
+        reach = first_um + second_um
+        angle = math.copysign(_shift_angle(offset_um, reach), offset_um)
+        self.arc(first_um, angle).straight(max(abs(offset_um) - reach, 0))
+        return self.arc(second_um, -angle)
+
+    def polygons(self, width_um: float, layer: Layer) -> list[gdstk.Polygon]:
+        return strip(*self._walls(width_um), layer) if self.length_um else []
+
+    def as_drawn(self, width_um: float) -> tuple[float, float]:
+        """Length and mean width once the arcs are chords on the grid, which shows in the phase."""
+        if not self.length_um:
+            return 0.0, width_um
+        right, left = (wall.view(complex).ravel() for wall in self._walls(width_um))
+        length = (np.abs(np.diff(right)).sum() + np.abs(np.diff(left)).sum()) / 2
+        area = ((left[1:] - right[:-1]).conj() * (left[:-1] - right[1:])).imag.sum() / 2
+        return float(length), float(area / length)
+
+    def _walls(self, width_um: float) -> tuple[Real, Real]:
+        centres, sideways = np.concatenate(self._points), 0.5j * np.concatenate(self._headings)
+        # Vertices closer than this would fold back on each other once they are snapped.
+        apart = np.abs(np.diff(centres)) > 3 * GRID_UM
+        kept = np.r_[True, apart[1:], True]
+        right, left = ((centres + side * width_um * sideways)[kept] for side in (-1, 1))
+        return snapped(np.c_[right.real, right.imag]), snapped(np.c_[left.real, left.imag])
+
+    def _extend(
+        self,
+        points: Sequence[complex] | np.ndarray,
+        headings: Sequence[complex] | np.ndarray,
+        length_um: float,
+    ) -> None:
+        self._points.append(np.asarray(points))
+        self._headings.append(np.asarray(headings))
+        self._end, self._heading = complex(points[-1]), complex(headings[-1])
+        self.length_um += length_um
+
+
+def shift_span_um(offset_um: float, reach_um: float) -> float:
+    """How far a shift advances; `reach_um` is the sum of its two radii."""
+    return reach_um * math.sin(_shift_angle(offset_um, reach_um))
+
+
+def shift_excess_um(offset_um: float, reach_um: float) -> float:
+    """How much longer a shift is than the straight beside it."""
+    angle = _shift_angle(offset_um, reach_um)
+    return reach_um * (angle - math.sin(angle)) + max(abs(offset_um) - reach_um, 0)
+
+
+def fan_radii_um(offsets_um: Real, radius_um: float, pitch_um: float) -> Real:
+    """The radius with which each guide, by rising y, leaves the array for its offset.
+
+    Radii grow inwards, so the routes nest and never cross. All turn at once, and neighbours on
+    different radii are out of phase, so they stop exchanging light as soon as they leave.
+    """
+    up, down = offsets_um > 0, offsets_um < 0
+    rank = np.where(up, np.cumsum(up[::-1])[::-1], np.cumsum(down)) - 1
+    return radius_um + pitch_um * rank.clip(0)
+
+
+def _shift_angle(offset_um: float, reach_um: float) -> float:
+    return math.acos(max(1 - abs(offset_um) / reach_um, 0)) if abs(offset_um) > 1e-7 else 0.0
+
+
+class LanesTooClose(ValueError):
+    """The lanes are too close for their lengths to be matched."""
+
+
+def share_distance(
+    distance_um: float, lead_um: float, reach_low_um: float, reach_high_um: float
+) -> float:
+    """How far the lower of two routes shifts, when it is `lead_um` longer than the upper."""
+
+    def mismatch(low: float) -> float:
+        high = shift_excess_um(distance_um - low, reach_high_um)
+        return lead_um + shift_excess_um(low, reach_low_um) - high
+
+    if distance_um <= 0 or mismatch(0) > 0 or mismatch(distance_um) < 0:
+        raise LanesTooClose("the input routes cannot be matched; raise lane_pitch_um")
+    steps = range(round(distance_um / GRID_UM))
+    return GRID_UM * bisect_left(steps, True, key=lambda k: mismatch((k + 0.4) * GRID_UM) > 0)
+
+
+@dataclass(frozen=True)
+class Approach:
+    """The last stretch, in which a bundle of uncoupled routes closes up to the array's pitch.
+
+    Attributes:
+        bundle_um: (L,) y of each route in the bundle, in the array's frame.
+        shifts_um, radii_um: (L,) each route's last shift, and the radius that it ends on.
+    """
+
+    kit: Kit
+    bundle_um: Real
+    shifts_um: Real
+    radii_um: Real
+
+    @classmethod
+    def to(cls, kit: Kit, guides_um: Real) -> "Approach":
+        bundle = np.r_[0, np.cumsum(np.maximum(np.diff(guides_um), kit.pitch_um))]
+        bundle = snapped(bundle + (guides_um[0] + guides_um[-1] - bundle[-1]) / 2)
+        radii = fan_radii_um(bundle - guides_um, kit.radius_um, kit.pitch_um)
+        return cls(kit, bundle, guides_um - bundle, radii)
+
+    @property
+    def span_um(self) -> float:
+        return snap(self._each(shift_span_um).max() + 1)
+
+    def gather(self, routes: Sequence[Route]) -> None:
+        """Join routes that end at one x, heading +x, into the bundle."""
+        radius, bundle = self.kit.radius_um, self.bundle_um
+        lengths = self._each(shift_excess_um)  # all routes are equally long so far
+        for depth in sorted({fork.depth for fork in forks(len(routes))}, reverse=True):
+            for low, middle, high, _ in (f for f in forks(len(routes)) if f.depth == depth):
+                apart = routes[middle].y_um - routes[middle - 1].y_um
+                distance = apart - (bundle[middle] - bundle[middle - 1])
+                halves = (slice(low, middle), slice(middle, high))
+                reaches = [2 * radius + float(np.ptp(bundle[half])) for half in halves]
+                rise = share_distance(distance, lengths[low] - lengths[middle], *reaches)
+                for half, reach, shift in zip(
+                    halves, reaches, (rise, rise - distance), strict=True
+                ):
+                    lengths[half] += shift_excess_um(shift, reach)
+                    for route, y in zip(routes[half], bundle[half], strict=True):
+                        from_inside = bundle[half][-1] - y if shift > 0 else y - bundle[half][0]
+                        route.shift(shift, radius + from_inside, reach - radius - from_inside)
+            line_up(routes)
+
+    def fold(
+        self, routes: Sequence[Route], above_um: float, back_um: float, rise_um: float
+    ) -> None:
+        """Double the bundle back over what lies below `above_um`, and turn it forward again."""
+        radius, heights = self.kit.radius_um, self.bundle_um - self.bundle_um[0]
+        climb = snap(max(above_um - routes[-1].y_um - 2 * radius, 0))
+        for route, height in zip(routes, heights, strict=True):
+            first, second = radius + heights[-1] - height, radius + height
+            route.arc(first, QUARTER).straight(climb).arc(first, QUARTER).straight(snap(back_um))
+            route.arc(second, -QUARTER).straight(snap(rise_um)).arc(second, -QUARTER)
+
+    def arrive(self, routes: Sequence[Route]) -> complex:
+        """Close the bundle up; returns the point where y = 0 of the array's frame is reached."""
+        end = complex(routes[0].x_um + self.span_um, routes[0].y_um - self.bundle_um[0])
+        spans = self._each(shift_span_um)
+        for route, shift, last, span in zip(
+            routes, self.shifts_um, self.radii_um, spans, strict=True
+        ):
+            route.to_x(end.real - span).shift(shift, self.kit.radius_um, last)
+        return complex(snap(end.real), snap(end.imag))
+
+    def _each(self, measure: Callable[[float, float], float]) -> Real:
+        return np.vectorize(measure)(self.shifts_um, self.radii_um + self.kit.radius_um)
+
+
+def line_up(routes: Sequence[Route], least_x_um: float = -np.inf) -> float:
+    """Run routes that head +x on to one x on the grid."""
+    x = snap(max(least_x_um, *(route.x_um + 1 for route in routes)))
+    for route in routes:
+        route.to_x(x)
+    return x
+
+
+def route_phases(kit: Kit, routes: Sequence[Route]) -> Real:
+    """The phase along each route, as it is drawn."""
+    lengths, widths = np.array([route.as_drawn(kit.width_um) for route in routes]).T
+    return guide_phases(kit.platform, widths, lengths, [route.bending_per_um for route in routes])
+
+
+def phase_per_nm_um(kit: Kit) -> float:
+    """What 1 nm of width adds to the phase of 1 µm of route."""
+    narrow, wide = guide_phases(kit.platform, kit.width_um + np.array([-GRID_UM, 0]), 1, 0)
+    return float(wide - narrow)

@@ -1,0 +1,204 @@
+"""Test structures for calibration. Each has its couplers in one column, for a fibre array.
+
+The station has one laser, with one detector above it and two below, in a column as tall as the
+die. So the array stands upright beside the gratings, and the light runs down through it.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import gdstk
+import numpy as np
+
+from photonic_qcn.layout.cells.circuit import Circuit, loss_budget
+from photonic_qcn.layout.cells.component import (
+    Block,
+    FibreCoupler,
+    Pin,
+    cell_bounds,
+    draw,
+    mark_component,
+    place,
+)
+from photonic_qcn.layout.cells.routing import QUARTER, Route
+from photonic_qcn.layout.cells.splitter import coupler_walls, coupling_per_um
+from photonic_qcn.layout.cells.tapers import TaperedArray
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.polygons import PAIR_CELL, array_cell, cell_name, snap, taper
+from photonic_qcn.layout.recipe import Design
+
+_SWEEP_LENGTHS = 6
+_SPIRAL_HALF_TURNS = 6
+
+OPENEBL_UM = (605.0, 410.0)
+_DETECTORS = 3
+
+
+def calibration_structures(kit: Kit, coupler: FibreCoupler) -> list[Block]:
+    """A loopback, directional couplers up to a full transfer and beyond, and loss spirals."""
+    bounds, gap = kit.platform.process.array, kit.coupler_gap_um
+    # Whole vertex steps, so that every coupler has the very same bends.
+    unit = 2 * bounds.vertex_pitch_um
+    step = unit * math.ceil(QUARTER / coupling_per_um(kit, gap) / (_SWEEP_LENGTHS - 1) / unit)
+    return [
+        loopback(kit, coupler),
+        *(_coupler(kit, coupler, gap, round(k * step, 3)) for k in range(_SWEEP_LENGTHS)),
+        *(_spiral(kit, coupler, length) for length in sorted(set(kit.style.spiral_straights_um))),
+    ]
+
+
+def loopback(kit: Kit, coupler: FibreCoupler, name: str = "loopback") -> Block:
+    """Two fibre couplers joined by a U-turn: the reference for every other measurement."""
+    pitch, cell = _pitch_um(kit), gdstk.Cell(cell_name("route", name))
+    route = _u_turn(kit, Route(0, 0).straight(kit.style.taper_um), pitch)
+    draw(kit, cell, [route])
+    ports = {"in": 0.0, "out": pitch}
+    return _structure(kit, coupler, cell, name, "loopback", ports, route_um=_length(route))
+
+
+def _coupler(kit: Kit, coupler: FibreCoupler, gap_um: float, length_um: float) -> Block:
+    name, walls = f"dc{length_um:g}um".replace(".", "p"), coupler_walls(kit, gap_um, length_um)
+    cell, pitch, lead = gdstk.Cell(cell_name("route", name)), _pitch_um(kit), kit.style.taper_um
+    apart = snap(walls.lower_um[0, 1] - walls.lower_um[0, 0])
+    place(
+        cell,
+        array_cell(walls, kit.guide_layer, cell_name(PAIR_CELL, name)),
+        complex(2 * lead, -apart / 2),
+    )
+    cell.add(taper([lead, 2 * lead], -apart, [kit.tip_um, kit.width_um], kit.guide_layer))
+    end = 2 * lead + walls.length_um
+    bar, cross = _u_turn(kit, Route(end, 0), pitch), _u_turn(kit, Route(end, -apart), -pitch)
+    draw(kit, cell, [Route(0, 0).straight(2 * lead), bar, cross])
+    ports = {"in": 0.0, "bar": pitch, "cross": -pitch}
+    return _structure(
+        kit, coupler, cell, name, "coupler", ports, length_um=length_um, gap_um=gap_um
+    )
+
+
+def _spiral(kit: Kit, coupler: FibreCoupler, straight_um: float) -> Block:
+    """Two guides wind inwards side by side and join. Spirals differ only in their straights."""
+    radius, apart, pitch = kit.radius_um, kit.pitch_um, _pitch_um(kit)
+    widest = radius + (_SPIRAL_HALF_TURNS + 1) * apart
+    outer, inner = Route(0, 0), Route(0, pitch).straight(1).shift(apart - pitch, radius, radius)
+    left = snap(inner.x_um + widest + apart)
+    right = left + snap(straight_um + 3 * radius)
+    for route, first in ((outer, widest), (inner, widest - apart)):
+        for turn in range(_SPIRAL_HALF_TURNS):
+            route.to_x(left if turn % 2 else right).arc(first - turn * apart, math.pi)
+    # In the middle, the inner guide rises to meet the outer one as that turns back.
+    inner.to_x(right - 2 * radius - 1).shift(2 * radius - apart, radius, radius).to_x(right)
+    outer.to_x(right).arc(radius, math.pi)
+    length = round(_length(outer) + _length(inner), 3)
+    name = f"spiral{length:.0f}um"
+    cell = gdstk.Cell(cell_name("route", name))
+    draw(kit, cell, [outer, inner])
+    ports = {"in": 0.0, "out": pitch}
+    return _structure(kit, coupler, cell, name, "spiral", ports, length_um=length)
+
+
+def _structure(
+    kit: Kit,
+    coupler: FibreCoupler,
+    cell: gdstk.Cell,
+    name: str,
+    kind: str,
+    ports_y_um: Mapping[str, float],
+    **row: Any,
+) -> Block:
+    block = Block(kit, gdstk.Cell(cell_name("test", name)))
+    pins: list[Pin] = [(1j * y, -1, kit.width_um) for y in ports_y_um.values()]
+    mark_component(kit, cell, pins)
+    place(block.cell, cell, 0j)
+    for port, y in ports_y_um.items():
+        block.add_coupler(
+            coupler, 1j * y, -1, f"{name}_{port}", kind, port=port, device=name, **row
+        )
+    if not coupler.at_edge:
+        block.mark_laser(0j, name)
+    block.write_over(coupler, name, 1j * max(ports_y_um.values()))
+    return block
+
+
+def _pitch_um(kit: Kit) -> float:
+    """The fibre pitch, or the least multiple of it that has room for a U-turn."""
+    pitch = kit.style.fibre_pitch_um
+    return pitch * math.ceil((2 * kit.radius_um + kit.pitch_um) / pitch)
+
+
+def _u_turn(kit: Kit, route: Route, y_um: float) -> Route:
+    """Turn back at height `y_um`, and return to x = 0."""
+    side, radius = float(np.sign(y_um - route.y_um)), kit.radius_um
+    route.arc(radius, side * QUARTER).to_y(y_um - side * radius)
+    return route.arc(radius, side * QUARTER).to_x(0)
+
+
+def _length(route: Route) -> float:
+    return round(route.length_um, 3)
+
+
+def single_input_tests(kit: Kit, design: Design, coupler: FibreCoupler) -> list[Circuit]:
+    """One copy of the array for each of its inputs."""
+    chip = design.chip
+    if not kit.style.automated_labels:
+        raise ValueError("the openEBL profile is for SiEPIC's process; design the chip on soi220")
+    if chip.n_guides > _DETECTORS:
+        raise ValueError(
+            f"openEBL gives a device one laser and {_DETECTORS} detectors, and the array has "
+            f"{chip.n_guides} guides; design it with --max-guides 3, or drop the profile"
+        )
+    bends_um = 2 * (kit.radius_um + kit.pitch_um + kit.style.taper_um)
+    if (excess := chip.length_um + bends_um - _DETECTORS * kit.style.fibre_pitch_um) > 0:
+        raise ValueError(
+            f"the array needs a die {OPENEBL_UM[1] + excess:.0f} µm high and openEBL's is "
+            f"{OPENEBL_UM[1]:g} µm; design it with --max-length-um {int(chip.length_um - excess)}"
+        )
+    array = array_cell(design.drawn.walls, kit.guide_layer, design.array)
+    return [_test(kit, design, array, number, coupler) for number in range(len(chip.input_guides))]
+
+
+def _test(
+    kit: Kit, design: Design, guides: gdstk.Cell, number: int, coupler: FibreCoupler
+) -> Circuit:
+    radius, apart, pitch = kit.radius_um, kit.pitch_um, kit.style.fibre_pitch_um
+    fed, tag = int(design.chip.input_guides[number]), f"in{number}"
+    device = design.label(tag)
+    array = TaperedArray.of(kit, design, guides, [fed], tag)
+    # Turned a quarter to the right, the array's y is the layout's x.
+    side = min(array.starts_um[0], array.ends_um[0])
+    at = complex(snap(3 * radius + 2 * apart - side), radius + apart + array.span_um)
+    entry, exits = at + array.starts_um[fed], at - 1j * array.span_um + array.ends_um
+
+    laser = Route(0, 2 * pitch).straight(apart)
+    laser.arc(radius, QUARTER).to_y(3 * pitch - apart - radius)
+    laser.arc(radius, -QUARTER).to_x(entry.real - radius).arc(radius, -QUARTER).to_y(entry.imag)
+    routes = [Route(point.real, point.imag, -QUARTER) for point in exits]
+    routes[0].arc(radius, -QUARTER).to_x(2 * radius + apart).arc(radius, -QUARTER)
+    routes[0].to_y(pitch - radius).arc(radius, QUARTER)
+    routes[-1].arc(radius, 2 * QUARTER).to_y(3 * pitch - radius).arc(radius, QUARTER)
+    for middle in routes[1:-1]:
+        middle.to_y(radius).arc(radius, -QUARTER)
+
+    block = Block(kit, gdstk.Cell(cell_name("circuit", device)))
+    row = {"device": device, "array": design.array}
+    block.add_coupler(coupler, 2j * pitch, -1, device, "input", input=number, guide=fed, **row)
+    block.mark_laser(2j * pitch, device)
+    block.write(device, complex(-coupler.length_um, 1.5 * pitch), scale=0.5)
+    pins: list[Pin] = [(2j * pitch, -1, kit.width_um), (entry, -1j, kit.width_um)]
+    for guide, route in enumerate(routes):
+        end, (label, safe) = 1j * route.to_x(0).y_um, design.class_of(guide)
+        name = design.label(tag, f"out{guide}", safe)
+        block.add_coupler(coupler, end, -1, name, "output", guide=guide, class_=label, **row)
+        pins += [(end, -1, kit.width_um), (exits[guide], 1j, kit.width_um)]
+    cell = gdstk.Cell(cell_name("route", device))
+    draw(kit, cell, [laser, *routes])
+    _, low, _, high = cell_bounds(array.cell)
+    mark_component(kit, cell, pins, [(at.real + low, exits[0].imag, at.real + high, at.imag)])
+    place(block.cell, cell, 0j)
+    place(block.cell, array.cell, at, 3)
+
+    lengths = (laser.length_um, array.span_um, routes[-1].length_um)
+    budget = loss_budget(
+        kit, (coupler, coupler), lengths, laser.turning_rad + routes[-1].turning_rad
+    )
+    return Circuit(design, device, block, None, budget)

@@ -1,0 +1,1 @@
+"""Checks on a written file: DRC, LVS and extraction."""

@@ -1,0 +1,189 @@
+"""An optical model of an input stage, built from a file's polygons and from nothing else.
+
+Splitters go through the coupling model wall by wall. Every other piece of guide gives its length,
+mean width and bending from its outline, and belongs to the heater that lies over it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from photonic_qcn.chip.input_stage import InputStage
+from photonic_qcn.layout.cells.splitter import walls_transfer
+from photonic_qcn.layout.checks.lvs import PROBE_UM, entry_ports, guide_start, heater_pads, probe
+from photonic_qcn.layout.checks.reader import (
+    Drawing,
+    Islands,
+    merged_shapes,
+    outline_um,
+    read_walls,
+)
+from photonic_qcn.layout.polygons import (
+    ARRAY_CELL,
+    EDGE_CELL,
+    GRATING_CELL,
+    IMPORTED_CELL,
+    SPLITTER_CELL,
+)
+from photonic_qcn.layout.ports import GROUND, Port
+from photonic_qcn.layout.recipe import Design
+from photonic_qcn.solver.arrays import Complex, Numbers, Real
+from photonic_qcn.waveguides.coupling import guide_phases
+
+_END_CORNER_RAD = 1.0  # a wall turns by more only where the guide ends
+# Cells that end a piece. Test structures and fan-outs are left out only to save time.
+_CUTS = (ARRAY_CELL, SPLITTER_CELL, GRATING_CELL, EDGE_CELL, IMPORTED_CELL, "test", "outputs")
+
+
+class BrokenStage(ValueError):
+    """Light cannot get from the entry to every input of the array."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A plain piece of guide, and the heaters that lie over it."""
+
+    phase_rad: float
+    length_um: float
+    heaters: Sequence[str]
+
+
+@dataclass(frozen=True)
+class TracedStage:
+    """The pieces and splitters between a circuit's entries and its array.
+
+    Attributes:
+        entries: The piece that the laser, or each input's facet, feeds.
+        exits: The piece that reaches each input's guide.
+        sources: For a piece that leaves a splitter, the pieces that enter it, with their gains.
+    """
+
+    steps: Mapping[int, Step]
+    entries: Sequence[int]
+    exits: Sequence[int]
+    sources: Mapping[int, Sequence[tuple[int, complex]]]
+
+    def amplitudes(self, launched: Numbers, heater_phases_rad: Mapping[str, Real]) -> Complex:
+        """(S, L) at the array, for (S, entries) amplitudes and each heater's (S,) added phase."""
+        fields: dict[int, Complex] = {}
+
+        def leaving(piece: int) -> Complex:
+            if piece not in fields:
+                step, entering = self.steps[piece], np.zeros(len(launched), complex)
+                if piece in self.entries:
+                    entering += launched[:, self.entries.index(piece)]
+                for source, gain in self.sources.get(piece, ()):
+                    entering += gain * leaving(source)
+                heat = sum(heater_phases_rad.get(name, 0.0) for name in step.heaters)
+                fields[piece] = entering * np.exp(1j * (step.phase_rad + heat))
+            return fields[piece]
+
+        return np.column_stack([leaving(piece) for piece in self.exits])
+
+    def route_lengths_um(self) -> Real:
+        """(L,) length of guide from the entry to each input, without the splitters' own."""
+
+        def up_to(piece: int) -> float:
+            before = (up_to(source) for source, _ in self.sources.get(piece, ()))
+            return self.steps[piece].length_um + max(before, default=0.0)
+
+        return np.array([up_to(piece) for piece in self.exits])
+
+    def fidelities(self, stage: InputStage, states: Numbers) -> Real:
+        """(S,) overlap of each wanted state with what the stage's settings for it deliver."""
+        if stage.heaters:
+            phases = dict(zip(stage.heaters, stage.phases_rad(states).T, strict=True))
+            delivered = self.amplitudes(np.ones((len(states), 1)), phases)
+        else:
+            delivered = self.amplitudes(stage.facet_amplitudes(states), {})
+        return np.abs(np.sum(states.conj() * delivered, axis=1)) ** 2
+
+
+class Tracer:
+    """Cuts a die's guides at its splitters, couplers and arrays, once for all its circuits."""
+
+    def __init__(self, drawing: Drawing, ports: Sequence[Port]) -> None:
+        self._drawing, self._ports = drawing, ports
+        self._pieces = Islands(drawing.region("waveguide", _CUTS).merged(), drawing.dbu_um)
+        self._sources = self._splitters()
+        self._heaters: dict[int | None, list[str]] = {}
+        for heater, nets in heater_pads(drawing, ports).items():
+            centre = drawing.islands("heater").box(heater).center()
+            names = [port.heater for pads in nets for port in pads if port.heater != GROUND]
+            self._heaters.setdefault(self._pieces.at(complex(centre.x, centre.y)), []).extend(names)
+
+    def trace(self, design: Design) -> TracedStage:
+        chip, ports = design.drawn, entry_ports(self._ports, design)
+        if not (copies := self._drawing.copies(design.array)):
+            raise BrokenStage(f"the cell {design.array!r} is not placed on the die")
+        if not ports:
+            raise BrokenStage(f"the port map has no laser or input for {design.array!r}")
+        ports.sort(key=lambda port: port.input or 0)
+        entries = [self._piece(probe(port)) for port in ports]
+        starts = (guide_start(copies[0], chip.walls, g, -PROBE_UM) for g in chip.input_guides)
+        exits = [self._piece(start) for start in starts]
+        lit: dict[int, bool] = {}
+
+        def is_lit(piece: int) -> bool:
+            if piece not in lit:
+                lit[piece] = False
+                fed = [is_lit(source) for source, _ in self._sources.get(piece, ())]
+                lit[piece] = piece in entries or any(fed)
+            return lit[piece]
+
+        if dark := [number for number, piece in enumerate(exits) if not is_lit(piece)]:
+            raise BrokenStage(f"no light reaches input {dark[0]} of {design.array!r}")
+        used = [piece for piece in lit if lit[piece]]
+        sources = {p: [s for s in self._sources.get(p, ()) if lit[s[0]]] for p in used}
+        return TracedStage(self._steps(used), entries, exits, sources)
+
+    def _piece(self, point: complex) -> int:
+        if (piece := self._pieces.at(point)) is None:
+            raise BrokenStage(
+                f"the input stage is broken at ({point.real:.2f}, {point.imag:.2f}) µm"
+            )
+        return piece
+
+    def _splitters(self) -> dict[int, list[tuple[int, complex]]]:
+        drawing, platform = self._drawing, self._drawing.kit.platform
+        models, sources = {}, {}
+        for placed in drawing.placed(SPLITTER_CELL):
+            if (name := placed.cell.name) not in models:
+                region = merged_shapes(drawing.layout, name, drawing.kit.guide_layer)
+                walls = read_walls(region, drawing.dbu_um, platform.process.array.vertex_pitch_um)
+                models[name] = walls, walls_transfer(platform, walls)
+            walls, transfer = models[name]
+            centres = (walls.lower_um + walls.upper_um) / 2
+            entering = [self._piece(placed.at(-PROBE_UM, y)) for y in centres[0]]
+            for y, gains in zip(centres[-1], transfer, strict=True):
+                leaving = self._piece(placed.at(walls.length_um + PROBE_UM, y))
+                sources[leaving] = list(zip(entering, gains, strict=True))
+        return sources
+
+    def _steps(self, pieces: Sequence[int]) -> dict[int, Step]:
+        dbu, polygons = self._drawing.dbu_um, [self._pieces.polygons[piece] for piece in pieces]
+        lengths, bendings = np.array([_measure(outline_um(p, dbu)) for p in polygons]).T
+        widths = np.array([polygon.area2() / 2 * dbu**2 for polygon in polygons]) / lengths
+        phases = guide_phases(self._drawing.kit.platform, widths, lengths, bendings)
+        return {
+            piece: Step(phase, length, self._heaters.get(piece, ()))
+            for piece, phase, length in zip(pieces, phases, lengths, strict=True)
+        }
+
+
+def _measure(outline: Real) -> tuple[float, float]:
+    """A guide's length and ∫ curvature² ds, as the means over its two walls."""
+    corners = outline.view(complex).ravel()
+    edges = np.roll(corners, -1) - corners
+    sizes, turns = np.abs(edges), np.angle(edges / np.roll(edges, 1))  # at each edge's start
+    square = np.abs(turns) > _END_CORNER_RAD
+    if square.sum() != 4:
+        x, y = outline[square.argmax()]
+        raise BrokenStage(f"the route that ends at ({x:.2f}, {y:.2f}) µm is not one plain guide")
+    ends = np.flatnonzero(square & np.roll(square, -1))
+    length = (sizes.sum() - np.sort(sizes[ends])[:2].sum()) / 2
+    # Where an arc meets a straight, its half turn belongs to half a chord of the arc.
+    shorter, mean = np.minimum(sizes, np.roll(sizes, 1)), (sizes + np.roll(sizes, 1)) / 2
+    spans = np.where(mean > 2 * shorter, shorter / 2, mean)
+    return float(length), float((turns**2 / spans)[~square].sum() / 2)

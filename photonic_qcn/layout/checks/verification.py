@@ -1,0 +1,258 @@
+"""Checking that a written file is the chip: its rules, its connections, and the light in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import klayout.db as kdb
+import numpy as np
+
+from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import InputStage, load_stage
+from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.layout.checks import lvs
+from photonic_qcn.layout.checks.drc import rule_violations
+from photonic_qcn.layout.checks.extraction import Tracer
+from photonic_qcn.layout.checks.reader import (
+    Drawing,
+    DuplicateCell,
+    NotAnArray,
+    Violation,
+    merged_shapes,
+    read_layout,
+    read_walls,
+)
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.polygons import ARRAY_CELL
+from photonic_qcn.layout.ports import Companions, Port, read_ports
+from photonic_qcn.layout.recipe import Design
+from photonic_qcn.solver.arrays import Complex, class_effects, random_states, single_threaded
+from photonic_qcn.waveguides.coupling import CouplingModel
+from photonic_qcn.waveguides.geometry import Slices, breaches
+from photonic_qcn.waveguides.platform import Platform
+from photonic_qcn.waveguides.process import ArrayBounds
+
+SHARED_MODEL_NOTE = (
+    "The transfer matrix is recomputed from the polygons with the designer's own coupling model, "
+    "so this checks the drawing and not that model."
+)
+_FIGURES = ("power_error", "min_width_um", "min_gap_um", "min_radius_um", "fidelity")
+LARGEST_POWER_ERROR = 0.002
+LEAST_FIDELITY = 0.999
+_TRIAL_STATES = 64
+_SAME_UM = 1e-9
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What was found in a file. The figures are of its first array, and None if that is unusable.
+
+    Attributes:
+        findings: The violations, with their places.
+        power_error: The most that any state's class power differs from the designed chip's.
+        fidelity: The least overlap, over trial states, of the wanted state with what its settings
+            deliver through the polygons. None if no input stage was traced.
+        unchecked: What could not be checked, for want of its design or of a file beside the layout.
+    """
+
+    findings: tuple[Violation, ...]
+    power_error: float | None = None
+    min_width_um: float | None = None
+    min_gap_um: float | None = None
+    min_radius_um: float | None = None
+    fidelity: float | None = None
+    unchecked: tuple[str, ...] = ()
+    top_cell: str = ARRAY_CELL
+    optics: tuple[Platform, Slices] | None = field(default=None, repr=False)
+
+    @property
+    def violations(self) -> tuple[str, ...]:
+        return tuple(map(str, self.findings))
+
+    @property
+    def passed(self) -> bool:
+        return not self.findings
+
+    @cached_property
+    def transfer_matrix(self) -> Complex | None:
+        """(N, N) of the array, from the polygons."""
+        if self.optics is None:
+            return None
+        with single_threaded():
+            return CouplingModel(self.optics[0]).transfer_matrices(self.optics[1])[0]
+
+    def figures(self) -> dict[str, float | None]:
+        """What was measured, as plain values for JSON."""
+        return {name: getattr(self, name) for name in _FIGURES}
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What was found, in words."""
+        facts = [("Violation", text) for text in self.violations] or [("Rules", "no violations")]
+        facts += [("Not checked", text) for text in self.unchecked]
+        if self.power_error is not None:
+            powers = f"within {self.power_error:.1g} of the chip's, for any state"
+            facts += [("Measured", self.describe()), ("Class powers", powers)]
+        return facts
+
+    def describe(self) -> str:
+        if self.min_width_um is None:
+            return "no usable array"
+        stage = "" if self.fidelity is None else f"; input states at fidelity {self.fidelity:.4f}"
+        return (
+            f"least width {self.min_width_um:.3f} µm, gap {self.min_gap_um:.3f} µm, "
+            f"radius {self.min_radius_um:.0f} µm in the array{stage}"
+        )
+
+
+def verify(chip: Chip, path: PathLike, cell: str = ARRAY_CELL) -> Verification:
+    """Reread a layout, check its rules, and simulate the polygons found.
+
+    Connections are traced against the port map, and the input stage against its settings, if
+    those files lie beside the layout as `export_chip` leaves them.
+    """
+    return verify_designs(Kit.of(chip.platform), [Design(chip, array=cell)], path)
+
+
+def verify_designs(kit: Kit, designs: Sequence[Design], path: PathLike) -> Verification:
+    """`verify` for several designs of one die."""
+    beside = Companions(Path(path))
+    ports = read_ports(beside.ports) if beside.ports.is_file() else None
+    files = {design.array: beside.stage(design.array) for design in designs}
+    stages = {array: load_stage(file) for array, file in files.items() if file.is_file()}
+    return check_file(kit, designs, path, ports, stages)
+
+
+def check_file(
+    kit: Kit,
+    designs: Sequence[Design],
+    path: PathLike,
+    ports: Sequence[Port] | None,
+    stages: Mapping[str, InputStage],
+) -> Verification:
+    """Every check, with the port map and each array's input stage given."""
+    try:
+        layout = read_layout(path)
+    except DuplicateCell as fault:
+        return Verification((Violation("duplicate cell", str(fault)),))
+    designs = sorted(designs, key=lambda design: design.array != ARRAY_CELL)
+    regions = [merged_shapes(layout, design.array, kit.guide_layer) for design in designs]
+    drawing = Drawing(layout, kit)
+    findings = rule_violations(drawing)
+    arrays = [_array(drawing, *pair) for pair in zip(designs, regions, strict=True)]
+    findings += [finding for array in arrays for finding in array.findings]
+    first = replace(arrays[0], top_cell=drawing.top.name, unchecked=_other_arrays(drawing, designs))
+    if drawing.is_bare_array:
+        return replace(first, findings=tuple(findings))
+    if ports is None:
+        skipped = "connections and the input stage: there is no port map beside the layout"
+        return replace(first, findings=tuple(findings), unchecked=(*first.unchecked, skipped))
+
+    findings += lvs.label_violations(drawing, ports)
+    findings += lvs.optical_violations(drawing, ports, designs)
+    findings += lvs.electrical_violations(drawing, ports)
+    return _with_stages(replace(first, findings=tuple(findings)), drawing, designs, ports, stages)
+
+
+def _other_arrays(drawing: Drawing, designs: Sequence[Design]) -> tuple[str, ...]:
+    """A die from a recipe may hold arrays that none of these designs speaks for."""
+    drawn = {placed.cell.name for placed in drawing.placed(ARRAY_CELL)}
+    if not (others := sorted(drawn - {design.array for design in designs})):
+        return ()
+    return (f"the circuits of {', '.join(others)}: verify the die against its recipe",)
+
+
+def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification:
+    chip, platform = design.drawn, design.chip.platform
+    where = [placed.box for placed in drawing.copies(design.array)]
+
+    def found(*messages: str) -> tuple[Violation, ...]:
+        return tuple(
+            Violation("array", f"{design.array}: {text}", where, False) for text in messages
+        )
+
+    try:
+        slices = read_walls(region, drawing.dbu_um, platform.process.array.vertex_pitch_um).slices()
+    except NotAnArray as fault:
+        return Verification(found(str(fault)))
+    if (count := slices.widths_um.shape[1]) != chip.n_guides:
+        return Verification(found(f"the file has {count} guides and the chip {chip.n_guides}"))
+
+    faults = breaches(slices, _biased(platform.process.array, design.width_bias_nm))
+    measured = Verification(
+        (),
+        min_width_um=float(slices.widths_um.min()),
+        min_gap_um=float(slices.gaps_um.min()),
+        min_radius_um=float(1 / max(np.abs(slices.curvatures_per_um).max(), 1e-9)),
+    )
+    try:
+        error = _power_error(chip, slices)
+    except ValueError as outside_tables:
+        return replace(measured, findings=found(*faults, str(outside_tables)))
+    if error > LARGEST_POWER_ERROR * np.abs(chip.readout).max():
+        faults.append(f"the polygons move class powers by up to {error:.3f} from the chip's")
+    return replace(measured, findings=found(*faults), power_error=error, optics=(platform, slices))
+
+
+def _power_error(chip: Chip, slices: Slices) -> float:
+    model, designed = CouplingModel(chip.platform), chip.slices
+    model.require_covered(slices)
+    if slices.widths_um.shape == designed.widths_um.shape and all(
+        np.abs(value - getattr(designed, name)).max() < _SAME_UM
+        for name, value in vars(slices).items()
+    ):
+        return 0.0  # the very same walls: simulating them twice would be most of a large export
+    drawn, meant = (
+        class_effects(model.transfer_matrices(each, chip.input_guides)[0], chip.readout)
+        for each in (slices, designed)
+    )
+    return float(np.abs(np.linalg.eigvalsh(drawn - meant)).max())
+
+
+def _biased(bounds: ArrayBounds, bias_nm: float) -> ArrayBounds:
+    """The bounds that a width variant keeps to: it leaves the design's on purpose."""
+    signs = {"min_width_um": 1, "max_width_um": 1, "min_gap_um": -1, "end_gap_um": -1}
+    moved = {name: getattr(bounds, name) + sign * bias_nm * 1e-3 for name, sign in signs.items()}
+    return bounds.model_copy(update=moved)
+
+
+def _with_stages(
+    so_far: Verification,
+    drawing: Drawing,
+    designs: Sequence[Design],
+    ports: Sequence[Port],
+    stages: Mapping[str, InputStage],
+) -> Verification:
+    """Put each stage's settings through a model of its polygons."""
+    fidelities, unchecked, faults, tracer = [], [], [], None
+    for design in designs:
+        entries = lvs.entry_ports(ports, design)
+        if len({port.device for port in entries}) > 1:
+            continue  # single-input tests prepare no state
+        try:
+            tracer = tracer or Tracer(drawing, ports)
+            traced = tracer.trace(design)
+        except ValueError as fault:
+            faults.append(Violation("input stage", str(fault)))
+            continue
+        stage, count = stages.get(design.array), len(design.chip.input_guides)
+        if stage is None or stage.calibrated or stage.n_inputs != count:
+            unchecked.append(
+                f"the settings of {design.array!r}: its stage, as drawn, is not beside it"
+            )
+            continue
+        if bool(stage.heaters) != (entries[0].kind == "laser"):
+            reason = f"the stage beside the layout has {stage.inputs} inputs and the die does not"
+            faults.append(Violation("input stage", reason))
+            continue
+        trials = random_states(_TRIAL_STATES, count, np.random.default_rng(0), real=False)
+        fidelities.append(float(traced.fidelities(stage, np.r_[np.eye(count), trials]).min()))
+        if fidelities[-1] < LEAST_FIDELITY:
+            reason = f"settings for {design.array!r} give states at fidelity {fidelities[-1]:.4f}"
+            faults.append(Violation("input stage", reason))
+    return replace(
+        so_far,
+        findings=(*so_far.findings, *faults),
+        fidelity=min(fidelities, default=None),
+        unchecked=(*so_far.unchecked, *unchecked),
+    )

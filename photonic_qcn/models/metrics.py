@@ -1,0 +1,161 @@
+"""Accuracy, precision and recall with their intervals, and what a held-out score is worth."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from photonic_qcn.models.datasets import Dataset
+from photonic_qcn.solver.arrays import Integers, Real
+
+_Z95 = 1.959964
+_RESAMPLES = 400
+
+
+def class_numbers(classes: ArrayLike, labels: ArrayLike) -> Integers:
+    """(S,) position of each label in `classes`."""
+    known = {label: number for number, label in enumerate(np.asarray(classes).tolist())}
+    distinct, codes = np.unique(np.asarray(labels), return_inverse=True)
+    if unknown := [label for label in distinct.tolist() if label not in known]:
+        raise ValueError(f"the label {unknown[0]!r} is not one of the classes {list(known)}")
+    return np.array([known[label] for label in distinct.tolist()])[codes.ravel()]
+
+
+def confusion(classes: NDArray[Any], truth: ArrayLike, predicted: ArrayLike) -> Integers:
+    """(C, C) counts, indexed [true, predicted]."""
+    count = len(classes)
+    pairs = class_numbers(classes, truth) * count + class_numbers(classes, predicted)
+    return np.bincount(pairs, minlength=count**2).reshape(count, count)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A share and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
+
+
+def wilson(share: float, count: int) -> Estimate:
+    """Wilson's interval for a share of `count` independent trials."""
+    pull = _Z95**2 / count
+    centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = np.clip([centre - half, centre + half], 0, 1 + pull) / (1 + pull)
+    return Estimate(float(share), float(min(low, share)), float(max(high, share)))
+
+
+def scores(confusion: Real, n_rows: int, rng: np.random.Generator) -> dict[str, Estimate]:
+    """From (C, C) shares [true, predicted]. Precision and recall are means over the classes."""
+    resampled = rng.multinomial(n_rows, confusion.ravel(), _RESAMPLES).reshape(-1, *confusion.shape)
+    found = {"accuracy": wilson(min(1.0, confusion.trace()), n_rows)}
+    exact, drawn = class_means(confusion), class_means(resampled)
+    for name in ("precision", "recall"):
+        value, (low, high) = float(exact[name]), np.quantile(drawn[name], [0.025, 0.975])
+        # Resampling rows that are all right finds no spread, so Wilson's interval is the least.
+        least = wilson(min(1.0, value), n_rows)
+        found[name] = Estimate(value, float(min(low, least.low)), float(max(high, least.high)))
+    return found
+
+
+def class_means(confusions: Real | Integers) -> dict[str, Real]:
+    """Precision, recall and F1 (...) of tables (..., C, C), over the classes that occur.
+
+    A class that is never predicted has precision 0. scikit-learn's scores outlast most fits here.
+    """
+    hits = np.einsum("...cc->...c", confusions)
+    actual, predicted = confusions.sum(axis=-1), confusions.sum(axis=-2)
+    totals = {"precision": predicted, "recall": actual, "f1": (actual + predicted) / 2}
+    return {
+        name: (hits / np.where(total > 0, total, 1)).sum(axis=-1) / (actual > 0).sum(axis=-1)
+        for name, total in totals.items()
+    }
+
+
+class Scores(NamedTuple):
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+
+
+def class_scores(truth: Integers, guess: Integers) -> Scores:
+    """Means over the classes that occur in `truth`; one that is never guessed has precision 0."""
+    counts = confusion(np.arange(max(truth.max(), guess.max()) + 1), truth, guess)
+    means = {name: float(value) for name, value in class_means(counts).items()}
+    return Scores(float(counts.trace() / len(truth)), **means)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Predictions on held-out rows.
+
+    Attributes:
+        majority_accuracy: Of always naming the commonest training class.
+        recalls: The share of each class's rows that were recognised.
+        repeated: The share of the rows that also occur among the training rows.
+        class_counts: Each class's rows in the whole table.
+        notes: What was decided in reading the table.
+    """
+
+    n_rows: int
+    accuracy: float
+    majority_accuracy: float
+    recalls: dict[Any, float]
+    repeated: float
+    class_counts: dict[Any, int]
+    notes: tuple[str, ...]
+
+    def warnings(self) -> list[str]:
+        found = []
+        if np.mean(list(self.recalls.values())) < 1 / len(self.recalls) + 0.1:
+            found.append("this is hardly better than guessing; do not fabricate it")
+        if self.repeated > 0.1:
+            found.append(
+                f"{self.repeated:.0%} of the held-out rows repeat a training row, so the accuracy "
+                "says little about new ones"
+            )
+        return found
+
+    def facts(self) -> list[tuple[str, str]]:
+        weakest = min(self.recalls, key=self.recalls.__getitem__)
+        context = (
+            f"the commonest class alone gives {self.majority_accuracy:.1%}; the weakest class, "
+            f"{weakest}, is recognised in {self.recalls[weakest]:.0%} of its rows"
+        )
+        return [
+            ("For comparison", context),
+            *table_facts(self.class_counts, self.notes),
+            *(("WARNING", text) for text in self.warnings()),
+        ]
+
+
+def table_facts(class_counts: dict[Any, int], notes: tuple[str, ...]) -> list[tuple[str, str]]:
+    """The classes with their counts, and what was decided in reading them."""
+    counts = ", ".join(f"{label} ({count})" for label, count in class_counts.items())
+    return [("Classes", counts), *(("Note", note) for note in notes)]
+
+
+def assess(predicted: NDArray[Any], held_out: Dataset, training: Dataset) -> Assessment:
+    """Score labels predicted for `held_out`, which has rows of every training class."""
+    classes, counts = np.unique(training.required_labels(), return_counts=True)
+    table = confusion(classes, held_out.required_labels(), predicted)
+    seen, new = (
+        pd.util.hash_pandas_object(part.frame(), index=False) for part in (training, held_out)
+    )
+    return Assessment(
+        n_rows=len(predicted),
+        accuracy=float(table.trace() / table.sum()),
+        majority_accuracy=float(table[counts.argmax()].sum() / table.sum()),
+        recalls=dict(zip(classes.tolist(), table.diagonal() / table.sum(axis=1), strict=True)),
+        repeated=float(new.isin(seen).mean()),
+        class_counts=dict(
+            zip(classes.tolist(), (counts + table.sum(axis=1)).tolist(), strict=True)
+        ),
+        notes=training.notes,
+    )

@@ -1,0 +1,95 @@
+"""A die's picture, drawn from its file, and its section of the report."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+
+from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.outputs import Outputs
+from photonic_qcn.layout.checks.drc import LAYER_COLOURS
+from photonic_qcn.layout.checks.reader import Drawing, outline_um, read_layout
+from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.export import ESTIMATES_NOTE, Export
+from photonic_qcn.layout.ports import Companions
+from photonic_qcn.report.page import Grid, Picture, Section, save_figure, styled
+
+PREVIEW_WIDTH_IN = 14.0
+_HAIRLINES = {"waveguide": 0.45, "heater": 0.9, "etch": 0.2}  # in points: these are under a pixel
+
+
+@styled
+def plot_die(kit: Kit, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Figure:
+    """The part of the die that is used, to scale."""
+    drawing = Drawing(read_layout(path), kit)
+    drawing.foreign_cells = set()  # the checks leave imported cells out, and the picture must not
+    outlines = {
+        layer: [outline_um(shape, drawing.dbu_um) for shape in drawing.region(layer).each()]
+        for layer in LAYER_COLOURS
+    }
+    plans = outlines.pop("floorplan")
+    corners = np.concatenate([shape for shapes in outlines.values() for shape in shapes])
+    border = 0.02 * np.ptp(corners, axis=0).max()
+    low, high = corners.min(axis=0) - border, corners.max(axis=0) + border
+    aspect = (high - low)[1] / (high - low)[0]
+    width_in /= max(aspect, 1)
+
+    figure = Figure((width_in, (width_in - 0.8) * aspect + 0.9))
+    axes = figure.subplots()
+    keys = []
+    for layer, shapes in outlines.items():
+        if shapes:
+            colour, line = LAYER_COLOURS[layer], _HAIRLINES.get(layer, 0)
+            drawn = PolyCollection(shapes, color=colour, linewidth=line, snap=False)
+            axes.add_collection(drawn, autolim=False)
+            keys.append(Patch(color=colour, label=layer.replace("_", " ")))
+    title = drawing.top.name
+    for plan in plans:
+        size = np.ptp(plan, axis=0)
+        axes.add_patch(
+            Rectangle(tuple(plan.min(axis=0)), *size, fill=False, ec=LAYER_COLOURS["floorplan"])
+        )
+        title += f", {size[0]:g} × {size[1]:g} µm"
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="x (µm)", ylabel="y (µm)")
+    axes.set_aspect("equal")
+    axes.set_title(title, loc="left")
+    axes.legend(
+        handles=keys, ncols=len(keys), loc="lower right", bbox_to_anchor=(1, 1), borderpad=0
+    )
+    return figure
+
+
+def save_preview(export: Export, *, overwrite: bool = False) -> Path:
+    """Write the picture as a PNG beside the layout."""
+    path = Companions(export.path).preview
+    with Outputs("export", overwrite).file(path) as scratch:
+        save_figure(plot_die(export.kit, export.path), scratch)
+    return path
+
+
+def die_section(export: Export, preview_png: bytes) -> Section:
+    """The die's picture and loss budget."""
+    facts = [*export.facts(), ("Files", ", ".join(file.name for file in export.files))]
+    blocks: list[str | Grid | Picture] = [
+        Grid(facts),
+        Picture(preview_png, "The part of the die that is used, to scale."),
+    ]
+    if stage := export.stage:
+        remedy = (
+            "the heaters are calibrated" if stage.heaters else "the input phases are calibrated"
+        )
+        blocks.append(
+            f"The inputs run for {stage.route_um.max() / 1000:.1f} mm on their own; 1 nm of "
+            f"width along one route shifts its phase by {stage.phase_per_nm.max():.2f} rad. "
+            f"Expect a fabricated die to classify only once {remedy}."
+        )
+    if export.budgets:
+        budget = max(export.budgets.values(), key=lambda budget: budget.total_db)
+        rows = [
+            (loss.item, loss.amount, f"{loss.loss_db:.2f}", loss.basis) for loss in budget.items
+        ]
+        rows.append(("Total", "", f"{budget.total_db:.1f}", ""))
+        blocks += [Grid(rows, ("Laser to detectors", "", "Loss (dB)", "Basis")), ESTIMATES_NOTE]
+    return Section("Die", blocks)

@@ -1,0 +1,44 @@
+"""A calibration's tables and caveats as text, without any plotting library."""
+
+from collections.abc import Sequence
+from textwrap import fill
+
+from photonic_qcn.calibration.intervals import Estimate
+from photonic_qcn.calibration.result import Refit
+
+_MOST_PRINTED = 24
+
+
+def with_unit(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def estimate_header(name: str, table: Sequence[Estimate]) -> tuple[str, ...]:
+    """The headings over `Estimate.cells`."""
+    title = with_unit(name.capitalize(), table[0].unit)
+    return title, "Designed", "Fitted", "95% interval", "Known from"
+
+
+def details(result: Refit) -> list[str]:
+    """Paragraphs: the couplings or hoppings beside the designed ones, then the caveats."""
+    names = ["network"] if "network" in result.estimates else ["couplings", "propagation constants"]
+    caveats = {"Notes": result.notes, "Ambiguities": result.ambiguities}
+    return [
+        *(_estimate_table(name, result.estimates[name]) for name in names),
+        *(_bullets(title, sentences) for title, sentences in caveats.items() if sentences),
+    ]
+
+
+def _estimate_table(name: str, table: Sequence[Estimate]) -> str:
+    shown = sorted(table, key=lambda one: one.name.startswith("energy"))[:_MOST_PRINTED]
+    rows = [estimate_header(name, table), *(one.cells() for one in shown)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if len(table) > len(shown):
+        lines.append(f"… and {len(table) - len(shown)} more, in --json and --report")
+    return "\n".join(lines)
+
+
+def _bullets(title: str, sentences: Sequence[str]) -> str:
+    items = (fill(one, 100, initial_indent="- ", subsequent_indent="  ") for one in sentences)
+    return "\n".join([title, *items])

@@ -1,0 +1,66 @@
+"""Running independent batches under a progress bar, locally or on a dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, parallel_config
+
+from photonic_qcn.solver.arrays import single_threaded
+
+T = TypeVar("T")
+
+
+def tracked(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Yield `items` under a bar on standard error that vanishes at the end."""
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        return items
+    return track(items, description, total, console=console, transient=True)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where batches run.
+
+    Attributes:
+        n_jobs: Local threads; −1 uses every core.
+        scheduler: The address of a dask.distributed scheduler to use instead.
+    """
+
+    n_jobs: int = -1
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_jobs == 0:
+            raise ValueError("the number of jobs cannot be 0; give 1 or more, or -1 for every core")
+
+    def map(self, work: Callable[[Any], T], batches: Sequence[Any], description: str) -> list[T]:
+        """`work` on each batch, in order. A batch must carry its own seed."""
+        with self._backend(), single_threaded():
+            results = Parallel(self.n_jobs, return_as="generator")(map(delayed(work), batches))
+            return list(tracked(results, description, len(batches)))
+
+    @contextmanager
+    def _backend(self) -> Iterator[None]:
+        if self.scheduler is None:
+            with parallel_config(backend="threading"):  # the compiled kernels release the GIL
+                yield
+            return
+        from distributed import Client
+
+        try:
+            client = Client(self.scheduler, timeout=10)
+        except OSError:
+            raise OSError(
+                f"no dask scheduler answers at {self.scheduler}; check the address"
+            ) from None
+        with client, parallel_config(backend="dask"):
+            yield
+
+
+LOCAL = Workers()

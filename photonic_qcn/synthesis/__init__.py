@@ -1,0 +1,1 @@
+"""From a model to an array: sizing, shaping and tuning for yield."""

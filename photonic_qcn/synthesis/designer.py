@@ -1,0 +1,100 @@
+"""From a model to a chip."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from photonic_qcn.chip.device import Chip, Match
+from photonic_qcn.chip.sites import network_of
+from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.models.measurement import Measurable, Measurement, measurement_of
+from photonic_qcn.models.network import Network
+from photonic_qcn.solver.arrays import class_effects, single_threaded
+from photonic_qcn.synthesis.direct import direct_chip
+from photonic_qcn.synthesis.objective import Goal
+from photonic_qcn.synthesis.sizing import smallest_array
+from photonic_qcn.synthesis.yield_tuning import tuned_for_yield
+from photonic_qcn.waveguides.geometry import MAX_LENGTH_UM
+from photonic_qcn.waveguides.platform import Platform, load_platform, require_sound
+from photonic_qcn.waveguides.process import Variation
+
+DEFAULT_MAX_GUIDES = {"effects": 64, "direct": 256}
+MAX_GUIDES = {"effects": 96, "direct": 400}
+
+
+def design(
+    model: Measurable | Network | Measurement,
+    platform: Platform | PathLike = "sin300",
+    *,
+    X: ArrayLike | None = None,
+    method: Literal["effects", "direct"] = "effects",
+    for_yield: bool = True,
+    variation: Variation | None = None,
+    max_guides: int | None = None,
+    max_length_um: float = 12_000,
+    random_state: int | np.random.Generator | None = 0,
+) -> Chip:
+    """Design the smallest waveguide array that gives the model's labels.
+
+    Args:
+        model: A fitted estimator, or a `Network`, which is matched for every complex state.
+        platform: A built-in platform's name, a platform's TOML file, or a `Platform`.
+        X: The training rows. With them the chip matches the model's class powers on rows like
+            these, and is much smaller; without them it matches the effects, for every state.
+        method: "effects" shapes a compact array to the model's effects. "direct" draws one guide
+            per site, which only a two-class chain allows.
+        for_yield: With `X`, trade exact class powers for tolerance of fabrication error, while
+            the nominal chip keeps the model's label on at least 99% of the rows.
+        variation: The fabrication error to tune for, if not the platform's.
+        max_guides: Cap on the number of guides: 64 unless given, or 256 for "direct".
+        max_length_um: Cap on the array's length; the default fits CORNERSTONE's design area.
+        random_state: Seed.
+
+    Raises:
+        ValueError: If the coupling model does not hold on the platform, or no array within the
+            caps matches the model. The message names the criterion that was missed.
+    """
+    if method not in MAX_GUIDES:
+        raise ValueError(f"method must be 'effects' or 'direct', got {method!r}")
+    max_guides = DEFAULT_MAX_GUIDES[method] if max_guides is None else max_guides
+    if not 2 <= max_guides <= MAX_GUIDES[method]:
+        raise ValueError(f"max_guides must be from 2 to {MAX_GUIDES[method]}, got {max_guides}")
+    if not 10 <= max_length_um <= MAX_LENGTH_UM:
+        raise ValueError(f"max_length_um must be from 10 to {MAX_LENGTH_UM:g}, got {max_length_um}")
+    target, platform = measurement_of(model), load_platform(platform)
+    require_sound(platform)
+    if len(target.classes) < 2:
+        raise ValueError("the network has one exit, so it classifies nothing; give it two or more")
+    n_classes, n_inputs, _ = target.effects.shape
+    if (fewest := max(n_inputs, n_classes)) > max_guides:
+        raise ValueError(
+            f"{n_inputs} inputs and {n_classes} classes need at least {fewest} guides and the cap "
+            f"is {max_guides}; raise it, or train with fewer components"
+        )
+    rows = None if X is None else target.encoding.rows(X)
+    rng = np.random.default_rng(random_state)
+
+    with single_threaded():
+        if method == "direct":
+            return direct_chip(network_of(model), target, platform, max_guides, max_length_um, rng)
+        goal = Goal(target, rows, rng)
+        tunes, spread = for_yield and rows is not None, variation or platform.process.variation
+        found = smallest_array(goal, platform, max_guides, max_length_um, rng, roomy=tunes)
+        tuned = tuned_for_yield(found, goal, target, spread, rng) if tunes else None
+    found = tuned or found
+    offsets = class_effects(found.columns, found.ports.readout) - found.score.scale * target.effects
+    return Chip(
+        match=Match(
+            matched=goal.kind,
+            offset=offsets.mean(axis=0),
+            tuned_for_yield=tuned is not None,
+            **vars(found.score),
+        ),
+        input_guides=found.ports.input_guides,
+        input_matrix=np.eye(goal.n_inputs),
+        readout=found.ports.readout,
+        target=target,
+        geometry=found.geometry,
+        platform=platform,
+    )

@@ -1,0 +1,285 @@
+"""The direct mapping: one guide per site of a chain, and a row of guides for each drain.
+
+A uniform row of coupling κ_c, joined by κ_s, drains at the rate 2κ_s²/κ_c until its light comes
+back from the far end. The drains fan in first, while the light waits in uncoupled guides; then
+the chain closes, and runs straight until it has emptied.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import expm
+from scipy.optimize import least_squares
+
+from photonic_qcn.chip.device import Chip, Match, SiteMap
+from photonic_qcn.chip.sites import chain_order
+from photonic_qcn.models.measurement import Measurement
+from photonic_qcn.models.network import Network
+from photonic_qcn.solver.arrays import (
+    Complex,
+    Integers,
+    Numbers,
+    Real,
+    class_effects,
+    expectations,
+    random_states,
+)
+from photonic_qcn.synthesis.shape import MAX_SLOPE
+from photonic_qcn.waveguides.coupling import CouplingModel, Scales
+from photonic_qcn.waveguides.geometry import Geometry, Slices, breaches, centres_from_gaps
+from photonic_qcn.waveguides.platform import Platform
+
+LARGEST_ERROR = 0.02  # in any state's class power
+_LEFT_INSIDE = 0.005  # of the slowest state, at the end of the straight part
+_BAND_SHARES = (0.5, 0.35, 0.25)  # of the drain's band that the chain's spectrum may fill
+_SPARE_DRAIN_GUIDES = 6
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The sizes of a direct chip. Its chain is rows `n_drain` onward, between the two drains."""
+
+    scales: Scales
+    unit_per_um: float
+    n_sites: int
+    n_drain: int
+    straight_knots: int
+
+    @property
+    def n_guides(self) -> int:
+        return self.n_sites + 2 * self.n_drain
+
+    @property
+    def drain_gap_um(self) -> float:
+        return round(self.scales.bounds.min_gap_um + 0.1 * self.scales.decay_um, 3)
+
+    @property
+    def spacing_um(self) -> float:
+        return float(round(self.scales.knot_spacing_um))
+
+    @property
+    def ramp_knots(self) -> tuple[int, int]:
+        """Knots over which the drains fan in, and then the chain."""
+        bounds = self.scales.bounds
+        shifts = np.array([self.n_drain - 1, (self.n_sites + 1) / 2]) * (
+            self.open_gap_um - bounds.min_gap_um
+        )
+        # A half cosine over the length l has the slope π·shift/2l and the bend π²·shift/2l².
+        lengths = np.maximum(
+            np.pi * np.sqrt(0.55 * shifts * bounds.min_radius_um), np.pi / 2 * shifts / MAX_SLOPE
+        )
+        drains, chain = np.ceil(lengths / self.spacing_um).astype(int) + 1
+        return int(drains), int(chain)
+
+    @property
+    def open_gap_um(self) -> float:
+        return round(1.15 * self.scales.bounds.end_gap_um, 3)  # beyond the tables: no coupling
+
+    @property
+    def length_um(self) -> float:
+        return (2 * sum(self.ramp_knots) + self.straight_knots + 2) * self.spacing_um
+
+    def cross_section(self, chain: Real) -> tuple[Real, Real]:
+        """All widths and gaps in the straight part, from the chain's widths and n + 1 gaps."""
+        widths, gaps = np.split(chain, [self.n_sites])
+        return (
+            np.pad(widths, self.n_drain, constant_values=self.scales.end_width_um),
+            np.pad(gaps, self.n_drain - 1, constant_values=self.drain_gap_um),
+        )
+
+    def geometry(self, chain: Real) -> Geometry:
+        widths, gaps = self.cross_section(chain)
+        drain_knots, chain_knots = self.ramp_knots
+        knots = np.arange(round(self.length_um / self.spacing_um) + 3)
+        from_end = np.minimum(knots, knots[::-1])[:, None] - 2
+        drains_closed, chain_closed = (
+            (1 - np.cos(np.pi * progress.clip(0, 1))) / 2
+            for progress in (from_end / drain_knots, (from_end - drain_knots) / chain_knots)
+        )
+        in_chain = np.pad(np.ones(self.n_sites + 1, bool), self.n_drain - 1)
+        opened = np.where(in_chain, self.open_gap_um, self.scales.bounds.end_gap_um + 0.001)
+        gaps = opened + (gaps - opened) * np.where(in_chain, chain_closed, drains_closed)
+        # Detunings come in with the couplings, which rise exponentially as the gaps close.
+        strength = np.exp(
+            (chain_closed - 1) * (self.open_gap_um - self.drain_gap_um) / self.scales.decay_um
+        )
+        widths = self.scales.end_width_um + (widths - self.scales.end_width_um) * strength * (
+            chain_closed > 0
+        )
+        # Tilted guides are closer than their spacing along y.
+        tilts = np.gradient(centres_from_gaps(widths, gaps), self.spacing_um, axis=0)[:, 1:]
+        gaps = (
+            gaps
+            + (gaps + self.scales.end_width_um) * (np.hypot(1, tilts) - 1) * (from_end > 0) * 1.2
+        )
+        centres = centres_from_gaps(widths, gaps)
+        return Geometry(length_um=self.length_um, widths_um=widths, centres_um=centres)
+
+
+def direct_chip(
+    network: Network,
+    target: Measurement,
+    platform: Platform,
+    max_guides: int,
+    max_length_um: float,
+    rng: np.random.Generator,
+) -> Chip:
+    """The chip whose guides are the chain's sites, with its class powers the exit probabilities."""
+    order, scales = chain_order(network), Scales.of(platform)
+    if network.dephasing.any() or network.loss.any():
+        raise ValueError(
+            "guides cannot be given dephasing or loss site by site; use the default method"
+        )
+    hamiltonian = network.hamiltonian[np.ix_(order, order)]
+    levels = np.linalg.eigvalsh(hamiltonian)
+    spread = max(np.ptp(levels) / 2, network.drain_rate.max())
+    time, error = _emptying_time(network), np.inf
+    for share in _BAND_SHARES:
+        unit = share * 2 * 0.9 * scales.coupling_per_um / spread
+        n_drain = int(0.9 * scales.coupling_per_um * time / unit) + _SPARE_DRAIN_GUIDES
+        plan = Plan(
+            scales, unit, len(order), n_drain, int(time / unit / scales.knot_spacing_um) + 1
+        )
+        if plan.n_guides > max_guides or plan.length_um > max_length_um:
+            reached = f"; the largest that fits errs by {error:.2g}" if np.isfinite(error) else ""
+            raise ValueError(
+                f"the chain takes {time:.0f} time units to empty, which needs {plan.n_guides} "
+                f"guides and {plan.length_um:.0f} µm against caps of {max_guides} and "
+                f"{max_length_um:g}{reached}; raise the caps, or use the default method"
+            )
+        chip = _realise(network, target, platform, plan, order, (levels[0] + levels[-1]) / 2, rng)
+        error = float(np.abs(np.linalg.eigvalsh(_encoded_effects(chip) - target.effects)).max())
+        if error <= LARGEST_ERROR:
+            return chip
+    raise ValueError(
+        f"the direct chip's class powers stay {error:.2g} from the network's; use the default "
+        "method"
+    )
+
+
+def _emptying_time(network: Network) -> float:
+    step = 0.25 / network.drain_rate.max() if network.drain_rate.all() else 0
+    advance = expm(step * (-1j * network.hamiltonian - np.diag(network.site_decay) / 2))
+    inside = np.eye(len(advance))[:, : network.n_inputs]
+    for count in range(1, 20_000):
+        inside = advance @ inside
+        if np.linalg.norm(inside, 2) ** 2 < _LEFT_INSIDE:
+            return count * step
+    raise ValueError(
+        "the chain traps light, so no length of chip empties it; use the default method"
+    )
+
+
+def _realise(
+    network: Network,
+    target: Measurement,
+    platform: Platform,
+    plan: Plan,
+    order: Integers,
+    middle: float,
+    rng: np.random.Generator,
+) -> Chip:
+    guides = plan.n_drain + np.argsort(order)
+    inputs, model = guides[: network.n_inputs], CouplingModel(platform)
+    readout = np.zeros((2, plan.n_guides))
+    half = plan.n_drain + plan.n_sites // 2
+    readout[0, :half], readout[1, half:] = 1, 1
+
+    hamiltonian = network.hamiltonian[np.ix_(order, order)] - middle * np.eye(len(order))
+    chain, low, high = _fit_cross_section(
+        plan, model, -plan.unit_per_um * hamiltonian, network.drain_rate
+    )
+    # Every coupling must be positive, so each hopping's phase moves onto the sites after it.
+    gauge = np.r_[0, np.cumsum(np.angle(-np.diag(hamiltonian, 1)))][inputs - plan.n_drain]
+
+    def columns_of(chain: Real) -> Complex:
+        return model.quick_transfer(plan.geometry(chain).slices(plan.scales.step_um), inputs)[0]
+
+    # Closing the chain tilts its guides, which adds a phase to each; the launch takes that back.
+    closing = plan.geometry(chain).slices(plan.scales.step_um)
+    count = int((sum(plan.ramp_knots) + 1) * plan.spacing_um / closing.step_um)
+    gauge -= (model.bands(closing).diagonal[0, :count, inputs].sum(axis=1)) * closing.step_um
+
+    # Trim what the mapping leaves out: the drains' finite band, and coupling past a neighbour.
+    scale = np.r_[
+        np.full(plan.n_sites, plan.unit_per_um / plan.scales.detuning_per_um2),
+        np.full(plan.n_sites + 1, plan.scales.decay_um),
+    ]
+
+    def mismatch(trim: Real) -> Real:
+        phases = np.exp(1j * (gauge + trim[len(chain) :]))
+        effect = class_effects(columns_of(chain + scale * trim[: len(chain)]) * phases, readout)[0]
+        return np.r_[(effect - target.effects[0]).ravel().view(float), 0.03 * trim[: len(chain)]]
+
+    free = np.full(len(inputs), np.inf)
+    bounds = (np.r_[(low - chain) / scale, -free], np.r_[(high - chain) / scale, free])
+    trim = least_squares(
+        mismatch, np.zeros(len(bounds[0])), bounds=bounds, ftol=0.05, max_nfev=12, x_scale=0.2
+    ).x
+
+    geometry = plan.geometry(chain + scale * trim[: len(chain)])
+    start_um = (sum(plan.ramp_knots) + 2) * plan.spacing_um
+    chip = Chip(
+        match=Match(
+            matched="sites", scale=1, offset=0 * target.effects[0], residual=0, agreement=0
+        ),
+        input_guides=inputs,
+        input_matrix=np.diag(np.exp(1j * (gauge + trim[len(chain) :]))),
+        readout=readout,
+        sites=SiteMap(
+            network=network.record(),
+            guides=guides,
+            unit_per_um=plan.unit_per_um,
+            straight_um=(start_um, plan.length_um - start_um),
+        ),
+        target=target,
+        geometry=geometry.replace(
+            widths_um=geometry.widths_um.round(6), centres_um=geometry.centres_um.round(6)
+        ),
+        platform=platform,
+    )
+    if faults := breaches(chip.slices, platform.process.array):
+        raise ValueError(f"the direct chip cannot be drawn: {faults[0]}; use the default method")
+    states = random_states(20_000, len(inputs), rng, real=not target.encoding.is_complex)
+    powers, wanted = (
+        expectations(_encoded_effects(chip), states),
+        expectations(target.effects, states),
+    )
+    match = chip.match.replace(
+        residual=float(np.sqrt(np.mean(np.square(powers - wanted)))),
+        agreement=float(np.mean(powers.argmax(axis=1) == wanted.argmax(axis=1))),
+    )
+    return chip.model_copy(update={"match": match})
+
+
+def _encoded_effects(chip: Chip) -> Complex:
+    return chip.input_matrix.conj().T @ chip.effects() @ chip.input_matrix
+
+
+def _fit_cross_section(
+    plan: Plan, model: CouplingModel, wanted: Numbers, drain_rate: Real
+) -> tuple[Real, Real, Real]:
+    """The chain's widths and gaps that give K = `wanted` about the drains' β, and their bounds."""
+    bounds, first, count = plan.scales.bounds, plan.n_drain, plan.n_sites
+    low = np.r_[np.full(count, bounds.min_width_um), np.full(count + 1, bounds.min_gap_um)] + 0.002
+    high = np.r_[np.full(count, bounds.max_width_um), np.full(count + 1, bounds.end_gap_um)] - 0.002
+
+    def mismatch(chain: Real) -> Real:
+        widths, gaps = plan.cross_section(chain)
+        flat = np.zeros((1, len(widths)))
+        bands = model.bands(
+            Slices(1.0, widths[None], centres_from_gaps(widths, gaps)[None], flat, flat)
+        )
+        beta, kappa = bands.diagonal[0, 0], bands.couplings[0, 0, 0].real
+        links = np.sqrt(drain_rate * plan.unit_per_um * kappa[1] / 2)
+        couplings = np.r_[links[0], np.abs(np.diag(wanted, 1)), links[1]]
+        detunings = beta[first : first + count] - beta[1] - wanted.diagonal().real
+        return np.r_[
+            detunings / plan.unit_per_um, np.log(kappa[first - 1 : first + count] / couplings)
+        ]
+
+    start = np.r_[
+        np.full(count, plan.scales.end_width_um),
+        np.full(count + 1, plan.drain_gap_um + plan.scales.decay_um),
+    ]
+    return least_squares(mismatch, start, bounds=(low, high), x_scale=high - low).x, low, high

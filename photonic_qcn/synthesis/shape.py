@@ -1,0 +1,180 @@
+"""An array of fixed size as an optimisation problem: its free knots, its limits, its gradient."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import numpy as np
+from scipy.optimize import Bounds, OptimizeResult, minimize
+
+from photonic_qcn.solver.arrays import Complex, Integers, Real
+from photonic_qcn.solver.split_step import banded_gradient, evolve_banded
+from photonic_qcn.waveguides.coupling import CouplingModel, Scales
+from photonic_qcn.waveguides.geometry import Geometry, Sampler, Slices, centres_from_gaps, pair_mean
+from photonic_qcn.waveguides.platform import Platform
+from photonic_qcn.waveguides.process import GRID_UM
+
+# A cost of transfer columns (B, N, L): its value and its gradient in them.
+ColumnCost = Callable[[Complex], tuple[float, Complex]]
+Term = tuple[CouplingModel, ColumnCost]  # the builds, and their cost
+
+_FIXED_KNOTS = 3  # at each end: the guides arrive straight, parallel and uncoupled
+_RADIUS_MARGIN = 1.04
+_GAP_MARGIN_UM = 0.006
+MAX_SLOPE = 0.3  # the tilt terms of the coupling model are tested up to here
+
+
+class Shape:
+    """The free knots of an array, as a vector between 0 and `upper`.
+
+    Each coordinate is in units that turn the light by about a radian, which conditions the descent.
+    """
+
+    def __init__(
+        self,
+        platform: Platform,
+        scales: Scales,
+        n_guides: int,
+        input_guides: Integers,
+        length_um: float,
+    ) -> None:
+        self.platform, self.scales, self.length_um = platform, scales, length_um
+        self.n_guides, self._columns = n_guides, np.eye(n_guides)[:, input_guides]
+        self._bounds = bounds = platform.process.array
+        self._n_knots = max(round(length_um / scales.knot_spacing_um), 5) + 3
+        self._spacing_um = length_um / (self._n_knots - 3)
+        self.refine(scales.step_um)
+
+        is_width = np.arange(2 * n_guides - 1) < n_guides
+        # Drawn widths may be a grid step off, so they keep that far inside their bounds.
+        low = np.where(is_width, bounds.min_width_um + GRID_UM, bounds.min_gap_um + _GAP_MARGIN_UM)
+        high = np.where(is_width, bounds.max_width_um - GRID_UM, bounds.end_gap_um)
+        self._low = low
+        self._unit = np.where(is_width, scales.width_unit_um, scales.gap_unit_um)
+        self._ends = np.where(is_width, scales.end_width_um, bounds.end_gap_um + GRID_UM)
+        self.upper = np.tile((high - low) / self._unit, self._n_knots - 2 * _FIXED_KNOTS)
+        self._second_difference = np.diff(np.eye(self._n_knots), 2, axis=0)
+        identity = np.eye(2 * n_guides - 1)
+        self._to_centres = centres_from_gaps(identity[:, :n_guides], identity[:, n_guides:])
+
+    def refine(self, step_um: float) -> None:
+        """Evaluate on slices of this length from now on."""
+        self._sampler = sampler = Sampler.of(self.length_um, self._n_knots, step_um)
+        self._transposed = [m.T.tocsr() for m in (sampler.values, sampler.slopes, sampler.bends)]
+
+    def start(self, rng: np.random.Generator) -> Real:
+        """A fan-in at the least radius, a strongly coupled middle with small ripples, a fan-out."""
+        bounds, scales = self._bounds, self.scales
+        z = (np.arange(_FIXED_KNOTS, self._n_knots - _FIXED_KNOTS) - 2) * self._spacing_um
+        from_end = np.minimum(z, self.length_um - 2 * self._spacing_um - z)
+        progress = (from_end / scales.fan_length_um(self.n_guides)).clip(0, 1)
+        closed = np.where(progress < 0.5, 2 * progress**2, 1 - 2 * (1 - progress) ** 2)[:, None]
+        closest = bounds.min_gap_um + 0.3 * scales.decay_um
+        gaps = bounds.end_gap_um + (closest - bounds.end_gap_um) * closed * np.ones(
+            self.n_guides - 1
+        )
+        widths = np.full((len(z), self.n_guides), scales.end_width_um)
+        widths += 0.15 * scales.width_unit_um * rng.standard_normal(widths.shape)
+        return self.vector(widths, gaps)
+
+    def vector(self, widths_um: Real, gaps_um: Real) -> Real:
+        """The vector with these free knots."""
+        return ((np.c_[widths_um, gaps_um] - self._low) / self._unit).ravel().clip(0, self.upper)
+
+    def geometry(self, vector: Real) -> Geometry:
+        widths, centres = self._control_points(vector)
+        return Geometry(length_um=self.length_um, widths_um=widths, centres_um=centres)
+
+    def columns(self, vector: Real, model: CouplingModel) -> Complex:
+        """(B, N, L) transfer columns, up to a phase."""
+        slices = self._sampler.slices(*self._control_points(vector))
+        return evolve_banded(model.bands(slices, checked=False), -slices.step_um, self._columns)
+
+    def evaluate(
+        self, vector: Real, model: CouplingModel, cost: ColumnCost, stiffness: float
+    ) -> tuple[float, Real]:
+        """The cost plus `stiffness` times the breaches of the limits, and its gradient."""
+        widths, centres = self._control_points(vector)
+        slices = self._sampler.slices(widths, centres)
+        bands = model.bands(slices, checked=False)
+        columns = evolve_banded(bands, -slices.step_um, self._columns)
+        value, slopes = cost(columns)
+        gradient = model.geometry_gradient(
+            slices, banded_gradient(bands, -slices.step_um, columns, slopes)
+        )
+        value += self._add_breaches(slices, gradient, stiffness * slices.step_um / self._spacing_um)
+
+        d_centres = sum(m @ part for m, part in zip(self._transposed, gradient[1:], strict=True))
+        # A spline bends most at its knots, where the bend is a second difference.
+        allowed = self._spacing_um**2 / (_RADIUS_MARGIN * self._bounds.min_radius_um)
+        tight = self._second_difference @ centres / allowed
+        tight -= tight.clip(-1, 1)
+        value += stiffness * float(np.vdot(tight, tight))
+        d_centres += self._second_difference.T @ tight * (2 * stiffness / allowed)
+
+        d_knots = d_centres @ self._to_centres.T
+        d_knots[:, : self.n_guides] += self._transposed[0] @ gradient[0]
+        return value, (d_knots[_FIXED_KNOTS:-_FIXED_KNOTS] * self._unit).ravel()
+
+    def _control_points(self, vector: Real) -> tuple[Real, Real]:
+        knots = np.tile(self._ends, (self._n_knots, 1))
+        knots[_FIXED_KNOTS:-_FIXED_KNOTS] = (
+            self._low + vector.reshape(-1, len(self._low)) * self._unit
+        )
+        return np.ascontiguousarray(knots[:, : self.n_guides]), knots @ self._to_centres
+
+    def _add_breaches(self, slices: Slices, gradient: Real, weight: float) -> float:
+        """Squared breaches of the slope and the normal gap; their gradient is added in place."""
+        steep = slices.slopes / MAX_SLOPE
+        steep -= steep.clip(-1, 1)
+        gradient[2] += (2 * weight / MAX_SLOPE) * steep
+
+        scale = 25 * _GAP_MARGIN_UM
+        short = np.minimum(slices.gaps_um - (self._bounds.min_gap_um + _GAP_MARGIN_UM), 0) / scale
+        tilt = pair_mean(slices.slopes)
+        cos, d_gap = 1 / np.sqrt(1 + tilt * tilt), (2 * weight / scale) * short
+        d_tilt = -d_gap * np.diff(slices.centres_um) * tilt * cos * cos * cos / 2
+        for sign, side in ((-1, np.s_[:, :-1]), (1, np.s_[:, 1:])):
+            gradient[0][side] -= d_gap / 2
+            gradient[1][side] += sign * d_gap * cos
+            gradient[2][side] += d_tilt
+        return float(weight * (np.vdot(steep, steep) + np.vdot(short, short)))
+
+
+def descend(
+    shape: Shape,
+    vector: Real,
+    terms: Sequence[Term],
+    *,
+    stiffness: float,
+    iterations: int,
+    finished: Callable[[float], bool] | None = None,
+) -> Real:
+    """Bounded L-BFGS on a sum of terms, a thread each; `finished` is asked every 50 iterations."""
+    counter, share = count(1), stiffness / len(terms)
+
+    def watch(intermediate_result: OptimizeResult) -> None:
+        if next(counter) % 50 == 0 and finished and finished(intermediate_result.fun):
+            raise StopIteration
+
+    def total(point: Real) -> tuple[float, Real]:
+        others = [pool.submit(shape.evaluate, point, *term, share) for term in terms[1:]]
+        values, gradients = zip(
+            shape.evaluate(point, *terms[0], share),
+            *(other.result() for other in others),
+            strict=True,
+        )
+        return sum(values), np.sum(gradients, axis=0)
+
+    options = {"maxiter": iterations, "maxcor": 25, "ftol": 1e-12, "gtol": 1e-9}
+    with ThreadPoolExecutor(len(terms)) as pool:
+        bounds = Bounds(0, shape.upper)
+        return minimize(
+            total,
+            vector,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            callback=watch,
+            options=options,
+        ).x

@@ -1,0 +1,153 @@
+"""Platforms: a process and its coupling tables, by name or from a user's TOML file."""
+
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Self
+
+import tomli_w
+from pydantic import model_validator
+
+from photonic_qcn.files.atomic import PathLike, staged_folder
+from photonic_qcn.files.documents import Record, parse, read_document, read_toml, write_document
+from photonic_qcn.files.outputs import Outputs
+from photonic_qcn.waveguides.process import Bias, Process, require_consistent_materials
+from photonic_qcn.waveguides.tables import Coverage, Tables
+
+_BUILT_IN = Path(__file__).parent / "platforms"
+_TABLES_KIND = "coupling-tables"
+
+_SUFFIX = "-calibrated"
+
+
+class Platform(Record):
+    """Everything needed to model and draw guides on one process."""
+
+    process: Process
+    tables: Tables
+
+    @model_validator(mode="after")
+    def _tables_fit_the_process(self) -> Self:
+        if self.tables.optics != self.process.optics():
+            raise ValueError("the tables were made for another stack; run `pqcn platform build`")
+        return self
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage.of(self.process)
+
+
+def built_in_platforms() -> dict[str, Path]:
+    """The TOML file of each platform that ships with the package."""
+    return {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
+
+
+def load_platform(platform: Platform | PathLike) -> Platform:
+    """A built-in platform by name, or a user's from its TOML file and the tables beside it."""
+    if isinstance(platform, Platform):
+        return platform
+    if str(platform).lower() in built_in_platforms():
+        return _built_in(str(platform).lower())
+    if not Path(platform).is_file():
+        names = ", ".join(built_in_platforms())
+        raise ValueError(f"there is no platform {platform}; give {names} or a TOML file")
+    return _read(Path(platform))
+
+
+def require_sound(platform: Platform) -> None:
+    """Refuse a platform on which the coupling model does not hold, naming what to change.
+
+    The built-in tables pass at once. Any others are compared with a few seconds of mode solves.
+    """
+    if any(platform.tables == _built_in(name).tables for name in built_in_platforms()):
+        return
+    from photonic_qcn.waveguides.table_error import require_accurate_tables
+    from photonic_qcn.waveguides.validity import require_usable_guides
+
+    try:
+        require_consistent_materials(platform.process)
+        require_usable_guides(platform.process)
+        require_accurate_tables(platform)
+    except ValueError as error:
+        raise ValueError(f"platform {platform.process.name}: {error}") from None
+
+
+def build_platform(
+    path: PathLike, *, n_jobs: int = -1, rough: bool = False, overwrite: bool = False
+) -> Platform:
+    """Solve the modes of the process in a TOML file, and save its tables beside it.
+
+    Args:
+        n_jobs: Worker processes; -1 uses every core.
+        rough: Use a tenth of the solves, to try a stack. The tables' accuracy is then checked only
+            when a design uses them.
+        overwrite: Replace whatever has the tables' file name, even if it holds no tables.
+
+    Raises:
+        ValueError: If the coupling model cannot hold the process. No tables are written, and the
+            message names the widths, gaps or material terms to change.
+    """
+    from photonic_qcn.waveguides.table_error import require_accurate_tables
+    from photonic_qcn.waveguides.tabulation import build_tables
+    from photonic_qcn.waveguides.validity import require_uncoupled_ends, require_usable_guides
+
+    process = read_toml(path, Process)
+    outputs = Outputs("platform build", overwrite=overwrite or _holds_tables(tables_path(path)))
+    outputs.require_replaceable(tables_path(path))
+    require_consistent_materials(process)
+    require_usable_guides(process)
+    require_uncoupled_ends(process)
+    for tables in build_tables(process, n_jobs=n_jobs, rough=rough):
+        if not rough:
+            require_accurate_tables(Platform(process=process, tables=tables))
+    with outputs.file(tables_path(path)) as scratch:
+        write_document(scratch, _TABLES_KIND, tables)
+    return Platform(process=process, tables=tables)
+
+
+def tables_path(path: PathLike) -> Path:
+    """Where the tables of a platform's TOML file are kept."""
+    return Path(path).with_suffix(".tables.json")
+
+
+@cache
+def _built_in(name: str) -> Platform:
+    return _read(built_in_platforms()[name])
+
+
+def _read_tables(path: Path) -> Tables:
+    return parse(Tables, read_document(path, _TABLES_KIND)[1], path)
+
+
+def _holds_tables(path: Path) -> bool:
+    """Whether a file holds tables and nothing else, which only a build makes."""
+    try:
+        _read_tables(path)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _read(path: Path) -> Platform:
+    process = read_toml(path, Process)
+    # A built-in stack with other rules, variation or bias needs no tables of its own.
+    for candidate in map(tables_path, [path, *built_in_platforms().values()]):
+        if candidate.is_file():
+            tables = _read_tables(candidate)
+            if tables.optics == process.optics():
+                return Platform(process=process, tables=tables)
+    require_consistent_materials(process)
+    raise ValueError(f"{path} has no tables for its stack yet; run `pqcn platform build {path}`")
+
+
+def save_biased_platform(platform: Platform, bias: Bias, path: PathLike) -> None:
+    """Write the platform's TOML file with this bias and, unless they are built in, its tables."""
+    path = Path(path)
+    if path.suffix != ".toml":
+        raise ValueError(f"a platform is a .toml file, not {path.name}")
+    process = platform.process
+    process = process.replace(bias=bias, name=process.name.removesuffix(_SUFFIX) + _SUFFIX)
+    text = tomli_w.dumps(process.model_dump(mode="json", exclude_none=True))
+    with staged_folder(path.parent) as folder:
+        (folder / path.name).write_text(text, encoding="utf-8")
+        if all(load_platform(name).tables != platform.tables for name in built_in_platforms()):
+            write_document(tables_path(folder / path.name), "coupling-tables", platform.tables)

@@ -1,0 +1,78 @@
+"""Sampling what a foundry builds from one drawing."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from photonic_qcn.solver.arrays import Real
+from photonic_qcn.waveguides.coupling import AS_DRAWN, Builds
+from photonic_qcn.waveguides.geometry import Slices
+from photonic_qcn.waveguides.platform import Platform
+from photonic_qcn.waveguides.process import Variation
+
+_MOST_NODES = 200
+
+
+class BuildSampler:
+    """Random builds of one array: a shared width and thickness, and each guide's own mismatch.
+
+    A guide's mismatch is independent of its neighbours', and along the guide it has the
+    correlation exp(−(Δz / correlation length)²).
+    """
+
+    def __init__(
+        self, platform: Platform, variation: Variation, slices: Slices, centre: Builds = AS_DRAWN
+    ) -> None:
+        self._variation, self._centre = variation, centre
+        self._profiles = _mismatch_profiles(slices.z_um, variation.correlation_um)
+        self._n_guides = slices.widths_um.shape[1]
+        self._n_normals = 2 + self._profiles.shape[1] * self._n_guides
+
+        cover, process = platform.coverage, platform.process
+        tightest_um = (slices.gaps_um + 1e-3 * np.asarray(centre.pitch_nm)).min()
+        widest_um = min(cover.width.high - slices.widths_um.max(), tightest_um - cover.gap.low)
+        widths_um = np.array([cover.width.low - slices.widths_um.min(), widest_um])
+        self._width_range_nm = 1e3 * widths_um - process.bias.width_nm
+        thicknesses_um = (
+            np.array([cover.thickness.low, cover.thickness.high]) - process.thickness_um
+        )
+        self._thickness_range_nm = 1e3 * thicknesses_um - process.bias.thickness_nm
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Builds, NDArray[np.bool_]]:
+        """Independent builds, and which of them had to be cut back to the platform's tables."""
+        return self._builds(rng.standard_normal((count, self._n_normals)))
+
+    def balanced(self, pairs: int, rng: np.random.Generator) -> tuple[Builds, Builds]:
+        """The nominal build and some that cover the main directions evenly; their opposites."""
+        normals = rng.standard_normal((pairs, self._n_normals))
+        main = 2 + self._n_guides
+        left, _, right = np.linalg.svd(normals[:, :main], full_matrices=False)
+        normals[:, :main] = left @ right * np.sqrt(max(pairs, main))
+        with_nominal = np.r_[np.zeros((1, self._n_normals)), normals]
+        return self._builds(with_nominal)[0], self._builds(-normals)[0]
+
+    def _builds(self, normals: Real) -> tuple[Builds, NDArray[np.bool_]]:
+        spread, centre = self._variation, self._centre
+        own = normals[:, 2:].reshape(len(normals), -1, self._n_guides)
+        widths = spread.mismatch_nm * self._profiles @ own
+        widths += spread.width_nm * normals[:, 0, None, None] + np.asarray(centre.width_nm)
+        thicknesses = spread.thickness_nm * normals[:, 1] + np.asarray(centre.thickness_nm)
+        cut = widths.clip(*self._width_range_nm), thicknesses.clip(*self._thickness_range_nm)
+        outside = (cut[0] != widths).any(axis=(1, 2)) | (cut[1] != thicknesses)
+        return replace(centre, width_nm=cut[0], thickness_nm=cut[1]), outside
+
+
+def _mismatch_profiles(z_um: Real, correlation_um: float) -> Real:
+    """(Z, M) shapes, strongest first, whose sum with unit normal weights has the correlation."""
+    count = int(np.clip(4 * np.ptp(z_um) / correlation_um + 6, 6, _MOST_NODES))
+    nodes = np.linspace(z_um[0], z_um[-1], count)
+    correlation_um = max(correlation_um, 1.5 * (nodes[1] - nodes[0]))
+
+    def covariance(z: Real) -> Real:
+        return np.exp(-np.square((z[:, None] - nodes) / correlation_um))
+
+    variances, shapes = np.linalg.eigh(covariance(nodes))
+    kept = variances > 1e-4 * variances[-1]
+    shapes = shapes[:, kept] * np.sign(shapes[0, kept])  # the same draws on every machine
+    return (covariance(z_um) @ shapes / np.sqrt(variances[kept]))[:, ::-1]
