@@ -16,7 +16,7 @@ from photonic_qcn import Network, design, load
 from photonic_qcn.calibration.heaters import fit_heaters, heater_probes
 from photonic_qcn.lab.virtual import VirtualDie
 from photonic_qcn.layout.cells.floorplan import draw_die
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.export import RejectedLayout, default_stage, export_chip, export_recipe
 from photonic_qcn.layout.polygons import write_cells
 from photonic_qcn.layout.recipe import Design, DieOptions
@@ -65,8 +65,8 @@ def speed(folder):
     written = export_chip(chip, path)
     taken = seconds(partial(export_chip, chip, path))
     report("export_chip of Iris, written and checked, s", taken, most=2)
-    kit = Kit.of(chip.platform)
-    drawn = seconds(lambda: write_cells(draw_die(kit, [Design(chip)], DieOptions()).top, path))
+    pdk = PDK.of(chip.platform)
+    drawn = seconds(lambda: write_cells(draw_die(pdk, [Design(chip)], DieOptions()).top, path))
     report("  of which drawing and writing, s", drawn)
     if peer_python := os.environ.get("GDSFACTORY_PYTHON"):
         sizes = [str(chip.n_guides), str(len(chip.input_guides))]

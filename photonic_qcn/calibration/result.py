@@ -56,7 +56,7 @@ class Ports:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Refit:
+class FitResult:
     """What every calibration finds.
 
     Attributes:
@@ -152,14 +152,14 @@ class Refit:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class NetworkCalibration(Refit):
+class NetworkCalibration(FitResult):
     """A network refitted to its exits' intensities. Its one table of estimates is "network"."""
 
     network: Network
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Calibration(Refit):
+class Calibration(FitResult):
     """A chip refitted to its outputs' powers, and corrected.
 
     Its tables of estimates are "deviations", "couplings", "propagation constants", "detunings"

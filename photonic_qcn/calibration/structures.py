@@ -14,7 +14,7 @@ from photonic_qcn.files.table import listed, read_table
 from photonic_qcn.lab.manifest import Entry, Manifest, manifest_path
 from photonic_qcn.lab.spectra import Sweep, laser_powers
 from photonic_qcn.solver.arrays import Real
-from photonic_qcn.waveguides.coupling import Builds, CouplingModel
+from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
 
 _WINDOW_POINTS = 250
@@ -329,7 +329,7 @@ def coupler_hints(structures: Structures, device: ArrayDevice) -> tuple[Hints, l
             1.0, widths, centres_from_gaps(widths, np.array([[fit.gap_um]])), 0 * widths, 0 * widths
         )
         # As drawn, then wider, then thicker.
-        builds = Builds(
+        builds = ProcessDeviations(
             _NUDGE_NM * np.array([0, 1, 0])[:, None, None],
             0.0,
             _NUDGE_NM * np.array([0, 0, 1]),

@@ -21,7 +21,7 @@ from photonic_qcn.solver.arrays import (
     expectations,
     normalised,
 )
-from photonic_qcn.waveguides.coupling import AS_DRAWN, Builds, CouplingModel
+from photonic_qcn.waveguides.coupling import AS_DRAWN, CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.geometry import Geometry, Slices, Walls
 from photonic_qcn.waveguides.platform import Platform
 
@@ -62,8 +62,8 @@ class AsBuilt(Record):
             raise ValueError("output_gains must not be negative")
         return self
 
-    def builds(self) -> Builds:
-        return Builds(self.width_nm, self.pitch_nm, self.thickness_nm)
+    def builds(self) -> ProcessDeviations:
+        return ProcessDeviations(self.width_nm, self.pitch_nm, self.thickness_nm)
 
 
 class SiteMap(Record):
@@ -228,7 +228,7 @@ class Chip(Record):
         return self.walls.slices()
 
     @property
-    def builds(self) -> Builds:
+    def builds(self) -> ProcessDeviations:
         """The offsets from the drawing that calibration found, or none."""
         return self.as_built.builds() if self.as_built else AS_DRAWN
 

@@ -21,7 +21,7 @@ _KIND = "input-stage"
 _TURN = 2 * np.pi
 
 
-class Fork(NamedTuple):
+class TreeNode(NamedTuple):
     """Sends light down to the lanes low … middle − 1, and up to middle … high − 1."""
 
     low: int
@@ -31,13 +31,13 @@ class Fork(NamedTuple):
 
 
 @cache
-def forks(n_inputs: int) -> tuple[Fork, ...]:
-    """The L − 1 forks, level by level from the laser, and by rising y within a level."""
+def mzi_tree(n_inputs: int) -> tuple[TreeNode, ...]:
+    """The L − 1 MZIs, level by level from the laser, and by rising y within a level."""
     found, spans = [], [(0, n_inputs, 0)]
     for low, high, depth in spans:
         if high - low > 1:
             middle = (low + high) // 2
-            found.append(Fork(low, middle, high, depth))
+            found.append(TreeNode(low, middle, high, depth))
             spans += [(low, middle, depth + 1), (middle, high, depth + 1)]
     return tuple(found)
 
@@ -46,16 +46,16 @@ def heater_names(n_inputs: int) -> list[str]:
     return [f"M{k}" for k in range(n_inputs - 1)] + [f"P{i}" for i in range(n_inputs)]
 
 
-def fork_amplitudes(arm_phases_rad: Real, splitter_rad: float) -> tuple[Complex, Complex]:
+def mzi_amplitudes(arm_phases_rad: Real, splitter_rad: float) -> tuple[Complex, Complex]:
     """What Mach-Zehnders send down and up."""
     bar, cross, arm = np.cos(splitter_rad), np.sin(splitter_rad), np.exp(1j * arm_phases_rad)
     return bar**2 - cross**2 * arm, 1j * bar * cross * (1 + arm)
 
 
 def leaf_products(down: Numbers, up: Numbers) -> Numbers:
-    """(S, L) products, along the way to each lane, of the forks' (S, L − 1) factors."""
+    """(S, L) products, along the way to each lane, of the MZIs' (S, L − 1) factors."""
     products = np.ones((down.shape[1] + 1, len(down)), down.dtype)
-    for k, (low, middle, high, _) in enumerate(forks(len(products))):
+    for k, (low, middle, high, _) in enumerate(mzi_tree(len(products))):
         products[low:middle] *= down[:, k]
         products[middle:high] *= up[:, k]
     return products.T
@@ -64,7 +64,7 @@ def leaf_products(down: Numbers, up: Numbers) -> Numbers:
 def tree_amplitudes(phases_rad: Real, splitter_rad: float) -> Complex:
     """(S, L) amplitudes in the lanes, from each heater's total phase (S, 2L − 1)."""
     arms, leaves = np.split(phases_rad, [phases_rad.shape[1] // 2], axis=1)
-    return leaf_products(*fork_amplitudes(arms, splitter_rad)) * np.exp(1j * leaves)
+    return leaf_products(*mzi_amplitudes(arms, splitter_rad)) * np.exp(1j * leaves)
 
 
 def as_designed(chip: Chip) -> Chip:
@@ -140,7 +140,7 @@ class InputStage(Record):
         self.require_heaters()
         count, states = self.n_inputs - 1, states[:, np.argsort(self.lanes)]
         sums = np.pad(np.cumsum(np.abs(states) ** 2, axis=1), ((0, 0), (1, 0)))
-        low, middle, high, _ = np.array(forks(self.n_inputs), int).reshape(-1, 4).T
+        low, middle, high, _ = np.array(mzi_tree(self.n_inputs), int).reshape(-1, 4).T
         share_up = (sums[:, high] - sums[:, middle]) / (sums[:, high] - sums[:, low]).clip(1e-300)
         arms = 2 * np.arccos((np.sqrt(share_up) / abs(np.sin(2 * self.splitter_rad))).clip(0, 1))
         # ±arm split alike, so take whichever needs less heat.

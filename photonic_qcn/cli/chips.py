@@ -251,13 +251,13 @@ def export(
     """
     from photonic_qcn.files.atomic import checked_path
     from photonic_qcn.layout import export as writing
-    from photonic_qcn.layout.ports import Companions
+    from photonic_qcn.layout.ports import Sidecars
     from photonic_qcn.workflow import load
 
     out = out or checked_path(source).with_suffix(".gds")
     require_distinct([out], source, coupler_gds)
     if preview and profile != "array":
-        Outputs("export", overwrite).require_replaceable(Companions(out).preview)
+        Outputs("export", overwrite).require_replaceable(Sidecars(out).preview)
     given: dict[str, Any] = {
         "inputs": inputs,
         "couplers": couplers,
@@ -317,7 +317,7 @@ def verify(
     """
     from photonic_qcn.layout import recipe
     from photonic_qcn.layout.checks import drc, verification
-    from photonic_qcn.layout.conventions import Kit
+    from photonic_qcn.layout.conventions import PDK
     from photonic_qcn.workflow import load
 
     source, layout = _source_and_layout(first, second)
@@ -329,7 +329,7 @@ def verify(
     else:
         designs, options = [recipe.Design(load(source, "chip"))], recipe.DieOptions()
     chip = min(designs, key=lambda design: design.array).chip
-    found = verification.verify_designs(Kit.of(chip.platform, options.conventions), designs, layout)
+    found = verification.verify_designs(PDK.of(chip.platform, options.conventions), designs, layout)
     if markers:
         with outputs.file(markers) as scratch:
             drc.write_markers(scratch, found.findings, found.top_cell)

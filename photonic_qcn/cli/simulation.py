@@ -317,9 +317,9 @@ def _routes(subject: Any, file: Path) -> Any:
     """The input stage that `export` left beside this chip, unless calibration has taken it in."""
     from photonic_qcn.chip.device import Chip
     from photonic_qcn.chip.input_stage import chip_fingerprint, load_stage
-    from photonic_qcn.layout.ports import Companions
+    from photonic_qcn.layout.ports import Sidecars
 
-    path = Companions(file).stage()
+    path = Sidecars(file).stage()
     if not (isinstance(subject, Chip) and not subject.as_built and path.is_file()):
         return None
     stage = load_stage(path)

@@ -20,8 +20,8 @@ from photonic_qcn.lab.heater_table import (
 )
 from photonic_qcn.lab.probe_table import Probes, output_columns, probes_in, write_simulated
 from photonic_qcn.solver.arrays import Complex, Real, checked_rows
-from photonic_qcn.waveguides.coupling import COUPLING_MODEL_ERROR, Builds, CouplingModel
-from photonic_qcn.waveguides.variation import BuildSampler
+from photonic_qcn.waveguides.coupling import COUPLING_MODEL_ERROR, CouplingModel, ProcessDeviations
+from photonic_qcn.waveguides.variation import DeviationSampler
 
 _LEVEL_MW = 0.05  # what is left of the laser after the couplers
 _BACKGROUND = 5e-4  # of that level, at most
@@ -45,7 +45,7 @@ class VirtualLab:
     """
 
     chip: Chip
-    builds: Builds
+    builds: ProcessDeviations
     error: Complex
     input_gains: Complex
     phase_slopes_per_um: Real
@@ -74,8 +74,10 @@ class VirtualLab:
         )
         names = ("width_nm", "thickness_nm", "mismatch_nm")
         variation = usual.replace(**{name: spread * getattr(usual, name) for name in names})
-        pitches = Builds(pitch_nm=_PITCH_NM * min(spread, 3) * rng.standard_normal(guides - 1))
-        builds = BuildSampler(chip.platform, variation, chip.slices, pitches).draw(1, rng)[0]
+        pitches = ProcessDeviations(
+            pitch_nm=_PITCH_NM * min(spread, 3) * rng.standard_normal(guides - 1)
+        )
+        builds = DeviationSampler(chip.platform, variation, chip.slices, pitches).draw(1, rng)[0]
         error = rng.standard_normal((guides, 2 * inputs)).view(complex) / np.sqrt(2)
         before, after = (10 ** (rng.uniform(-gain_db, gain_db, n) / 10) for n in (inputs, guides))
         return cls(

@@ -1,4 +1,4 @@
-"""A foundry's die conventions, and the kit of sizes and layers that a die is drawn with."""
+"""A foundry's die conventions, and the PDK of sizes and layers that a die is drawn with."""
 
 import tomllib
 from collections.abc import Mapping
@@ -86,7 +86,7 @@ class Conventions(Record):
 
 
 @dataclass(frozen=True)
-class Kit:
+class PDK:
     """A platform with its foundry's conventions.
 
     Attributes:
@@ -104,7 +104,7 @@ class Kit:
     tip_um: float
 
     @classmethod
-    def of(cls, platform: Platform, changes: Mapping[str, Any] | None = None) -> "Kit":
+    def of(cls, platform: Platform, changes: Mapping[str, Any] | None = None) -> "PDK":
         process = platform.process
         style = _conventions(process, changes or {})
         layers = style.layers | process.layers

@@ -15,14 +15,14 @@ from photonic_qcn.layout.cells.floorplan import Die, draw_die
 from photonic_qcn.layout.checks.drc import write_layer_properties, write_markers
 from photonic_qcn.layout.checks.reader import read_layout
 from photonic_qcn.layout.checks.verification import Verification, check_file
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.gds_files import write_layout
 from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
 from photonic_qcn.layout.ports import (
     GDS_SUFFIXES,
     OASIS_SUFFIXES,
-    Companions,
     Port,
+    Sidecars,
     outdated_by_export,
     write_ports,
 )
@@ -57,7 +57,7 @@ class Export(Verification):
     """
 
     files: tuple[Path, ...]
-    kit: Kit
+    pdk: PDK
     size_um: tuple[float, float] | None
     ports: Sequence[Port]
     stages: Mapping[str, InputStage]
@@ -85,7 +85,7 @@ class Export(Verification):
             inputs = f"{lasers}, {heaters} heaters, {kinds.count('pad')} pads"
         loss_db = max(budget.total_db for budget in self.budgets.values())
         die = "{:g} × {:g} µm".format(*self.size_um) + f", {len(tests)} test structures"
-        if self.stages and not self.kit.has_heaters:
+        if self.stages and not self.pdk.has_heaters:
             die += "; facet inputs, as the platform lacks a heater or a metal layer"
         return [
             ("Die", die),
@@ -126,27 +126,27 @@ def export_designs(
         raise ValueError(f"{path} must end in .gds or .oas")
     if options.coupler_gds and options.coupler_gds.resolve() == path.resolve():
         raise ValueError(f"{path} holds the imported coupler, and would be lost; give another name")
-    kit = Kit.of(designs[0].chip.platform, options.conventions)
-    die = _bare(kit, designs) if options.profile == "array" else draw_die(kit, designs, options)
+    pdk = PDK.of(designs[0].chip.platform, options.conventions)
+    die = _bare(pdk, designs) if options.profile == "array" else draw_die(pdk, designs, options)
     stages = {c.design.array: c.stage for c in die.circuits if c.stage}
     budgets = {circuit.device: circuit.budget for circuit in die.circuits}
 
-    final = Companions(path)
+    final = Sidecars(path)
     outputs, outdated = (
         Outputs("export", overwrite),
         outdated_by_export(path, is_die=bool(die.circuits)),
     )
     with outputs.folder(path.parent) as folder:
-        staged = Companions(folder / path.name)
+        staged = Sidecars(folder / path.name)
         _write_layout(die, staged.layout)
-        found = check_file(kit, designs, staged.layout, die.ports, stages)
+        found = check_file(pdk, designs, staged.layout, die.ports, stages)
         if not found.passed:
             staged.layout.replace(staged.rejected)
             write_markers(staged.markers, found.findings, die.top.name)
         elif die.circuits:
             write_ports(staged.ports, die.ports)
             write_budgets(staged.losses, budgets)
-            write_layer_properties(staged.layer_properties, kit.layers)
+            write_layer_properties(staged.layer_properties, pdk.layers)
             for array, stage in stages.items():
                 stage.save(staged.stage(array))
         beside = sorted(
@@ -164,7 +164,7 @@ def export_designs(
     return Export(
         **vars(found),
         files=(path, *beside),
-        kit=kit,
+        pdk=pdk,
         size_um=die.size_um if die.circuits else None,
         ports=die.ports,
         stages=stages,
@@ -175,18 +175,18 @@ def export_designs(
 def default_stage(chip: Chip, **options: Any) -> InputStage:
     """The input stage that `export_chip` draws with these options, without writing anything."""
     chosen = parse(DieOptions, options, "export")
-    kit = Kit.of(chip.platform, chosen.conventions)
+    pdk = PDK.of(chip.platform, chosen.conventions)
     if chosen.profile != "die":
         raise ValueError(f"the {chosen.profile} profile has no input stage")
-    stage = draw_die(kit, [Design(chip)], chosen).circuits[0].stage
+    stage = draw_die(pdk, [Design(chip)], chosen).circuits[0].stage
     assert stage is not None
     return stage
 
 
-def _bare(kit: Kit, designs: Sequence[Design]) -> Die:
+def _bare(pdk: PDK, designs: Sequence[Design]) -> Die:
     if len(designs) > 1:
         raise ValueError("the array profile writes one array; give one design")
-    return Die(array_cell(designs[0].drawn.walls, kit.guide_layer), (0, 0), (), (), ())
+    return Die(array_cell(designs[0].drawn.walls, pdk.guide_layer), (0, 0), (), (), ())
 
 
 def _write_layout(die: Die, path: Path) -> None:
@@ -198,7 +198,7 @@ def _write_layout(die: Die, path: Path) -> None:
 def chip_and_stage(chip_file: Path, stage_file: Path | None) -> tuple[Chip, InputStage, str]:
     """A chip; the stage given, beside it, or of the default die; and where that came from."""
     chip = load_chip(chip_file)
-    path = stage_file or Companions(chip_file).stage()
+    path = stage_file or Sidecars(chip_file).stage()
     if stage_file or path.is_file():
         return chip, load_stage(path, chip), str(path)
     return chip, _default(chip), _DEFAULT
@@ -206,7 +206,7 @@ def chip_and_stage(chip_file: Path, stage_file: Path | None) -> tuple[Chip, Inpu
 
 def drawn_stage(chip: Chip, chip_file: Path) -> InputStage:
     """The stage beside a chip if it is as drawn, or else the default die's."""
-    path = Companions(chip_file).stage()
+    path = Sidecars(chip_file).stage()
     if path.is_file() and not (stage := load_stage(path, chip)).calibrated:
         return stage
     return _default(chip)

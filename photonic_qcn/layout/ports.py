@@ -104,7 +104,7 @@ def read_ports(path: PathLike) -> list[Port]:
 
 
 @dataclass(frozen=True)
-class Companions:
+class Sidecars:
     """For chip.gds or chip.json: chip.ports.csv, chip.stage.json, and so on."""
 
     layout: Path
@@ -147,7 +147,7 @@ class Companions:
 
 def outdated_by_export(layout: Path, *, is_die: bool) -> list[Path]:
     """The files of an earlier export that no longer hold once `layout` is written again."""
-    beside = Companions(layout)
+    beside = Sidecars(layout)
     files = [beside.rejected, beside.markers]
     # What lies beside a bare array may belong to a die in the other format.
     if is_die or not any(twin.exists() for twin in beside.other_formats):
@@ -158,7 +158,7 @@ def outdated_by_export(layout: Path, *, is_die: bool) -> list[Path]:
 
 def _exported_arrays(layout: Path) -> set[str]:
     """The array cells that the port map beside a layout names; none if it cannot be read."""
-    ports = Companions(layout).ports
+    ports = Sidecars(layout).ports
     try:
         named = {port.array for port in read_ports(ports)} if ports.is_file() else set()
     except (OSError, ValueError):

@@ -12,7 +12,7 @@ from photonic_qcn.calibration.coupler_fit import CouplerFit
 from photonic_qcn.calibration.diagnosis import FitError
 from photonic_qcn.calibration.intervals import Estimate
 from photonic_qcn.calibration.posterior import Goodness
-from photonic_qcn.calibration.result import Calibration, Refit
+from photonic_qcn.calibration.result import Calibration, FitResult
 from photonic_qcn.calibration.structures import Structures
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.report.page import WIDTH_IN, Grid, Picture, Section, styled, write_page
@@ -103,7 +103,7 @@ def plot_coupler_sweep(fit: CouplerFit) -> Figure:
     return figure
 
 
-def calibration_sections(result: Refit) -> list[Section]:
+def calibration_sections(result: FitResult) -> list[Section]:
     sections = [
         Section(
             "Calibration", [Grid(result.facts()), *result.notes, _fit_picture(result.goodness)]
@@ -125,7 +125,7 @@ def structures_section(structures: Structures) -> Section:
     return Section("Test structures", [Grid(structures.facts()), *structures.notes, *pictures])
 
 
-def write_calibration_report(path: PathLike, result: Refit) -> None:
+def write_calibration_report(path: PathLike, result: FitResult) -> None:
     source = Path(result.goodness.readings.source).name
     write_page(path, f"Calibration from {source}", calibration_sections(result))
 
@@ -148,7 +148,7 @@ def _fit_picture(goodness: Goodness) -> Picture:
     )
 
 
-def _estimates_section(result: Refit) -> Section:
+def _estimates_section(result: FitResult) -> Section:
     tables = result.estimates
     shown = [name for name in ("deviations", "couplings", "detunings") if name in tables]
     caption = "95% intervals. Grey ones are mostly the prior."
@@ -162,7 +162,7 @@ def _estimates_section(result: Refit) -> Section:
     return Section("As built", blocks)
 
 
-def _knowledge_section(result: Refit) -> Section:
+def _knowledge_section(result: FitResult) -> Section:
     rows = [
         (one.name, f"{one.spread_left:.1%}", "data" if one.determined else "prior")
         for one in result.directions
@@ -174,7 +174,7 @@ def _knowledge_section(result: Refit) -> Section:
     return Section("What the readings determine", [*result.ambiguities, table])
 
 
-def _ports_section(result: Refit) -> Section:
+def _ports_section(result: FitResult) -> Section:
     ports = result.ports
     inputs = [
         (number, f"{20 * np.log10(abs(gain)):.2f}", f"{np.angle(gain):+.3f}")

@@ -11,9 +11,9 @@ from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.layout.checks.drc import LAYER_COLOURS
 from photonic_qcn.layout.checks.reader import Drawing, outline_um, read_layout
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.export import ESTIMATES_NOTE, Export
-from photonic_qcn.layout.ports import Companions
+from photonic_qcn.layout.ports import Sidecars
 from photonic_qcn.report.page import Grid, Picture, Section, save_figure, styled
 
 PREVIEW_WIDTH_IN = 14.0
@@ -21,9 +21,9 @@ _HAIRLINES = {"waveguide": 0.45, "heater": 0.9, "etch": 0.2}  # in points: these
 
 
 @styled
-def plot_die(kit: Kit, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Figure:
+def plot_die(pdk: PDK, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Figure:
     """The part of the die that is used, to scale."""
-    drawing = Drawing(read_layout(path), kit)
+    drawing = Drawing(read_layout(path), pdk)
     drawing.foreign_cells = set()  # the checks leave imported cells out, and the picture must not
     outlines = {
         layer: [outline_um(shape, drawing.dbu_um) for shape in drawing.region(layer).each()]
@@ -63,9 +63,9 @@ def plot_die(kit: Kit, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Fi
 
 def save_preview(export: Export, *, overwrite: bool = False) -> Path:
     """Write the picture as a PNG beside the layout."""
-    path = Companions(export.path).preview
+    path = Sidecars(export.path).preview
     with Outputs("export", overwrite).file(path) as scratch:
-        save_figure(plot_die(export.kit, export.path), scratch)
+        save_figure(plot_die(export.pdk, export.path), scratch)
     return path
 
 

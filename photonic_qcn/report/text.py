@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from textwrap import fill
 
 from photonic_qcn.calibration.intervals import Estimate
-from photonic_qcn.calibration.result import Refit
+from photonic_qcn.calibration.result import FitResult
 
 _MOST_PRINTED = 24
 
@@ -19,7 +19,7 @@ def estimate_header(name: str, table: Sequence[Estimate]) -> tuple[str, ...]:
     return title, "Designed", "Fitted", "95% interval", "Known from"
 
 
-def details(result: Refit) -> list[str]:
+def details(result: FitResult) -> list[str]:
     """Paragraphs: the couplings or hoppings beside the designed ones, then the caveats."""
     names = ["network"] if "network" in result.estimates else ["couplings", "propagation constants"]
     caveats = {"Notes": result.notes, "Ambiguities": result.ambiguities}

@@ -14,10 +14,10 @@ from photonic_qcn.simulation.monte_carlo import Routes, Yield, estimate_yield, r
 from photonic_qcn.simulation.photons import IDEAL_DETECTOR, Detector
 from photonic_qcn.simulation.sweeps import (
     ALLOWED_DROP,
+    EvaluationSet,
     Sweep,
-    Trial,
     checked_values,
-    make_trial,
+    evaluation_set,
     quantities,
     run_sweep,
 )
@@ -34,7 +34,7 @@ class Tolerance:
         untrimmed: Its yield when the routes' phase errors are left in too, if routes were given.
     """
 
-    trial: Trial
+    trial: EvaluationSet
     sweeps: dict[str, Sweep]
     fabrication: Yield | None
     untrimmed: Yield | None
@@ -113,7 +113,7 @@ def tolerance(
         raise ValueError(f"the drop must be from 0 to under 100 points, got {100 * drop:g}")
     if detector != IDEAL_DETECTOR and not isinstance(subject, Chip):
         raise ValueError("a detector counts a chip's photons; give a chip, or leave it out")
-    trial, workers = make_trial(subject, X, y, random_state), Workers(n_jobs, scheduler)
+    trial, workers = evaluation_set(subject, X, y, random_state), Workers(n_jobs, scheduler)
     known = quantities(subject, trial, photons, detector, random_state)
     wanted = dict.fromkeys(known) if sweeps is None else sweeps
     if unknown := sorted(wanted.keys() - known.keys()):

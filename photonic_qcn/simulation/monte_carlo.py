@@ -10,7 +10,7 @@ from scipy.special import erf
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.metrics import Estimate, wilson
-from photonic_qcn.simulation.sweeps import Trial
+from photonic_qcn.simulation.sweeps import EvaluationSet
 from photonic_qcn.solver.arrays import (
     Complex,
     Real,
@@ -21,7 +21,7 @@ from photonic_qcn.solver.arrays import (
 from photonic_qcn.solver.parallel import LOCAL, Workers
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
 from photonic_qcn.waveguides.process import Variation
-from photonic_qcn.waveguides.variation import BuildSampler
+from photonic_qcn.waveguides.variation import DeviationSampler
 
 MAX_DRAWS = 10_000_000
 YIELD_DROP = 0.03
@@ -81,7 +81,7 @@ def route_phase_rad(routes: Routes, variation: Variation) -> Real:
 
 def estimate_yield(
     chip: Chip,
-    trial: Trial,
+    trial: EvaluationSet,
     draws: int = 1000,
     *,
     variation: Variation | None = None,
@@ -117,9 +117,11 @@ def estimate_yield(
 class _Copies:
     """Scores random builds by the split-step solver, less its error on the nominal chip."""
 
-    def __init__(self, chip: Chip, trial: Trial, variation: Variation, phase_rad: Real) -> None:
+    def __init__(
+        self, chip: Chip, trial: EvaluationSet, variation: Variation, phase_rad: Real
+    ) -> None:
         self.slices = chip.geometry.slices(Scales.of(chip.platform).step_um)
-        self._sampler = BuildSampler(chip.platform, variation, self.slices, chip.builds)
+        self._sampler = DeviationSampler(chip.platform, variation, self.slices, chip.builds)
         self._platform, self._inputs, self._readout = chip.platform, chip.input_guides, chip.readout
         before, after = chip.port_gains
         self._gains, self._phase_rad = after[:, None] * before[self._inputs], phase_rad

@@ -49,7 +49,7 @@ _MOST_BISECTIONS, _LIMIT_PRECISION = 24, 0.004
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvaluationSet:
     """S rows, what is launched for them, and the class numbers that count as right.
 
     Attributes:
@@ -70,7 +70,7 @@ class Trial:
         return f"{len(self.truth)} rows, against {truth}"
 
 
-def make_trial(subject: Any, X: ArrayLike, y: ArrayLike | None, seed: int) -> Trial:
+def evaluation_set(subject: Any, X: ArrayLike, y: ArrayLike | None, seed: int) -> EvaluationSet:
     """Prepare rows for a chip, a fitted classifier or a network."""
     if isinstance(subject, Chip):
         rows, classes = subject.target.encoding.rows(X), subject.classes
@@ -88,7 +88,9 @@ def make_trial(subject: Any, X: ArrayLike, y: ArrayLike | None, seed: int) -> Tr
     kept = np.sort(np.random.default_rng(seed).permutation(len(rows))[:MAX_ROWS])
     accuracy = float(np.mean(chosen[kept] == truth[kept]))
     kind = "chip" if isinstance(subject, Chip) else "model"
-    return Trial(kind, rows[kept], states[kept], truth[kept], len(classes), accuracy, y is not None)
+    return EvaluationSet(
+        kind, rows[kept], states[kept], truth[kept], len(classes), accuracy, y is not None
+    )
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Quantity:
 
 def quantities(
     subject: Any,
-    trial: Trial,
+    trial: EvaluationSet,
     photons: float = 1000,
     detector: Detector = IDEAL_DETECTOR,
     seed: int = 0,
@@ -280,7 +282,7 @@ def run_sweep(
     name: str,
     quantity: Quantity,
     values: Real,
-    trial: Trial,
+    trial: EvaluationSet,
     drop: float = ALLOWED_DROP,
     seed: int = 0,
     workers: Workers = LOCAL,

@@ -26,7 +26,7 @@ from photonic_qcn.solver.arrays import (
 )
 from photonic_qcn.synthesis.shape import MAX_SLOPE
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
-from photonic_qcn.waveguides.geometry import Geometry, Slices, breaches, centres_from_gaps
+from photonic_qcn.waveguides.geometry import Geometry, Slices, bound_violations, centres_from_gaps
 from photonic_qcn.waveguides.platform import Platform
 
 LARGEST_ERROR = 0.02  # in any state's class power
@@ -238,7 +238,7 @@ def _realise(
         ),
         platform=platform,
     )
-    if faults := breaches(chip.slices, platform.process.array):
+    if faults := bound_violations(chip.slices, platform.process.array):
         raise ValueError(f"the direct chip cannot be drawn: {faults[0]}; use the default method")
     states = random_states(20_000, len(inputs), rng, real=not target.encoding.is_complex)
     powers, wanted = (

@@ -12,7 +12,7 @@ from photonic_qcn.solver.parallel import tracked
 from photonic_qcn.synthesis.objective import Goal, Ports, Score, assign_ports, ideal_score
 from photonic_qcn.synthesis.shape import Shape, Term, descend
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
-from photonic_qcn.waveguides.geometry import Geometry, breaches
+from photonic_qcn.waveguides.geometry import Geometry, bound_violations
 from photonic_qcn.waveguides.platform import Platform
 
 # On states left out of the fit. What is left of 1% is for the coupling model's own error.
@@ -114,7 +114,7 @@ def drawn(goal: Goal, shape: Shape, vector: Real, ports: Ports) -> Candidate:
     geometry, bounds = shape.geometry(vector), shape.platform.process.array
     slices = geometry.walls(bounds.vertex_pitch_um).slices()
     model = CouplingModel(shape.platform)
-    if faults := breaches(slices, bounds):
+    if faults := bound_violations(slices, bounds):
         columns = shape.columns(vector, model)[0]  # the tables may not cover these walls
     else:
         columns = model.transfer_matrices(slices, ports.input_guides)[0]

@@ -25,7 +25,7 @@ from photonic_qcn.synthesis.shape import Term, descend
 from photonic_qcn.synthesis.sizing import Candidate, is_acceptable, polished
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.process import Variation
-from photonic_qcn.waveguides.variation import BuildSampler
+from photonic_qcn.waveguides.variation import DeviationSampler
 
 _STATES, _ANCHOR_STATES = 1500, 5000
 _GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
@@ -80,7 +80,7 @@ def tuned_for_yield(
     """The array tuned, if that keeps the model's labels and fresh builds then mislabel less."""
     shape, ports, platform = start.shape, start.ports, start.shape.platform
     shape.refine(shape.scales.step_um)
-    sampler = BuildSampler(platform, variation, start.geometry.slices(shape.scales.step_um))
+    sampler = DeviationSampler(platform, variation, start.geometry.slices(shape.scales.step_um))
     spread, anchor = _costs(goal, target, start.score.scale, rng)
     pairs = int(np.clip(ports.n_guides + 2, 12, 16))
     first, second = (CouplingModel(platform, half) for half in sampler.balanced(pairs, rng))

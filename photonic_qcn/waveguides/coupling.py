@@ -32,7 +32,7 @@ _GENTLE_CURVATURE_PER_UM = 1e-3
 
 
 @dataclass(frozen=True)
-class Builds:
+class ProcessDeviations:
     """B builds of one drawn array, as offsets from the drawing and the platform's known bias.
 
     Attributes:
@@ -50,7 +50,7 @@ class Builds:
     warming_k: ArrayLike = 0.0
 
 
-AS_DRAWN = Builds()
+AS_DRAWN = ProcessDeviations()
 
 
 class CouplingModel:
@@ -60,7 +60,7 @@ class CouplingModel:
         reference_per_um: The β that `bands` leaves out of the diagonal, to keep phases small.
     """
 
-    def __init__(self, platform: Platform, builds: Builds = AS_DRAWN) -> None:
+    def __init__(self, platform: Platform, builds: ProcessDeviations = AS_DRAWN) -> None:
         process, cover, tables = platform.process, platform.coverage, platform.tables
         self._cover = cover
         self._width_um = (np.asarray(builds.width_nm, float) + process.bias.width_nm) * 1e-3

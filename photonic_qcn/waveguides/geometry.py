@@ -168,7 +168,7 @@ def _derivatives(values: Real, step_um: float) -> tuple[Real, Real]:
     return c1 + 2 * c2 * u + 3 * c3 * u**2, 2 * c2 + 6 * c3 * u
 
 
-def breaches(slices: Slices, bounds: ArrayBounds) -> list[str]:
+def bound_violations(slices: Slices, bounds: ArrayBounds) -> list[str]:
     """One sentence for each bound that is broken, naming the worst place."""
     widths, gaps, ends = slices.widths_um, slices.gaps_um, [0, -1]
     radii = 1 / np.maximum(np.abs(slices.curvatures_per_um), 1e-12)

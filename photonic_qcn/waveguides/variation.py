@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from photonic_qcn.solver.arrays import Real
-from photonic_qcn.waveguides.coupling import AS_DRAWN, Builds
+from photonic_qcn.waveguides.coupling import AS_DRAWN, ProcessDeviations
 from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.platform import Platform
 from photonic_qcn.waveguides.process import Variation
@@ -14,7 +14,7 @@ from photonic_qcn.waveguides.process import Variation
 _MOST_NODES = 200
 
 
-class BuildSampler:
+class DeviationSampler:
     """Random builds of one array: a shared width and thickness, and each guide's own mismatch.
 
     A guide's mismatch is independent of its neighbours', and along the guide it has the
@@ -22,7 +22,11 @@ class BuildSampler:
     """
 
     def __init__(
-        self, platform: Platform, variation: Variation, slices: Slices, centre: Builds = AS_DRAWN
+        self,
+        platform: Platform,
+        variation: Variation,
+        slices: Slices,
+        centre: ProcessDeviations = AS_DRAWN,
     ) -> None:
         self._variation, self._centre = variation, centre
         self._profiles = _mismatch_profiles(slices.z_um, variation.correlation_um)
@@ -39,11 +43,15 @@ class BuildSampler:
         )
         self._thickness_range_nm = 1e3 * thicknesses_um - process.bias.thickness_nm
 
-    def draw(self, count: int, rng: np.random.Generator) -> tuple[Builds, NDArray[np.bool_]]:
+    def draw(
+        self, count: int, rng: np.random.Generator
+    ) -> tuple[ProcessDeviations, NDArray[np.bool_]]:
         """Independent builds, and which of them had to be cut back to the platform's tables."""
         return self._builds(rng.standard_normal((count, self._n_normals)))
 
-    def balanced(self, pairs: int, rng: np.random.Generator) -> tuple[Builds, Builds]:
+    def balanced(
+        self, pairs: int, rng: np.random.Generator
+    ) -> tuple[ProcessDeviations, ProcessDeviations]:
         """The nominal build and some that cover the main directions evenly; their opposites."""
         normals = rng.standard_normal((pairs, self._n_normals))
         main = 2 + self._n_guides
@@ -52,7 +60,7 @@ class BuildSampler:
         with_nominal = np.r_[np.zeros((1, self._n_normals)), normals]
         return self._builds(with_nominal)[0], self._builds(-normals)[0]
 
-    def _builds(self, normals: Real) -> tuple[Builds, NDArray[np.bool_]]:
+    def _builds(self, normals: Real) -> tuple[ProcessDeviations, NDArray[np.bool_]]:
         spread, centre = self._variation, self._centre
         own = normals[:, 2:].reshape(len(normals), -1, self._n_guides)
         widths = spread.mismatch_nm * self._profiles @ own

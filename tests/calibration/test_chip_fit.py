@@ -11,7 +11,7 @@ from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.lab.probe_table import Probes
 from photonic_qcn.lab.virtual import VirtualLab
 from photonic_qcn.solver.arrays import random_states
-from photonic_qcn.waveguides.coupling import Builds
+from photonic_qcn.waveguides.coupling import ProcessDeviations
 from photonic_qcn.waveguides.geometry import centres_from_gaps
 from tests.calibration.helpers import (
     behind_ports,
@@ -111,7 +111,7 @@ def test_any_probes_will_do_even_with_rows_scaled_to_shares(example_chip, lab, r
 def test_a_silicon_chip_far_from_its_drawing_is_found(iris_qcn, iris_split, rng):
     chip = design(iris_qcn, "soi220", X=iris_split[0].rows, for_yield=False)
     widths = 8 + 3 * rng.standard_normal(chip.n_guides)
-    lab = replace(VirtualLab.random(chip, 0), builds=Builds(widths, 0, 4.4))
+    lab = replace(VirtualLab.random(chip, 0), builds=ProcessDeviations(widths, 0, 4.4))
     probes = plan_probes(chip)
     result = calibrate(chip, readings_of(probes, lab.measure(probes)))
     assert result.chip.as_built.width_nm == pytest.approx(widths, abs=1.5)
@@ -137,7 +137,9 @@ def test_negated_detunings_are_reported_as_an_ambiguity(example_chip):
     readout = np.eye(3)[:, np.arange(7) % 3]
     chip = example_chip.replace(geometry=geometry, readout=readout, input_guides=[0, 2, 3, 4, 6])
     own = np.array([5.0, -4, 1, 6, -5, 0, -3]) / 2
-    lab, mirror = (replace(VirtualLab.random(chip, 0), builds=Builds(s * own)) for s in (1, -1))
+    lab, mirror = (
+        replace(VirtualLab.random(chip, 0), builds=ProcessDeviations(s * own)) for s in (1, -1)
+    )
     alone = plan_probes(chip, single_input=True)
     assert shares(lab.powers(np.eye(5))) == pytest.approx(
         shares(mirror.powers(np.eye(5))), abs=0.02
@@ -177,12 +179,13 @@ def test_a_direct_chip_gives_each_hopping(rng, seed):
     first = chip.sites.guides[:2].min()
     pitches[first] = 15
     lab = replace(
-        VirtualLab.random(chip, seed), builds=Builds(rng.standard_normal(chip.n_guides), pitches)
+        VirtualLab.random(chip, seed),
+        builds=ProcessDeviations(rng.standard_normal(chip.n_guides), pitches),
     )
     probes = plan_probes(chip)
     result = calibrate(chip, readings_of(probes, lab.measure(probes)))
     ratio = result.network.hamiltonian[0, 1] / chip.sites.network.hamiltonian[0, 1]
-    drawn = replace(lab, builds=Builds())
+    drawn = replace(lab, builds=ProcessDeviations())
     true = true_couplings(lab)[first] / true_couplings(drawn)[first]
     hopping = next(one for one in result.estimates["network"] if one.name == "input 0 – input 1")
     low, high = sorted(np.array([hopping.low, hopping.high]) / hopping.designed)

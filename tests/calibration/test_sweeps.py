@@ -9,7 +9,7 @@ from photonic_qcn.calibration.coupler_fit import fit_coupler_sweep
 from photonic_qcn.calibration.structures import fit_structures
 from photonic_qcn.files.table import write_table
 from photonic_qcn.lab.spectra import read_sweep
-from photonic_qcn.waveguides.coupling import Builds, CouplingModel
+from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
 from tests.calibration.helpers import readings_of, write_measured_manifest, write_row_sweep
 
@@ -159,7 +159,7 @@ def write_die(folder, lab, channels):
     pair = Slices(
         1.0, widths, centres_from_gaps(widths, np.array([[0.702]])), 0 * widths, 0 * widths
     )
-    builds = Builds(np.mean(lab.builds.width_nm), 0, lab.builds.thickness_nm, at)
+    builds = ProcessDeviations(np.mean(lab.builds.width_nm), 0, lab.builds.thickness_nm, at)
     kappa = CouplingModel(lab.chip.platform, builds).bands(pair).couplings[:, 0, 0, 0].real
     for length in range(0, 180, 30):
         crossed = np.sin(kappa * (length + 20)) ** 2

@@ -10,7 +10,7 @@ import pytest
 from photonic_qcn import load, load_dataset
 from photonic_qcn.chip.input_stage import load_stage
 from photonic_qcn.lab.spectra import read_sweep
-from photonic_qcn.waveguides.coupling import Builds, CouplingModel
+from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
 
 
@@ -141,7 +141,7 @@ def test_the_exported_port_map_is_a_manifest(run, pqcn, example_chip, lab):
     powers = np.abs([lab.columns(wavelength) for wavelength in at]) ** 2
     for row in ports[ports.kind == "input"].itertuples():
         sweep(row, dict(zip(outputs, powers[:, :, int(row.input)].T, strict=True)))
-    builds = Builds(np.mean(lab.builds.width_nm), 0, lab.builds.thickness_nm, at)
+    builds = ProcessDeviations(np.mean(lab.builds.width_nm), 0, lab.builds.thickness_nm, at)
     for row in ports[ports.port == "in"].itertuples():
         if row.kind == "coupler":
             widths = np.full((1, 2), row.width_um)

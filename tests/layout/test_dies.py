@@ -13,7 +13,7 @@ from photonic_qcn import verify
 from photonic_qcn.calibration.structures import fit_structures
 from photonic_qcn.layout.checks.extraction import Tracer
 from photonic_qcn.layout.checks.reader import Drawing, merged_shapes, read_layout, read_walls
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.export import export_chip, export_recipe
 from photonic_qcn.layout.recipe import Design
 from photonic_qcn.report.die import die_section, save_preview
@@ -76,7 +76,7 @@ def test_random_chips_give_clean_dies_with_matched_routes(seed, tmp_path):
 def test_the_polygons_routes_are_equally_long(tmp_path):
     chip = random_chip(9, [0, 1, 5, 8], 200)
     written = export_chip(chip, tmp_path / "chip.gds", test_structures=False)
-    tracer = Tracer(Drawing(read_layout(written.path), written.kit), written.ports)
+    tracer = Tracer(Drawing(read_layout(written.path), written.pdk), written.ports)
     assert np.ptp(tracer.trace(Design(chip)).route_lengths_um()) < 0.02
 
 
@@ -177,7 +177,7 @@ def test_width_variants_differ_by_their_bias(layouts):
 def test_a_foundrys_grating_period_is_kept_only_on_its_own_stack():
     platform = load_platform("sin300")
     thicker = platform.model_copy(update={"process": platform.process.replace(thickness_um=0.4)})
-    assert [Kit.of(each).style.grating.period_um for each in (platform, thicker)] == [1.32, None]
+    assert [PDK.of(each).style.grating.period_um for each in (platform, thicker)] == [1.32, None]
 
 
 def test_the_port_map_serves_as_the_calibrations_manifest(die, tmp_path):
@@ -205,7 +205,7 @@ def test_a_users_own_platform(layouts, tmp_path):
     )
     chip = random_chip(4, 3, 200, load_platform(layouts / "platform-template.toml"))
     assert export_chip(chip, tmp_path / "a.gds").stage.inputs == "tunable"
-    assert Kit.of(chip.platform).radius_um > 50
+    assert PDK.of(chip.platform).radius_um > 50
     chip = random_chip(4, 3, 200, load_platform(tmp_path / "passive.toml"))
     assert export_chip(chip, tmp_path / "b.gds").stage.inputs == "facet"
     with pytest.raises(ValueError, match="need the layers heater and metal"):

@@ -10,7 +10,7 @@ from photonic_qcn.chip.input_stage import load_stage
 from photonic_qcn.lab.virtual import VirtualDie
 from photonic_qcn.layout.export import default_stage
 from photonic_qcn.solver.arrays import random_states
-from photonic_qcn.waveguides.coupling import Builds, CouplingModel
+from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_a_virtual_die_classifies_once_its_heaters_are_calibrated(seed, iris_chi
 
 
 def test_a_misbuilt_array_does_not_bias_the_efficiencies(iris_chip, iris_stage, rng):
-    builds = Builds(width_nm=5 + rng.normal(0, 4, iris_chip.n_guides), thickness_nm=5)
+    builds = ProcessDeviations(width_nm=5 + rng.normal(0, 4, iris_chip.n_guides), thickness_nm=5)
     built = CouplingModel(iris_chip.platform, builds).transfer_matrices(iris_chip.slices)[0]
     die = VirtualDie.random(iris_chip, iris_stage, rng, transfer=built)
     probes = heater_probes(iris_stage, None, rng)

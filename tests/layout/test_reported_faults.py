@@ -135,7 +135,7 @@ def test_a_cyclic_port_order_reaches_the_polygons(tmp_path, cyclic_chip, inputs)
         reached = outputs[list(guide.contain(*zip(outputs.x_um, outputs.y_um, strict=True)))]
         assert reached.guide.tolist() == [port.guide] == [[2, 0, 1][int(port.input)]]
     if inputs == "tunable":
-        # Input 0 is on the top guide, so both forks must send its light up: no heat on either.
+        # Input 0 is on the top guide, so both MZIs must send its light up: no heat on either.
         phases = written.stage.phases_rad(np.eye(3))[:, :2]
         assert np.cos(phases[[0, 0, 1, 2, 2], [0, 1, 0, 0, 1]]).round().tolist() == [
             1,

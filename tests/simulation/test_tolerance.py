@@ -10,9 +10,9 @@ from photonic_qcn import Detector, IQCClassifier, load_platform, simulate, toler
 from photonic_qcn.models.metrics import scores, wilson
 from photonic_qcn.report.margins import plot_sweep
 from photonic_qcn.simulation.monte_carlo import estimate_yield, route_phase_rad
-from photonic_qcn.simulation.sweeps import make_trial
+from photonic_qcn.simulation.sweeps import evaluation_set
 from photonic_qcn.waveguides.coupling import CouplingModel
-from photonic_qcn.waveguides.variation import BuildSampler
+from photonic_qcn.waveguides.variation import DeviationSampler
 
 SPREAD = load_platform("sin300").process.variation
 
@@ -117,7 +117,7 @@ def test_a_model_has_no_builds_to_draw(iris_qcn, case):
 
 def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
     chip, rows, labels = case
-    builds, _ = BuildSampler(chip.platform, SPREAD, chip.slices).draw(300, rng)
+    builds, _ = DeviationSampler(chip.platform, SPREAD, chip.slices).draw(300, rng)
     transfers = CouplingModel(chip.platform, builds).transfer_matrices(chip.slices)
     accuracies = np.array([np.mean(chip.predict(rows, t) == labels) for t in transfers])
     assert study.fabrication.mean_accuracy == pytest.approx(
@@ -128,7 +128,7 @@ def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
 
 def test_without_variation_every_chip_passes_until_its_input_phases_stray(case):
     exact = SPREAD.replace(width_nm=0, thickness_nm=0, mismatch_nm=0)
-    trial = make_trial(*case, seed=0)
+    trial = evaluation_set(*case, seed=0)
     steady, stray = (
         estimate_yield(case[0], trial, 100, variation=exact, input_phase_rad=phase)
         for phase in (0, 1)
@@ -140,7 +140,7 @@ def test_without_variation_every_chip_passes_until_its_input_phases_stray(case):
 def test_sampled_builds_have_the_stated_statistics(plain_iris_chip, rng):
     spread = SPREAD.replace(width_nm=4, mismatch_nm=3, correlation_um=80)
     slices = plain_iris_chip.geometry.slices(10)
-    builds, _ = BuildSampler(plain_iris_chip.platform, spread, slices).draw(20_000, rng)
+    builds, _ = DeviationSampler(plain_iris_chip.platform, spread, slices).draw(20_000, rng)
     covariance = np.cov(
         [builds.width_nm[:, 5, 0], builds.width_nm[:, 13, 0], builds.width_nm[:, 5, 1]]
     )

@@ -8,7 +8,7 @@ from photonic_qcn.solver.arrays import dagger, expectations, random_states
 from photonic_qcn.synthesis.objective import Goal, Score, assign_ports, nearby_states
 from photonic_qcn.synthesis.shape import Shape
 from photonic_qcn.synthesis.sizing import unmet_criteria
-from photonic_qcn.waveguides.coupling import Builds, CouplingModel, Scales
+from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations, Scales
 from photonic_qcn.waveguides.geometry import Geometry
 from tests.references import oracle_transfer, random_network
 
@@ -137,7 +137,7 @@ def test_the_designers_gradient_equals_finite_differences(rng, with_rows):
     goal = Goal(measurement_of(random_network((3, 4, 2), rng)), rows if with_rows else None, rng)
     ports, _ = assign_ports(goal, 6)
     shape = Shape(platform, Scales.of(platform), 6, ports.input_guides, 200.0)
-    model = CouplingModel(platform, Builds(rng.normal(size=6), rng.normal(size=5), 3.0))
+    model = CouplingModel(platform, ProcessDeviations(rng.normal(size=6), rng.normal(size=5), 3.0))
     point, change = rng.normal(size=(2, len(shape.upper))) * [[0.3], [1e-7]]
     point += shape.start(rng)
 

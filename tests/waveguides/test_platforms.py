@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from photonic_qcn import build_platform, design, load_platform
 from photonic_qcn.cli.chips import commands
 from photonic_qcn.files.documents import read_toml
-from photonic_qcn.waveguides.coupling import Builds, CouplingModel, pair_terms
+from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations, pair_terms
 from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
 from photonic_qcn.waveguides.modes import Stack, guided_modes, solve_modes
 from photonic_qcn.waveguides.platform import (
@@ -77,7 +77,7 @@ def test_the_tables_give_a_five_guide_solve(
     stack = stack_at(
         platform.process, wavelength, platform.process.thickness_um + extra_nm / 1e3, warming
     )
-    model = CouplingModel(platform, Builds(0, 0, extra_nm, wavelength, warming))
+    model = CouplingModel(platform, ProcessDeviations(0, 0, extra_nm, wavelength, warming))
     matrix = model.bands(straight(widths, gaps)).dense()[0, 0] + model.reference_per_um * np.eye(5)
     np.testing.assert_allclose(
         matrix, solve_modes(stack, widths, gaps).localised_per_um, rtol=0, atol=tolerance
@@ -86,7 +86,9 @@ def test_the_tables_give_a_five_guide_solve(
 
 def test_a_wider_build_is_the_same_as_a_wider_drawing():
     platform = load_platform("sin300")
-    built = CouplingModel(platform, Builds([10, 0], [4])).bands(straight([1.1, 1.12], [0.8]))
+    built = CouplingModel(platform, ProcessDeviations([10, 0], [4])).bands(
+        straight([1.1, 1.12], [0.8])
+    )
     drawn = CouplingModel(platform).bands(straight([1.11, 1.12], [0.799]))
     np.testing.assert_allclose(built.dense(), drawn.dense(), atol=1e-12)
 
@@ -94,11 +96,11 @@ def test_a_wider_build_is_the_same_as_a_wider_drawing():
 @pytest.mark.parametrize(
     ("builds", "widths", "gap", "message"),
     [
-        (Builds(), [1.1, 1.3], 1, "width of 1.3"),
-        (Builds(), [1.1, 1.1], 0.5, "gap of 0.5"),
-        (Builds(width_nm=40), [1.1, 1.1], 0.68, "gap of 0.64"),
-        (Builds(wavelength_um=1.31), [1.1, 1.1], 1, "wavelength of 1.31"),
-        (Builds(thickness_nm=30), [1.1, 1.1], 1, "thickness of 0.33"),
+        (ProcessDeviations(), [1.1, 1.3], 1, "width of 1.3"),
+        (ProcessDeviations(), [1.1, 1.1], 0.5, "gap of 0.5"),
+        (ProcessDeviations(width_nm=40), [1.1, 1.1], 0.68, "gap of 0.64"),
+        (ProcessDeviations(wavelength_um=1.31), [1.1, 1.1], 1, "wavelength of 1.31"),
+        (ProcessDeviations(thickness_nm=30), [1.1, 1.1], 1, "thickness of 0.33"),
     ],
 )
 def test_the_tables_are_never_extrapolated(builds, widths, gap, message):

@@ -17,9 +17,14 @@ from photonic_qcn.calibration.forward.readout import OutsideModel, Prior, Respon
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.solver.arrays import Complex, Integers, Real
 from photonic_qcn.solver.split_step import Bands, evolve_banded
-from photonic_qcn.waveguides.coupling import COUPLING_MODEL_ERROR, Builds, CouplingModel, Scales
+from photonic_qcn.waveguides.coupling import (
+    COUPLING_MODEL_ERROR,
+    CouplingModel,
+    ProcessDeviations,
+    Scales,
+)
 from photonic_qcn.waveguides.geometry import Slices
-from photonic_qcn.waveguides.variation import BuildSampler
+from photonic_qcn.waveguides.variation import DeviationSampler
 
 _PITCH_SPREAD_NM = 1.0  # the drawing's grid
 _HOPPING_PITCH_SPREAD_NM = 10.0
@@ -49,11 +54,13 @@ class ArrayDevice:
         self._anchor = np.zeros(2 * self.n_outputs + 1)
         self._changes = self._band_changes(self._anchor)
 
-    def builds(self, parameters: Real, wavelength_um: Real | float | None = None) -> Builds:
+    def builds(
+        self, parameters: Real, wavelength_um: Real | float | None = None
+    ) -> ProcessDeviations:
         """The builds that parameters (P,) or (B, P) stand for."""
         rows = np.atleast_2d(parameters)
         width, thickness, mismatch, pitch = np.split(rows, [1, 2, 2 + self.n_outputs], axis=1)
-        return Builds((width + mismatch)[:, None], pitch, thickness[:, 0], wavelength_um)
+        return ProcessDeviations((width + mismatch)[:, None], pitch, thickness[:, 0], wavelength_um)
 
     def columns(self, parameters: Real) -> Complex:
         """(W, N, L) columns of T, up to one phase each."""
@@ -128,7 +135,7 @@ class ArrayDevice:
         mirrored[own] = 2 * parameters[own].mean() - parameters[own]
         return mirrored
 
-    def _bands(self, builds: Builds, slices: Slices) -> Bands:
+    def _bands(self, builds: ProcessDeviations, slices: Slices) -> Bands:
         try:
             return CouplingModel(self.chip.platform, builds).bands(slices)
         except ValueError as error:
@@ -141,10 +148,10 @@ class ArrayDevice:
     def _drift_error(self) -> float:
         """What the fit cannot follow: the platform's mismatch changes along each guide."""
         platform = self.chip.platform
-        sampler = BuildSampler(platform, platform.process.variation, self.coarse)
+        sampler = DeviationSampler(platform, platform.process.variation, self.coarse)
         widths = np.asarray(sampler.draw(4, np.random.default_rng(0))[0].width_nm)
         drift = widths - widths.mean(axis=1, keepdims=True)
-        model = CouplingModel(self.chip.platform, Builds(np.r_[0 * drift[:1], drift]))
+        model = CouplingModel(self.chip.platform, ProcessDeviations(np.r_[0 * drift[:1], drift]))
         drawn, *built = self._evolved(model.bands(self.coarse, checked=False), self.coarse)
         columns = np.array(built)
         for axis in (1, 2, 1):  # the ports' own phases are fitted, or unseen

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from photonic_qcn.chip.input_stage import fork_amplitudes, forks, leaf_products, tree_amplitudes
+from photonic_qcn.chip.input_stage import leaf_products, mzi_amplitudes, mzi_tree, tree_amplitudes
 from photonic_qcn.solver.arrays import Complex, Real
 
 _EFFICIENCIES = np.geomspace(0.4, 5, 60)  # tried, as multiples of the stage's own
@@ -34,9 +34,9 @@ class ProbedStage:
     design: Complex
 
     def first_guess(self, rows: np.ndarray, splitter_rad: float) -> Real:
-        """Random lane phases wash interference out, so the forks can be read one by one."""
+        """Random lane phases wash interference out, so the MZIs can be read one by one."""
         drives, shares = self.drives[rows], self.amplitudes[rows] ** 2
-        tree = forks(self.design.shape[1])
+        tree = mzi_tree(self.design.shape[1])
         efficiency = _common_efficiency(drives[:, : min(len(tree), 3)], shares)
         turns, typical = efficiency * drives, np.abs(self.design) ** 2
         lanes = leaf_products(*np.full((2, 1, len(tree)), 0.5))
@@ -124,9 +124,9 @@ class ProbedStage:
         along = np.sum(errors * sizes, axis=1, keepdims=True) / norms**2
         by_output = 2 * (errors / sizes - along) / norms * outputs / value
         by_log_field = (by_output.conj() @ array) * fields
-        low, middle, high, _ = np.array(forks(fields.shape[1])).T
+        low, middle, high, _ = np.array(mzi_tree(fields.shape[1])).T
         sums = np.pad(np.cumsum(by_log_field, axis=1), ((0, 0), (1, 0)))
-        down, up = fork_amplitudes(totals[:, : len(low)], splitter)
+        down, up = mzi_amplitudes(totals[:, : len(low)], splitter)
         by_down = (sums[:, middle] - sums[:, low]) / (down + 1e-30)
         by_up = (sums[:, high] - sums[:, middle]) / (up + 1e-30)
         arm, sine, cosine = np.exp(1j * totals[:, : len(low)]), np.sin(splitter), np.cos(splitter)
@@ -154,7 +154,7 @@ class ProbedStage:
 
 
 def _common_efficiency(drives: Real, shares: Real) -> float:
-    """The frequency at which the outputs follow the first forks' heaters."""
+    """The frequency at which the outputs follow the first MZIs' heaters."""
 
     def unexplained(efficiency: float) -> float:
         basis = np.c_[

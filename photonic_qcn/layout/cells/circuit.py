@@ -19,7 +19,7 @@ from photonic_qcn.layout.cells.component import (
 from photonic_qcn.layout.cells.routing import QUARTER, Route, fan_radii_um, line_up
 from photonic_qcn.layout.cells.splitter_tree import Feed, MachZehnder, draw_feed
 from photonic_qcn.layout.cells.tapers import TaperedArray
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import array_cell, cell_name, snap, snapped
 from photonic_qcn.layout.ports import GROUND, Port
 from photonic_qcn.layout.recipe import Design
@@ -50,14 +50,14 @@ class Budget:
 
 
 def loss_budget(
-    kit: Kit,
+    pdk: PDK,
     couplers: tuple[FibreCoupler, FibreCoupler],
     lengths_um: tuple[float, float, float],
     turning_rad: float,
     n_splitters: int = 0,
 ) -> Budget:
     """`lengths_um` are before, in and after the array."""
-    style, per_um = kit.style, kit.platform.process.loss_db_per_cm * 1e-4
+    style, per_um = pdk.style, pdk.platform.process.loss_db_per_cm * 1e-4
     into, out_of = (
         Loss(
             f"{side} coupler", "edge" if coupler.at_edge else "grating", coupler.loss_db, _ESTIMATE
@@ -103,24 +103,24 @@ class CircuitDrawer:
 
     def __init__(
         self,
-        kit: Kit,
+        pdk: PDK,
         design: Design,
         unit: MachZehnder | None,
         couplers: tuple[FibreCoupler, FibreCoupler],
     ) -> None:
-        self.kit, self.design, self.unit, self.couplers = kit, design, unit, couplers
+        self.pdk, self.design, self.unit, self.couplers = pdk, design, unit, couplers
         self.device = design.name or _CLASSIFIER
-        guides = array_cell(design.drawn.walls, kit.guide_layer, design.array)
-        self._array = TaperedArray.of(kit, design, guides, design.chip.input_guides.tolist())
+        guides = array_cell(design.drawn.walls, pdk.guide_layer, design.array)
+        self._array = TaperedArray.of(pdk, design, guides, design.chip.input_guides.tolist())
         self._feeds: dict[bool, Feed] = {}
 
     def draw(self, columns: int, *, folded: bool = False, span_um: float | None = None) -> Circuit:
         """Outputs in interleaved columns. Edge couplers reach across `span_um`, if it is given."""
-        kit, design, (into, out_of) = self.kit, self.design, self.couplers
+        pdk, design, (into, out_of) = self.pdk, self.design, self.couplers
         if folded not in self._feeds:
-            self._feeds[folded] = draw_feed(kit, design, self._array, self.unit, folded=folded)
+            self._feeds[folded] = draw_feed(pdk, design, self._array, self.unit, folded=folded)
         feed = self._feeds[folded]
-        block = Block(kit, gdstk.Cell(cell_name("circuit", design.name)))
+        block = Block(pdk, gdstk.Cell(cell_name("circuit", design.name)))
         place(block.cell, feed.cell, 0j)
         place(block.cell, self._array.cell, feed.array_at)
         self._add_inputs(block, feed)
@@ -132,9 +132,9 @@ class CircuitDrawer:
             block, feed.array_at + self._array.span_um, columns, last_x, folded
         )
         longest = max(routes, key=lambda route: route.length_um)
-        lengths = (feed.length_um, design.chip.length_um, longest.length_um + kit.style.taper_um)
+        lengths = (feed.length_um, design.chip.length_um, longest.length_um + pdk.style.taper_um)
         turning = feed.turning_rad + longest.turning_rad
-        budget = loss_budget(kit, self.couplers, lengths, turning, feed.n_splitters)
+        budget = loss_budget(pdk, self.couplers, lengths, turning, feed.n_splitters)
         return Circuit(design, self.device, block, feed.stage, budget)
 
     def _add_inputs(self, block: Block, feed: Feed) -> None:
@@ -153,7 +153,7 @@ class CircuitDrawer:
             block.write_over(coupler, label, at)
 
     def _add_pads(self, block: Block, feed: Feed) -> None:
-        style, grounds = self.kit.style, 0
+        style, grounds = self.pdk.style, 0
         for pad in feed.pads:
             name = f"G{grounds}" if pad.heater == GROUND else pad.heater
             grounds += pad.heater == GROUND
@@ -168,14 +168,14 @@ class CircuitDrawer:
         self, block: Block, at: complex, columns: int, last_x: float, hanging: bool
     ) -> list[Route]:
         """The outputs stand about the array's axis, or hang from it beside a folded stage."""
-        kit, design, coupler = self.kit, self.design, self.couplers[1]
-        starts, size = self._array.ends_um, kit.style.text_um
+        pdk, design, coupler = self.pdk, self.design, self.couplers[1]
+        starts, size = self._array.ends_um, pdk.style.text_um
         row, column = np.divmod(np.arange(len(starts)), columns)
-        ends = row * kit.style.fibre_pitch_um + snapped(column * kit.style.fibre_pitch_um / columns)
+        ends = row * pdk.style.fibre_pitch_um + snapped(column * pdk.style.fibre_pitch_um / columns)
         ends += snap(starts[-1] - ends[-1] if hanging else (starts[0] + starts[-1] - ends[-1]) / 2)
-        radii = fan_radii_um(ends - starts, kit.radius_um, kit.pitch_um)
+        radii = fan_radii_um(ends - starts, pdk.radius_um, pdk.pitch_um)
         routes = [
-            Route(at.real, at.imag + start).shift(end - start, first, kit.radius_um)
+            Route(at.real, at.imag + start).shift(end - start, first, pdk.radius_um)
             for start, end, first in zip(starts, ends, radii, strict=True)
         ]
         first_x = line_up(routes, last_x)
@@ -183,7 +183,7 @@ class CircuitDrawer:
         pins: list[Pin] = []
         for guide, route in enumerate(routes):
             end = complex(route.to_x(first_x + step * column[guide]).x_um, route.y_um)
-            pins += [(at + 1j * starts[guide], -1, kit.width_um), (end, 1, kit.width_um)]
+            pins += [(at + 1j * starts[guide], -1, pdk.width_um), (end, 1, pdk.width_um)]
             label, safe = design.class_of(guide)
             block.add_coupler(
                 coupler,
@@ -195,16 +195,16 @@ class CircuitDrawer:
                 class_=label,
                 device=self.device,
                 array=design.array,
-                route_um=round(route.length_um + kit.style.taper_um, 3),
+                route_um=round(route.length_um + pdk.style.taper_um, 3),
             )
             text, tip = f"{guide} {safe}"[:_LABEL_LETTERS].strip(), end + coupler.length_um
             if coupler.at_edge:
-                above = complex(-kit.style.edge.lead_um, coupler.bounds[3] + kit.pitch_um)
+                above = complex(-pdk.style.edge.lead_um, coupler.bounds[3] + pdk.pitch_um)
                 block.write(text, tip + above, align=1, scale=0.75)
             else:
                 block.write(text, tip + complex(size, -size / 2))
         cell = gdstk.Cell(cell_name("outputs", design.name))
-        draw(kit, cell, routes)
-        mark_component(kit, cell, pins, block.keep_outs)
+        draw(pdk, cell, routes)
+        mark_component(pdk, cell, pins, block.keep_outs)
         place(block.cell, cell, 0j)
         return routes

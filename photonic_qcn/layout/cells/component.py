@@ -8,7 +8,7 @@ import gdstk
 import numpy as np
 
 from photonic_qcn.layout.cells.routing import QUARTER, Route
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import box, snap, snapped
 from photonic_qcn.layout.ports import Port
 
@@ -45,7 +45,7 @@ class Block:
         keep_outs: The outline of each fibre coupler.
     """
 
-    kit: Kit
+    pdk: PDK
     cell: gdstk.Cell
     ports: list[Port] = field(default_factory=list)
     at_left_edge: bool = False
@@ -72,33 +72,33 @@ class Block:
         xs, ys = at.real + turn * np.array([left, right]), at.imag + turn * np.array([bottom, top])
         self.keep_outs.append((xs.min(), ys.min(), xs.max(), ys.max()))
         fibre = at + turn * coupler.fibre_um
-        row |= {"fibre_x_um": fibre.real, "fibre_y_um": fibre.imag, "width_um": self.kit.width_um}
+        row |= {"fibre_x_um": fibre.real, "fibre_y_um": fibre.imag, "width_um": self.pdk.width_um}
         self.add_port(Port(label, kind, at.real, at.imag, angle_deg=90 - 90 * side, **row))
 
     def mark_laser(self, at: complex, device: str) -> None:
         """The label by which an automated probe station finds a device."""
-        if self.kit.style.automated_labels:
-            nanometres = round(1000 * self.kit.platform.process.wavelength_um)
+        if self.pdk.style.automated_labels:
+            nanometres = round(1000 * self.pdk.platform.process.wavelength_um)
             self.note(f"opt_in_TE_{nanometres}_device_{device.replace('_', '-')}", at)
 
     def note(self, text: str, at: complex) -> None:
         """Text for tools, which is not printed."""
-        layer, texttype = self.kit.layers["text"]
+        layer, texttype = self.pdk.layers["text"]
         self.cell.add(gdstk.Label(text, at, layer=layer, texttype=texttype))
 
     def write(self, text: str, at: complex, align: float = 0.0, scale: float = 1.0) -> None:
         """Drawn letters that stand on a point: from it (0), about it (0.5) or up to it (1)."""
-        size = scale * self.kit.style.text_um
+        size = scale * self.pdk.style.text_um
         start = snapped([at.real - align * len(text) * _GLYPH_ADVANCE * size, at.imag])
-        self.cell.add(*gdstk.text(text, size, tuple(start), False, *self.kit.layers["text"]))
+        self.cell.add(*gdstk.text(text, size, tuple(start), False, *self.pdk.layers["text"]))
 
     def write_over(self, coupler: FibreCoupler, text: str, at: complex) -> None:
         """Letters above a coupler that lies to the left of `at`, and clear of the routes."""
-        room = coupler.length_um - (self.kit.style.edge.lead_um if coupler.at_edge else 0)
-        scale, length = _SMALL_TEXT, len(text) * _GLYPH_ADVANCE * self.kit.style.text_um
+        room = coupler.length_um - (self.pdk.style.edge.lead_um if coupler.at_edge else 0)
+        scale, length = _SMALL_TEXT, len(text) * _GLYPH_ADVANCE * self.pdk.style.text_um
         if coupler.at_edge:  # there is no die further left
             scale = min(scale, room / length)
-        start = complex(-max(room, scale * length), coupler.bounds[3] + self.kit.pitch_um)
+        start = complex(-max(room, scale * length), coupler.bounds[3] + self.pdk.pitch_um)
         self.write(text, at + start, scale=scale)
 
 
@@ -106,9 +106,9 @@ def place(parent: gdstk.Cell, child: gdstk.Cell, at: complex, quarter_turns: int
     parent.add(gdstk.Reference(child, (snap(at.real), snap(at.imag)), quarter_turns * QUARTER))
 
 
-def draw(kit: Kit, cell: gdstk.Cell, routes: Iterable[Route]) -> None:
+def draw(pdk: PDK, cell: gdstk.Cell, routes: Iterable[Route]) -> None:
     for route in routes:
-        cell.add(*route.polygons(kit.width_um, kit.guide_layer))
+        cell.add(*route.polygons(pdk.width_um, pdk.guide_layer))
 
 
 def cell_bounds(cell: gdstk.Cell) -> Bounds:
@@ -117,12 +117,12 @@ def cell_bounds(cell: gdstk.Cell) -> Bounds:
 
 
 def mark_component(
-    kit: Kit, cell: gdstk.Cell, pins: Sequence[Pin], keep_outs: Sequence[Bounds] = ()
+    pdk: PDK, cell: gdstk.Cell, pins: Sequence[Pin], keep_outs: Sequence[Bounds] = ()
 ) -> None:
     """Give a cell SiEPIC's outline and pins, on platforms that have their layers."""
-    if not {"device", "pin"} <= kit.layers.keys():
+    if not {"device", "pin"} <= pdk.layers.keys():
         return
-    layer, (pin_layer, pin_type) = kit.layers["device"], kit.layers["pin"]
+    layer, (pin_layer, pin_type) = pdk.layers["device"], pdk.layers["pin"]
     others = [box(*bounds, layer) for bounds in keep_outs]
     outline = gdstk.boolean(box(*cell_bounds(cell), layer), others, "not", 1e-4, *layer)
     cell.add(max(outline, key=gdstk.Polygon.area))

@@ -16,7 +16,7 @@ from photonic_qcn.layout.cells.test_structures import (
     loopback,
     single_input_tests,
 )
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import box, cell_name, safe_name, snap
 from photonic_qcn.layout.ports import Port
 from photonic_qcn.layout.recipe import Design, DieOptions
@@ -87,40 +87,40 @@ class Die:
     foreign: Sequence[gdstk.RawCell]
 
 
-def draw_die(kit: Kit, designs: Sequence[Design], options: DieOptions) -> Die:
+def draw_die(pdk: PDK, designs: Sequence[Design], options: DieOptions) -> Die:
     """Draw the designs, or raise ValueError with the size that they need."""
     if options.profile == "openebl":
-        return _openebl_die(kit, designs, options)
-    inputs = options.inputs or ("tunable" if kit.has_heaters else "facet")
-    if inputs == "tunable" and not kit.has_heaters:
+        return _openebl_die(pdk, designs, options)
+    inputs = options.inputs or ("tunable" if pdk.has_heaters else "facet")
+    if inputs == "tunable" and not pdk.has_heaters:
         raise ValueError(
             "tunable inputs need the layers heater and metal; add them to the platform's "
             "[layers], or choose facet inputs"
         )
     at_edge = (options.couplers or ("edge" if inputs == "facet" else "grating")) == "edge"
-    out_of = _fibre_coupler(kit, options, at_edge=at_edge)
-    into = edge_coupler(kit) if inputs == "facet" and not at_edge else out_of
-    unit = MachZehnder.of(kit) if inputs == "tunable" else None
-    drawers = [CircuitDrawer(kit, design, unit, (into, out_of)) for design in designs]
+    out_of = _fibre_coupler(pdk, options, at_edge=at_edge)
+    into = edge_coupler(pdk) if inputs == "facet" and not at_edge else out_of
+    unit = MachZehnder.of(pdk) if inputs == "tunable" else None
+    drawers = [CircuitDrawer(pdk, design, unit, (into, out_of)) for design in designs]
     extras = []
     if options.test_structures:
-        extras += [loopback(kit, into, "edge-loopback")] if into.at_edge else []
-        extras += calibration_structures(kit, grating_coupler(kit) if at_edge else out_of)
-    title = Block(kit, gdstk.Cell("title"))
+        extras += [loopback(pdk, into, "edge-loopback")] if into.at_edge else []
+        extras += calibration_structures(pdk, grating_coupler(pdk) if at_edge else out_of)
+    title = Block(pdk, gdstk.Cell("title"))
     title.write(safe_name(options.name, "pqcn"), 0j, scale=3)
     extras.append(title)
 
-    size, area = options.die_um or kit.style.die_um, kit.style.die_um
+    size, area = options.die_um or pdk.style.die_um, pdk.style.die_um
     if size and area and (size[0] > area[0] or size[1] > area[1]):
         raise ValueError(f"the die must lie within the foundry's design area of {_size(area)}")
     if size is None:
-        return _assembled(kit, options, *_roomy(kit, drawers, extras), out_of)
+        return _assembled(pdk, options, *_roomy(pdk, drawers, extras), out_of)
     for turned, (width, height) in enumerate((size, size[::-1])):
         for columns in range(1, _MOST_COLUMNS + 1):
-            circuits = [_within(kit, drawer, columns, width) for drawer in drawers]
-            if packing := _packed(kit, circuits, extras, (width, height)):
-                return _assembled(kit, options, circuits, packing, out_of, turned)
-    needed = _roomy(kit, drawers, extras)[1].size_um
+            circuits = [_within(pdk, drawer, columns, width) for drawer in drawers]
+            if packing := _packed(pdk, circuits, extras, (width, height)):
+                return _assembled(pdk, options, circuits, packing, out_of, turned)
+    needed = _roomy(pdk, drawers, extras)[1].size_um
     remedy = "a larger die" if area is None or size != area else "a shorter array"
     raise ValueError(
         f"the layout needs a die of {_size(needed)} and has {_size(size)}; "
@@ -128,59 +128,59 @@ def draw_die(kit: Kit, designs: Sequence[Design], options: DieOptions) -> Die:
     )
 
 
-def _fibre_coupler(kit: Kit, options: DieOptions, *, at_edge: bool) -> FibreCoupler:
+def _fibre_coupler(pdk: PDK, options: DieOptions, *, at_edge: bool) -> FibreCoupler:
     if options.coupler_gds and options.coupler_cell:
-        return imported_coupler(kit, options.coupler_gds, options.coupler_cell, at_edge=at_edge)
+        return imported_coupler(pdk, options.coupler_gds, options.coupler_cell, at_edge=at_edge)
     if at_edge:
-        return edge_coupler(kit)
-    return grating_coupler(kit, compact=options.profile == "openebl")
+        return edge_coupler(pdk)
+    return grating_coupler(pdk, compact=options.profile == "openebl")
 
 
-def _within(kit: Kit, drawer: CircuitDrawer, columns: int, width_um: float | None) -> Circuit:
+def _within(pdk: PDK, drawer: CircuitDrawer, columns: int, width_um: float | None) -> Circuit:
     """The circuit in a straight line if the die is wide enough, and folded if it is not."""
     columns = columns if drawer.design.chip.n_guides > _FEW_OUTPUTS else 1
     circuit = drawer.draw(columns, span_um=width_um)
-    needed = width_needed_um(circuit.block, kit.style.margin_um)
+    needed = width_needed_um(circuit.block, pdk.style.margin_um)
     if drawer.unit and width_um and needed > width_um + 1e-6:
         return drawer.draw(columns, folded=True, span_um=width_um)
     return circuit
 
 
 def _roomy(
-    kit: Kit, drawers: Sequence[CircuitDrawer], extras: Sequence[Block]
+    pdk: PDK, drawers: Sequence[CircuitDrawer], extras: Sequence[Block]
 ) -> tuple[list[Circuit], Packing]:
     """Every circuit in a straight line, on a die just large enough."""
     counts = (math.ceil(drawer.design.chip.n_guides / _MOST_IN_A_COLUMN) for drawer in drawers)
     columns = min(max(counts), _MOST_COLUMNS)
-    circuits = [_within(kit, drawer, columns, None) for drawer in drawers]
+    circuits = [_within(pdk, drawer, columns, None) for drawer in drawers]
     blocks = [*(circuit.block for circuit in circuits), *extras]
-    width = 10 * math.ceil(max(width_needed_um(b, kit.style.margin_um) for b in blocks) / 10)
+    width = 10 * math.ceil(max(width_needed_um(b, pdk.style.margin_um) for b in blocks) / 10)
     if any(block.at_right_edge for block in blocks):
-        circuits = [_within(kit, drawer, columns, width) for drawer in drawers]
-    packing = _packed(kit, circuits, extras, (width, None))
+        circuits = [_within(pdk, drawer, columns, width) for drawer in drawers]
+    packing = _packed(pdk, circuits, extras, (width, None))
     assert packing is not None
     return circuits, packing
 
 
 def _packed(
-    kit: Kit,
+    pdk: PDK,
     circuits: Sequence[Circuit],
     extras: Sequence[Block],
     size_um: tuple[float, float | None],
 ) -> Packing | None:
     blocks = [*(circuit.block for circuit in circuits), *extras]
-    return pack(blocks, size_um, kit.style.margin_um, kit.style.margin_um)
+    return pack(blocks, size_um, pdk.style.margin_um, pdk.style.margin_um)
 
 
-def _openebl_die(kit: Kit, designs: Sequence[Design], options: DieOptions) -> Die:
-    coupler = _fibre_coupler(kit, options, at_edge=False)
-    circuits = [test for design in designs for test in single_input_tests(kit, design, coupler)]
+def _openebl_die(pdk: PDK, designs: Sequence[Design], options: DieOptions) -> Die:
+    coupler = _fibre_coupler(pdk, options, at_edge=False)
+    circuits = [test for design in designs for test in single_input_tests(pdk, design, coupler)]
     blocks = [circuit.block for circuit in circuits]
-    blocks += [loopback(kit, coupler)] if options.test_structures else []
+    blocks += [loopback(pdk, coupler)] if options.test_structures else []
     width = sum(width_needed_um(block, 0) + _OPENEBL_GAP_UM for block in blocks) - _OPENEBL_GAP_UM
     height = max(block.bounds()[3] - block.bounds()[1] for block in blocks)
     if packing := pack(blocks, OPENEBL_UM, 0, _OPENEBL_GAP_UM):
-        return _assembled(kit, options, circuits, packing, coupler)
+        return _assembled(pdk, options, circuits, packing, coupler)
     raise ValueError(
         f"the layout needs a die of {_size((width, height))} and openEBL gives "
         f"{_size(OPENEBL_UM)}; use fewer designs, or a smaller coupler"
@@ -188,7 +188,7 @@ def _openebl_die(kit: Kit, designs: Sequence[Design], options: DieOptions) -> Di
 
 
 def _assembled(
-    kit: Kit,
+    pdk: PDK,
     options: DieOptions,
     circuits: Sequence[Circuit],
     packing: Packing,
@@ -196,11 +196,11 @@ def _assembled(
     quarter_turns: int = 0,
 ) -> Die:
     width, height = packing.size_um[::-1] if quarter_turns else packing.size_um
-    corner = -complex(snap(width / 2), snap(height / 2)) if kit.style.centred else 0j
-    name = kit.style.top_cell.replace("{name}", safe_name(options.name, "pqcn"))
+    corner = -complex(snap(width / 2), snap(height / 2)) if pdk.style.centred else 0j
+    name = pdk.style.top_cell.replace("{name}", safe_name(options.name, "pqcn"))
     top, ports = gdstk.Cell(cell_name(name)), []
     far = corner + complex(width, height)
-    top.add(box(corner.real, corner.imag, far.real, far.imag, kit.layers["floorplan"]))
+    top.add(box(corner.real, corner.imag, far.real, far.imag, pdk.layers["floorplan"]))
     for block, offset in zip(packing.blocks, packing.offsets_um, strict=True):
         at = corner + offset * 1j**quarter_turns + width * quarter_turns
         place(top, block.cell, at, quarter_turns)

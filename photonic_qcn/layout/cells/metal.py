@@ -11,7 +11,7 @@ from itertools import pairwise
 import gdstk
 import numpy as np
 
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import box, snap
 from photonic_qcn.layout.ports import GROUND
 from photonic_qcn.waveguides.process import Layer
@@ -47,40 +47,40 @@ class _Wire:
         return self.start[-1].real
 
 
-def heater_cell(kit: Kit) -> gdstk.Cell:
+def heater_cell(pdk: PDK) -> gdstk.Cell:
     """A filament from the origin along +x, with a contact at each end."""
-    style, half, layer = kit.style.heater, kit.style.metal.width_um / 2, kit.layers["heater"]
+    style, half, layer = pdk.style.heater, pdk.style.metal.width_um / 2, pdk.layers["heater"]
     cell = gdstk.Cell("heater")
     cell.add(box(0, -style.width_um / 2, style.length_um, style.width_um / 2, layer))
     return cell.add(*(box(x - half, -half, x + half, half, layer) for x in (0, style.length_um)))
 
 
-def column_gap_um(kit: Kit, n_before: int, n_after: int, n_heaters: int) -> float:
+def column_gap_um(pdk: PDK, n_before: int, n_after: int, n_heaters: int) -> float:
     """The room that wires need between the end of one column's heaters and the next's start."""
     rows = len(_sides(n_heaters))
-    return _rail_um(kit, n_before, rows) + (-(-n_after // rows) + 1) * _track_um(kit)
+    return _rail_um(pdk, n_before, rows) + (-(-n_after // rows) + 1) * _track_um(pdk)
 
 
 def wire_heaters(
-    kit: Kit, cell: gdstk.Cell, columns: Sequence[Column], right_um: float
+    pdk: PDK, cell: gdstk.Cell, columns: Sequence[Column], right_um: float
 ) -> list[Pad]:
     """Draw the wires, and rows of pads that stay to the left of `right_um`."""
-    style, layer, pads = kit.style.metal, kit.layers["metal"], []
+    style, layer, pads = pdk.style.metal, pdk.layers["metal"], []
     sides = _sides(sum(len(column.heaters) for column in columns))
     heights = [y for column in columns for _, y in column.heaters]
     for side in sides:
-        wires = [wire for column in columns for wire in _wires(kit, column, side, len(sides))]
+        wires = [wire for column in columns for wire in _wires(pdk, column, side, len(sides))]
         span = (len(wires) - 1) * style.pad_pitch_um
         first = min((wires[0].x_um + wires[-1].x_um - span) / 2, right_um - style.pad_um - span)
         pads_x = round(first) + style.pad_pitch_um * np.arange(len(wires))
-        levels = _jog_levels(kit, wires, pads_x)
-        base = side * (max(side * y for y in heights) + kit.style.lane_pitch_um)
+        levels = _jog_levels(pdk, wires, pads_x)
+        base = side * (max(side * y for y in heights) + pdk.style.lane_pitch_um)
         pad_y = snap(base + side * (levels.max() + 1.25 * style.pad_um))
         for wire, x, level in zip(wires, pads_x.tolist(), base + side * levels, strict=True):
             corners = [*wire.start, complex(wire.x_um, level), complex(x, level), complex(x, pad_y)]
             cell.add(*(_bar(a, b, wire.width_um, layer) for a, b in pairwise(corners)))
             cell.add(_bar(corners[-1], corners[-1], style.pad_um, layer))
-            if style.pad_opening and (opening := kit.layers.get("cladding_opening")):
+            if style.pad_opening and (opening := pdk.layers.get("cladding_opening")):
                 size = style.pad_um - 2 * _OPENING_INSET_UM
                 cell.add(_bar(corners[-1], corners[-1], size, opening))
             pads.append(Pad(wire.heater, corners[-1], side))
@@ -91,18 +91,18 @@ def _sides(n_heaters: int) -> tuple[int, ...]:
     return (1,) if n_heaters <= _MOST_IN_ONE_ROW else (1, -1)
 
 
-def _track_um(kit: Kit) -> float:
-    return kit.style.metal.width_um + kit.style.metal.min_space_um + 2
+def _track_um(pdk: PDK) -> float:
+    return pdk.style.metal.width_um + pdk.style.metal.min_space_um + 2
 
 
-def _rail_um(kit: Kit, n_heaters: int, rows: int) -> float:
-    style = kit.style.metal
+def _rail_um(pdk: PDK, n_heaters: int, rows: int) -> float:
+    style = pdk.style.metal
     return min(style.width_um + _RAIL_UM_PER_HEATER * (n_heaters // rows), style.pad_um)
 
 
-def _wires(kit: Kit, column: Column, side: int, rows: int) -> list[_Wire]:
+def _wires(pdk: PDK, column: Column, side: int, rows: int) -> list[_Wire]:
     """A column's wires towards one row of pads, by rising x."""
-    width, track = kit.style.metal.width_um, _track_um(kit)
+    width, track = pdk.style.metal.width_um, _track_um(pdk)
     below = len(column.heaters) // 2 if rows == 2 else 0
     nearest_first = column.heaters[below:][::-1] if side > 0 else column.heaters[:below]
     wires = []
@@ -110,17 +110,17 @@ def _wires(kit: Kit, column: Column, side: int, rows: int) -> list[_Wire]:
         # The lead steps aside at once, so that it does not lie along the guide.
         contact, aside = complex(column.x_um, y), 1j * side * track
         wires.append(_Wire(name, [contact, contact + aside, contact + aside - rank * track], width))
-    rail = _rail_um(kit, len(column.heaters), rows)
-    x = column.x_um + kit.style.heater.length_um + (rail - width) / 2
+    rail = _rail_um(pdk, len(column.heaters), rows)
+    x = column.x_um + pdk.style.heater.length_um + (rail - width) / 2
     return [
         *wires[::-1],
         _Wire(GROUND, [complex(x, column.heaters[0 if side > 0 else -1][1])], rail),
     ]
 
 
-def _jog_levels(kit: Kit, wires: Sequence[_Wire], pads_x: np.ndarray) -> np.ndarray:
+def _jog_levels(pdk: PDK, wires: Sequence[_Wire], pads_x: np.ndarray) -> np.ndarray:
     """How far out each wire runs sideways: beyond every wire that it has to pass."""
-    space = _track_um(kit) - kit.style.metal.width_um
+    space = _track_um(pdk) - pdk.style.metal.width_um
     levels = np.array([wire.width_um / 2 for wire in wires])
     for step in (1, -1):  # wires that go right, then those that go left
         order = range(len(wires))[::-step]

@@ -15,8 +15,8 @@ from typing import Self
 import gdstk
 import numpy as np
 
-from photonic_qcn.chip.input_stage import forks
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.chip.input_stage import mzi_tree
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import snap, snapped, strip
 from photonic_qcn.solver.arrays import Real
 from photonic_qcn.waveguides.coupling import guide_phases
@@ -164,17 +164,17 @@ class Approach:
         shifts_um, radii_um: (L,) each route's last shift, and the radius that it ends on.
     """
 
-    kit: Kit
+    pdk: PDK
     bundle_um: Real
     shifts_um: Real
     radii_um: Real
 
     @classmethod
-    def to(cls, kit: Kit, guides_um: Real) -> "Approach":
-        bundle = np.r_[0, np.cumsum(np.maximum(np.diff(guides_um), kit.pitch_um))]
+    def to(cls, pdk: PDK, guides_um: Real) -> "Approach":
+        bundle = np.r_[0, np.cumsum(np.maximum(np.diff(guides_um), pdk.pitch_um))]
         bundle = snapped(bundle + (guides_um[0] + guides_um[-1] - bundle[-1]) / 2)
-        radii = fan_radii_um(bundle - guides_um, kit.radius_um, kit.pitch_um)
-        return cls(kit, bundle, guides_um - bundle, radii)
+        radii = fan_radii_um(bundle - guides_um, pdk.radius_um, pdk.pitch_um)
+        return cls(pdk, bundle, guides_um - bundle, radii)
 
     @property
     def span_um(self) -> float:
@@ -182,10 +182,10 @@ class Approach:
 
     def gather(self, routes: Sequence[Route]) -> None:
         """Join routes that end at one x, heading +x, into the bundle."""
-        radius, bundle = self.kit.radius_um, self.bundle_um
+        radius, bundle = self.pdk.radius_um, self.bundle_um
         lengths = self._each(shift_excess_um)  # all routes are equally long so far
-        for depth in sorted({fork.depth for fork in forks(len(routes))}, reverse=True):
-            for low, middle, high, _ in (f for f in forks(len(routes)) if f.depth == depth):
+        for depth in sorted({fork.depth for fork in mzi_tree(len(routes))}, reverse=True):
+            for low, middle, high, _ in (f for f in mzi_tree(len(routes)) if f.depth == depth):
                 apart = routes[middle].y_um - routes[middle - 1].y_um
                 distance = apart - (bundle[middle] - bundle[middle - 1])
                 halves = (slice(low, middle), slice(middle, high))
@@ -204,7 +204,7 @@ class Approach:
         self, routes: Sequence[Route], above_um: float, back_um: float, rise_um: float
     ) -> None:
         """Double the bundle back over what lies below `above_um`, and turn it forward again."""
-        radius, heights = self.kit.radius_um, self.bundle_um - self.bundle_um[0]
+        radius, heights = self.pdk.radius_um, self.bundle_um - self.bundle_um[0]
         climb = snap(max(above_um - routes[-1].y_um - 2 * radius, 0))
         for route, height in zip(routes, heights, strict=True):
             first, second = radius + heights[-1] - height, radius + height
@@ -218,11 +218,11 @@ class Approach:
         for route, shift, last, span in zip(
             routes, self.shifts_um, self.radii_um, spans, strict=True
         ):
-            route.to_x(end.real - span).shift(shift, self.kit.radius_um, last)
+            route.to_x(end.real - span).shift(shift, self.pdk.radius_um, last)
         return complex(snap(end.real), snap(end.imag))
 
     def _each(self, measure: Callable[[float, float], float]) -> Real:
-        return np.vectorize(measure)(self.shifts_um, self.radii_um + self.kit.radius_um)
+        return np.vectorize(measure)(self.shifts_um, self.radii_um + self.pdk.radius_um)
 
 
 def line_up(routes: Sequence[Route], least_x_um: float = -np.inf) -> float:
@@ -233,13 +233,13 @@ def line_up(routes: Sequence[Route], least_x_um: float = -np.inf) -> float:
     return x
 
 
-def route_phases(kit: Kit, routes: Sequence[Route]) -> Real:
+def route_phases(pdk: PDK, routes: Sequence[Route]) -> Real:
     """The phase along each route, as it is drawn."""
-    lengths, widths = np.array([route.as_drawn(kit.width_um) for route in routes]).T
-    return guide_phases(kit.platform, widths, lengths, [route.bending_per_um for route in routes])
+    lengths, widths = np.array([route.as_drawn(pdk.width_um) for route in routes]).T
+    return guide_phases(pdk.platform, widths, lengths, [route.bending_per_um for route in routes])
 
 
-def phase_per_nm_um(kit: Kit) -> float:
+def phase_per_nm_um(pdk: PDK) -> float:
     """What 1 nm of width adds to the phase of 1 µm of route."""
-    narrow, wide = guide_phases(kit.platform, kit.width_um + np.array([-GRID_UM, 0]), 1, 0)
+    narrow, wide = guide_phases(pdk.platform, pdk.width_um + np.array([-GRID_UM, 0]), 1, 0)
     return float(wide - narrow)

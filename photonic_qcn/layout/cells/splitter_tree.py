@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import gdstk
 import numpy as np
 
-from photonic_qcn.chip.input_stage import InputStage, chip_fingerprint, forks
+from photonic_qcn.chip.input_stage import InputStage, chip_fingerprint, mzi_tree
 from photonic_qcn.layout.cells.component import Pin, cell_bounds, draw, mark_component, place
 from photonic_qcn.layout.cells.metal import Column, Pad, column_gap_um, heater_cell, wire_heaters
 from photonic_qcn.layout.cells.routing import (
@@ -21,7 +21,7 @@ from photonic_qcn.layout.cells.routing import (
 )
 from photonic_qcn.layout.cells.splitter import Splitter
 from photonic_qcn.layout.cells.tapers import TaperedArray
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import SPLITTER_CELL, array_cell, cell_name, snap, taper
 from photonic_qcn.layout.recipe import Design
 
@@ -50,33 +50,33 @@ class MachZehnder:
     imbalance_rad: float
 
     @classmethod
-    def of(cls, kit: Kit) -> "MachZehnder":
-        style, radius, lead = kit.style.heater, kit.radius_um, 2 * kit.style.taper_um
+    def of(cls, pdk: PDK) -> "MachZehnder":
+        style, radius, lead = pdk.style.heater, pdk.radius_um, 2 * pdk.style.taper_um
         splitter, cell, heater = (
-            Splitter.balanced(kit),
+            Splitter.balanced(pdk),
             gdstk.Cell("mach_zehnder"),
-            heater_cell(kit),
+            heater_cell(pdk),
         )
         span = splitter.walls.length_um
-        port = snap(splitter.walls.lower_um[0, 1] + kit.width_um / 2)
-        spread = snap(max(style.arm_pitch_um / 2 - port, kit.pitch_um))
+        port = snap(splitter.walls.lower_um[0, 1] + pdk.width_um / 2)
+        spread = snap(max(style.arm_pitch_um / 2 - port, pdk.pitch_um))
         arms = [
             Route(lead + span, side * port).shift(side * spread, radius, radius) for side in (-1, 1)
         ]
-        heater_at = complex(line_up(arms) + kit.style.metal.width_um, port + spread)
-        line_up(arms, heater_at.real + style.length_um + kit.style.metal.width_um)
+        heater_at = complex(line_up(arms) + pdk.style.metal.width_um, port + spread)
+        line_up(arms, heater_at.real + style.length_um + pdk.style.metal.width_um)
         for side, arm in zip((-1, 1), arms, strict=True):
             arm.shift(-side * spread, radius, radius)
         end = line_up(arms)
 
-        coupler = array_cell(splitter.walls, kit.guide_layer, SPLITTER_CELL)
+        coupler = array_cell(splitter.walls, pdk.guide_layer, SPLITTER_CELL)
         place(cell, coupler, lead)
         place(cell, coupler, end)
         place(cell, heater, heater_at)
         entry = Route(0, -port).straight(lead)
-        draw(kit, cell, [entry, *arms])
-        cell.add(taper([lead / 2, lead], port, [kit.tip_um, kit.width_um], kit.guide_layer))
-        before, lower, upper = route_phases(kit, [entry, *arms])
+        draw(pdk, cell, [entry, *arms])
+        cell.add(taper([lead / 2, lead], port, [pdk.tip_um, pdk.width_um], pdk.guide_layer))
+        before, lower, upper = route_phases(pdk, [entry, *arms])
         return cls(
             cell,
             heater,
@@ -106,10 +106,10 @@ class Tree:
 
 
 def draw_tree(
-    kit: Kit, cell: gdstk.Cell, unit: MachZehnder, n_inputs: int, pitch_um: float
+    pdk: PDK, cell: gdstk.Cell, unit: MachZehnder, n_inputs: int, pitch_um: float
 ) -> Tree:
     """Forks from x = 0, then a phase heater on each lane. Every way through is equally long."""
-    radius, heater_um, tree = kit.radius_um, kit.style.heater.length_um, forks(n_inputs)
+    radius, heater_um, tree = pdk.radius_um, pdk.style.heater.length_um, mzi_tree(n_inputs)
     # From the leaves back: where each subtree is fed, and what its bends add to its length.
     fed = {(i, i + 1): (snap(i * pitch_um), 0.0) for i in range(n_inputs)}
     for low, middle, high, _ in reversed(tree):
@@ -126,7 +126,7 @@ def draw_tree(
     def next_start(n_heaters: int, heater_offset_um: float) -> float:
         if not columns:
             return 0.0
-        gap = column_gap_um(kit, len(columns[-1].heaters), n_heaters, 2 * n_inputs - 1)
+        gap = column_gap_um(pdk, len(columns[-1].heaters), n_heaters, 2 * n_inputs - 1)
         least = columns[-1].x_um + heater_um + gap - heater_offset_um
         return line_up([way[-1] for way in ways], least)
 
@@ -135,7 +135,7 @@ def draw_tree(
         x, heaters = next_start(len(level), unit.heater_at.real), []
         for k, (low, middle, high, _) in level:
             y = fed[low, high][0] + unit.port_um
-            draw(kit, cell, ways[low][-1:])
+            draw(pdk, cell, ways[low][-1:])
             place(cell, unit.cell, complex(x, y))
             heaters.append((f"M{k}", y + unit.heater_at.imag))
             for side, (first, last) in ((-1, (low, middle)), (1, (middle, high))):
@@ -144,7 +144,7 @@ def draw_tree(
                 ways[first:last] = [[*ways[first], branch]] * (last - first)
         columns.append(Column(x + unit.heater_at.real, heaters))
 
-    contact = kit.style.metal.width_um
+    contact = pdk.style.metal.width_um
     x = next_start(n_inputs, contact) + contact
     lanes = [(f"P{i}", way[-1].y_um) for i, way in enumerate(ways)]
     for _, y in lanes:
@@ -174,20 +174,20 @@ class Feed:
 
 
 def draw_feed(
-    kit: Kit, design: Design, array: TaperedArray, unit: MachZehnder | None, *, folded: bool
+    pdk: PDK, design: Design, array: TaperedArray, unit: MachZehnder | None, *, folded: bool
 ) -> Feed:
     """A tree of `unit`s, or facet lanes if there is none. Folded, the array lies above the tree."""
-    pitch = kit.style.lane_pitch_um if unit else kit.style.edge.input_pitch_um
+    pitch = pdk.style.lane_pitch_um if unit else pdk.style.edge.input_pitch_um
     for widening in _WIDENINGS[:-1]:
         try:
-            return _draw(kit, design, array, unit, widening * pitch, folded)
+            return _draw(pdk, design, array, unit, widening * pitch, folded)
         except LanesTooClose:
             continue
-    return _draw(kit, design, array, unit, _WIDENINGS[-1] * pitch, folded)
+    return _draw(pdk, design, array, unit, _WIDENINGS[-1] * pitch, folded)
 
 
 def _draw(
-    kit: Kit,
+    pdk: PDK,
     design: Design,
     array: TaperedArray,
     unit: MachZehnder | None,
@@ -195,48 +195,48 @@ def _draw(
     folded: bool,
 ) -> Feed:
     cell, guides = gdstk.Cell(cell_name("inputs", design.name)), np.sort(design.chip.input_guides)
-    count, margin = len(guides), kit.style.margin_um
-    approach = Approach.to(kit, array.starts_um[guides])
-    tree = draw_tree(kit, cell, unit, count, pitch_um) if unit else None
+    count, margin = len(guides), pdk.style.margin_um
+    approach = Approach.to(pdk, array.starts_um[guides])
+    tree = draw_tree(pdk, cell, unit, count, pitch_um) if unit else None
     ways = tree.ways if tree else [[Route(0, snap(lane * pitch_um))] for lane in range(count)]
     routes = [way[-1] for way in ways]
     approach.gather(routes)
-    pads = wire_heaters(kit, cell, tree.columns, routes[0].x_um) if tree else []
+    pads = wire_heaters(pdk, cell, tree.columns, routes[0].x_um) if tree else []
     if folded:
-        turn_um = kit.radius_um + np.ptp(approach.bundle_um)
+        turn_um = pdk.radius_um + np.ptp(approach.bundle_um)
         back = max(approach.span_um + array.span_um - turn_um - margin, 0)
         overhang = max(approach.bundle_um[0] - cell_bounds(array.cell)[1], 0)
         approach.fold(routes, cell_bounds(cell)[3] + margin, back, overhang)
     array_at = approach.arrive(routes)
-    draw(kit, cell, routes)
+    draw(pdk, cell, routes)
 
     entries, lead_um = [1j * snap(lane * pitch_um) for lane in range(count)], 0.0
     if tree:  # the fibre stands clear of everything, the probes included
-        lead_um = snap(kit.style.taper_um - min(cell_bounds(cell)[0], 0))
+        lead_um = snap(pdk.style.taper_um - min(cell_bounds(cell)[0], 0))
         entries = [tree.root - lead_um]
-        draw(kit, cell, [Route(-lead_um, tree.root.imag).straight(lead_um)])
-    pins: list[Pin] = [(entry, -1, kit.width_um) for entry in entries]
-    pins += [(array_at + 1j * y, 1, kit.width_um) for y in array.starts_um[guides]]
+        draw(pdk, cell, [Route(-lead_um, tree.root.imag).straight(lead_um)])
+    pins: list[Pin] = [(entry, -1, pdk.width_um) for entry in entries]
+    pins += [(array_at + 1j * y, 1, pdk.width_um) for y in array.starts_um[guides]]
     left, bottom, _, top = cell_bounds(array.cell)
     beyond = (array_at.real + left, array_at.imag + bottom, 1e6, array_at.imag + top)
-    mark_component(kit, cell, pins, [beyond])
+    mark_component(pdk, cell, pins, [beyond])
 
     distinct = list(dict.fromkeys(route for way in ways for route in way))
-    phase_of = dict(zip(distinct, route_phases(kit, distinct), strict=True))
+    phase_of = dict(zip(distinct, route_phases(pdk, distinct), strict=True))
     phases, lengths, turnings = np.array(
         [np.sum([(phase_of[r], r.length_um, r.turning_rad) for r in way], axis=0) for way in ways]
     ).T
     phases += array.entry_phases_rad[guides]
-    lengths += kit.style.taper_um
+    lengths += pdk.style.taper_um
     depths = np.zeros(count, int)
     if unit:
-        for fork in forks(count):
+        for fork in mzi_tree(count):
             depths[fork.low : fork.high] += 1
         phases += depths * unit.phase_rad
         lengths += depths * unit.length_um
         turnings += depths * unit.turning_rad
     # The first fork divides the light at its second splitter, and facets take it at their tips.
-    apart = lengths + (kit.style.edge.taper_um if not unit else -unit.length_um * (count > 1))
+    apart = lengths + (pdk.style.edge.taper_um if not unit else -unit.length_um * (count > 1))
     heaters = 2 * count - 1 if unit else 0
     arms = [unit.imbalance_rad] * (count - 1) if unit else []
     lanes = np.searchsorted(guides, design.chip.input_guides)
@@ -245,10 +245,10 @@ def _draw(
         chip=chip_fingerprint(design.chip),
         lanes=lanes,
         offsets_rad=np.r_[arms, (phases - phases[0]) % (2 * np.pi)].round(9),
-        pi_power_mw=np.full(heaters, kit.style.heater.pi_power_mw),
+        pi_power_mw=np.full(heaters, pdk.style.heater.pi_power_mw),
         splitter_rad=round(unit.splitter_rad if unit else np.pi / 4, 9),
         route_um=apart[lanes].round(3),
-        phase_per_nm_um=round(phase_per_nm_um(kit), 9),
+        phase_per_nm_um=round(phase_per_nm_um(pdk), 9),
     )
     worst = (lead_um + lengths.max(), turnings.max(), 2 * int(depths.max()))
     return Feed(cell, entries, array_at, pads, stage, *worst)

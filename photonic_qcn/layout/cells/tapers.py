@@ -7,7 +7,7 @@ import gdstk
 import numpy as np
 
 from photonic_qcn.layout.cells.component import Pin, mark_component, place
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import cell_name, snap, snapped, taper
 from photonic_qcn.layout.recipe import Design
 from photonic_qcn.solver.arrays import Real
@@ -31,10 +31,10 @@ class TaperedArray:
 
     @classmethod
     def of(
-        cls, kit: Kit, design: Design, array: gdstk.Cell, fed: Collection[int], tag: str = ""
+        cls, pdk: PDK, design: Design, array: gdstk.Cell, fed: Collection[int], tag: str = ""
     ) -> "TaperedArray":
         """Guides that are not fed start at a tip, which lets stray light out unreflected."""
-        walls, lead, layer = design.drawn.walls, kit.style.taper_um, kit.guide_layer
+        walls, lead, layer = design.drawn.walls, pdk.style.taper_um, pdk.guide_layer
         cell = gdstk.Cell(cell_name("guides", design.name, tag))
         place(cell, array, lead)
         centres = ((walls.lower_um + walls.upper_um) / 2)[[0, -1]]
@@ -44,11 +44,11 @@ class TaperedArray:
         for guide in range(design.chip.n_guides):
             (first, last), (y_first, y_last) = widths[:, guide], centres[:, guide]
             y_in, y_out = routes[:, guide]
-            entry = kit.width_um if guide in fed else min(kit.tip_um, first)
+            entry = pdk.width_um if guide in fed else min(pdk.tip_um, first)
             cell.add(taper([0, lead], [y_in, y_first], [entry, first], layer))
-            cell.add(taper([end, end + lead], [y_last, y_out], [last, kit.width_um], layer))
-            pins += [(1j * y_in, -1, kit.width_um)] * (guide in fed)
-            pins.append((complex(end + lead, y_out), 1, kit.width_um))
-        mark_component(kit, cell, pins)
-        phases = guide_phases(kit.platform, (widths[0] + kit.width_um) / 2, lead, np.zeros(1))
+            cell.add(taper([end, end + lead], [y_last, y_out], [last, pdk.width_um], layer))
+            pins += [(1j * y_in, -1, pdk.width_um)] * (guide in fed)
+            pins.append((complex(end + lead, y_out), 1, pdk.width_um))
+        mark_component(pdk, cell, pins)
+        phases = guide_phases(pdk.platform, (widths[0] + pdk.width_um) / 2, lead, np.zeros(1))
         return cls(cell, end + lead, routes[0], routes[1], phases)

@@ -24,7 +24,7 @@ from photonic_qcn.layout.cells.component import (
 from photonic_qcn.layout.cells.routing import QUARTER, Route
 from photonic_qcn.layout.cells.splitter import coupler_walls, coupling_per_um
 from photonic_qcn.layout.cells.tapers import TaperedArray
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import PAIR_CELL, array_cell, cell_name, snap, taper
 from photonic_qcn.layout.recipe import Design
 
@@ -35,50 +35,50 @@ OPENEBL_UM = (605.0, 410.0)
 _DETECTORS = 3
 
 
-def calibration_structures(kit: Kit, coupler: FibreCoupler) -> list[Block]:
+def calibration_structures(pdk: PDK, coupler: FibreCoupler) -> list[Block]:
     """A loopback, directional couplers up to a full transfer and beyond, and loss spirals."""
-    bounds, gap = kit.platform.process.array, kit.coupler_gap_um
+    bounds, gap = pdk.platform.process.array, pdk.coupler_gap_um
     # Whole vertex steps, so that every coupler has the very same bends.
     unit = 2 * bounds.vertex_pitch_um
-    step = unit * math.ceil(QUARTER / coupling_per_um(kit, gap) / (_SWEEP_LENGTHS - 1) / unit)
+    step = unit * math.ceil(QUARTER / coupling_per_um(pdk, gap) / (_SWEEP_LENGTHS - 1) / unit)
     return [
-        loopback(kit, coupler),
-        *(_coupler(kit, coupler, gap, round(k * step, 3)) for k in range(_SWEEP_LENGTHS)),
-        *(_spiral(kit, coupler, length) for length in sorted(set(kit.style.spiral_straights_um))),
+        loopback(pdk, coupler),
+        *(_coupler(pdk, coupler, gap, round(k * step, 3)) for k in range(_SWEEP_LENGTHS)),
+        *(_spiral(pdk, coupler, length) for length in sorted(set(pdk.style.spiral_straights_um))),
     ]
 
 
-def loopback(kit: Kit, coupler: FibreCoupler, name: str = "loopback") -> Block:
+def loopback(pdk: PDK, coupler: FibreCoupler, name: str = "loopback") -> Block:
     """Two fibre couplers joined by a U-turn: the reference for every other measurement."""
-    pitch, cell = _pitch_um(kit), gdstk.Cell(cell_name("route", name))
-    route = _u_turn(kit, Route(0, 0).straight(kit.style.taper_um), pitch)
-    draw(kit, cell, [route])
+    pitch, cell = _pitch_um(pdk), gdstk.Cell(cell_name("route", name))
+    route = _u_turn(pdk, Route(0, 0).straight(pdk.style.taper_um), pitch)
+    draw(pdk, cell, [route])
     ports = {"in": 0.0, "out": pitch}
-    return _structure(kit, coupler, cell, name, "loopback", ports, route_um=_length(route))
+    return _structure(pdk, coupler, cell, name, "loopback", ports, route_um=_length(route))
 
 
-def _coupler(kit: Kit, coupler: FibreCoupler, gap_um: float, length_um: float) -> Block:
-    name, walls = f"dc{length_um:g}um".replace(".", "p"), coupler_walls(kit, gap_um, length_um)
-    cell, pitch, lead = gdstk.Cell(cell_name("route", name)), _pitch_um(kit), kit.style.taper_um
+def _coupler(pdk: PDK, coupler: FibreCoupler, gap_um: float, length_um: float) -> Block:
+    name, walls = f"dc{length_um:g}um".replace(".", "p"), coupler_walls(pdk, gap_um, length_um)
+    cell, pitch, lead = gdstk.Cell(cell_name("route", name)), _pitch_um(pdk), pdk.style.taper_um
     apart = snap(walls.lower_um[0, 1] - walls.lower_um[0, 0])
     place(
         cell,
-        array_cell(walls, kit.guide_layer, cell_name(PAIR_CELL, name)),
+        array_cell(walls, pdk.guide_layer, cell_name(PAIR_CELL, name)),
         complex(2 * lead, -apart / 2),
     )
-    cell.add(taper([lead, 2 * lead], -apart, [kit.tip_um, kit.width_um], kit.guide_layer))
+    cell.add(taper([lead, 2 * lead], -apart, [pdk.tip_um, pdk.width_um], pdk.guide_layer))
     end = 2 * lead + walls.length_um
-    bar, cross = _u_turn(kit, Route(end, 0), pitch), _u_turn(kit, Route(end, -apart), -pitch)
-    draw(kit, cell, [Route(0, 0).straight(2 * lead), bar, cross])
+    bar, cross = _u_turn(pdk, Route(end, 0), pitch), _u_turn(pdk, Route(end, -apart), -pitch)
+    draw(pdk, cell, [Route(0, 0).straight(2 * lead), bar, cross])
     ports = {"in": 0.0, "bar": pitch, "cross": -pitch}
     return _structure(
-        kit, coupler, cell, name, "coupler", ports, length_um=length_um, gap_um=gap_um
+        pdk, coupler, cell, name, "coupler", ports, length_um=length_um, gap_um=gap_um
     )
 
 
-def _spiral(kit: Kit, coupler: FibreCoupler, straight_um: float) -> Block:
+def _spiral(pdk: PDK, coupler: FibreCoupler, straight_um: float) -> Block:
     """Two guides wind inwards side by side and join. Spirals differ only in their straights."""
-    radius, apart, pitch = kit.radius_um, kit.pitch_um, _pitch_um(kit)
+    radius, apart, pitch = pdk.radius_um, pdk.pitch_um, _pitch_um(pdk)
     widest = radius + (_SPIRAL_HALF_TURNS + 1) * apart
     outer, inner = Route(0, 0), Route(0, pitch).straight(1).shift(apart - pitch, radius, radius)
     left = snap(inner.x_um + widest + apart)
@@ -92,13 +92,13 @@ def _spiral(kit: Kit, coupler: FibreCoupler, straight_um: float) -> Block:
     length = round(_length(outer) + _length(inner), 3)
     name = f"spiral{length:.0f}um"
     cell = gdstk.Cell(cell_name("route", name))
-    draw(kit, cell, [outer, inner])
+    draw(pdk, cell, [outer, inner])
     ports = {"in": 0.0, "out": pitch}
-    return _structure(kit, coupler, cell, name, "spiral", ports, length_um=length)
+    return _structure(pdk, coupler, cell, name, "spiral", ports, length_um=length)
 
 
 def _structure(
-    kit: Kit,
+    pdk: PDK,
     coupler: FibreCoupler,
     cell: gdstk.Cell,
     name: str,
@@ -106,9 +106,9 @@ def _structure(
     ports_y_um: Mapping[str, float],
     **row: Any,
 ) -> Block:
-    block = Block(kit, gdstk.Cell(cell_name("test", name)))
-    pins: list[Pin] = [(1j * y, -1, kit.width_um) for y in ports_y_um.values()]
-    mark_component(kit, cell, pins)
+    block = Block(pdk, gdstk.Cell(cell_name("test", name)))
+    pins: list[Pin] = [(1j * y, -1, pdk.width_um) for y in ports_y_um.values()]
+    mark_component(pdk, cell, pins)
     place(block.cell, cell, 0j)
     for port, y in ports_y_um.items():
         block.add_coupler(
@@ -120,15 +120,15 @@ def _structure(
     return block
 
 
-def _pitch_um(kit: Kit) -> float:
+def _pitch_um(pdk: PDK) -> float:
     """The fibre pitch, or the least multiple of it that has room for a U-turn."""
-    pitch = kit.style.fibre_pitch_um
-    return pitch * math.ceil((2 * kit.radius_um + kit.pitch_um) / pitch)
+    pitch = pdk.style.fibre_pitch_um
+    return pitch * math.ceil((2 * pdk.radius_um + pdk.pitch_um) / pitch)
 
 
-def _u_turn(kit: Kit, route: Route, y_um: float) -> Route:
+def _u_turn(pdk: PDK, route: Route, y_um: float) -> Route:
     """Turn back at height `y_um`, and return to x = 0."""
-    side, radius = float(np.sign(y_um - route.y_um)), kit.radius_um
+    side, radius = float(np.sign(y_um - route.y_um)), pdk.radius_um
     route.arc(radius, side * QUARTER).to_y(y_um - side * radius)
     return route.arc(radius, side * QUARTER).to_x(0)
 
@@ -137,33 +137,33 @@ def _length(route: Route) -> float:
     return round(route.length_um, 3)
 
 
-def single_input_tests(kit: Kit, design: Design, coupler: FibreCoupler) -> list[Circuit]:
+def single_input_tests(pdk: PDK, design: Design, coupler: FibreCoupler) -> list[Circuit]:
     """One copy of the array for each of its inputs."""
     chip = design.chip
-    if not kit.style.automated_labels:
+    if not pdk.style.automated_labels:
         raise ValueError("the openEBL profile is for SiEPIC's process; design the chip on soi220")
     if chip.n_guides > _DETECTORS:
         raise ValueError(
             f"openEBL gives a device one laser and {_DETECTORS} detectors, and the array has "
             f"{chip.n_guides} guides; design it with --max-guides 3, or drop the profile"
         )
-    bends_um = 2 * (kit.radius_um + kit.pitch_um + kit.style.taper_um)
-    if (excess := chip.length_um + bends_um - _DETECTORS * kit.style.fibre_pitch_um) > 0:
+    bends_um = 2 * (pdk.radius_um + pdk.pitch_um + pdk.style.taper_um)
+    if (excess := chip.length_um + bends_um - _DETECTORS * pdk.style.fibre_pitch_um) > 0:
         raise ValueError(
             f"the array needs a die {OPENEBL_UM[1] + excess:.0f} µm high and openEBL's is "
             f"{OPENEBL_UM[1]:g} µm; design it with --max-length-um {int(chip.length_um - excess)}"
         )
-    array = array_cell(design.drawn.walls, kit.guide_layer, design.array)
-    return [_test(kit, design, array, number, coupler) for number in range(len(chip.input_guides))]
+    array = array_cell(design.drawn.walls, pdk.guide_layer, design.array)
+    return [_test(pdk, design, array, number, coupler) for number in range(len(chip.input_guides))]
 
 
 def _test(
-    kit: Kit, design: Design, guides: gdstk.Cell, number: int, coupler: FibreCoupler
+    pdk: PDK, design: Design, guides: gdstk.Cell, number: int, coupler: FibreCoupler
 ) -> Circuit:
-    radius, apart, pitch = kit.radius_um, kit.pitch_um, kit.style.fibre_pitch_um
+    radius, apart, pitch = pdk.radius_um, pdk.pitch_um, pdk.style.fibre_pitch_um
     fed, tag = int(design.chip.input_guides[number]), f"in{number}"
     device = design.label(tag)
-    array = TaperedArray.of(kit, design, guides, [fed], tag)
+    array = TaperedArray.of(pdk, design, guides, [fed], tag)
     # Turned a quarter to the right, the array's y is the layout's x.
     side = min(array.starts_um[0], array.ends_um[0])
     at = complex(snap(3 * radius + 2 * apart - side), radius + apart + array.span_um)
@@ -179,26 +179,26 @@ def _test(
     for middle in routes[1:-1]:
         middle.to_y(radius).arc(radius, -QUARTER)
 
-    block = Block(kit, gdstk.Cell(cell_name("circuit", device)))
+    block = Block(pdk, gdstk.Cell(cell_name("circuit", device)))
     row = {"device": device, "array": design.array}
     block.add_coupler(coupler, 2j * pitch, -1, device, "input", input=number, guide=fed, **row)
     block.mark_laser(2j * pitch, device)
     block.write(device, complex(-coupler.length_um, 1.5 * pitch), scale=0.5)
-    pins: list[Pin] = [(2j * pitch, -1, kit.width_um), (entry, -1j, kit.width_um)]
+    pins: list[Pin] = [(2j * pitch, -1, pdk.width_um), (entry, -1j, pdk.width_um)]
     for guide, route in enumerate(routes):
         end, (label, safe) = 1j * route.to_x(0).y_um, design.class_of(guide)
         name = design.label(tag, f"out{guide}", safe)
         block.add_coupler(coupler, end, -1, name, "output", guide=guide, class_=label, **row)
-        pins += [(end, -1, kit.width_um), (exits[guide], 1j, kit.width_um)]
+        pins += [(end, -1, pdk.width_um), (exits[guide], 1j, pdk.width_um)]
     cell = gdstk.Cell(cell_name("route", device))
-    draw(kit, cell, [laser, *routes])
+    draw(pdk, cell, [laser, *routes])
     _, low, _, high = cell_bounds(array.cell)
-    mark_component(kit, cell, pins, [(at.real + low, exits[0].imag, at.real + high, at.imag)])
+    mark_component(pdk, cell, pins, [(at.real + low, exits[0].imag, at.real + high, at.imag)])
     place(block.cell, cell, 0j)
     place(block.cell, array.cell, at, 3)
 
     lengths = (laser.length_um, array.span_um, routes[-1].length_um)
     budget = loss_budget(
-        kit, (coupler, coupler), lengths, laser.turning_rad + routes[-1].turning_rad
+        pdk, (coupler, coupler), lengths, laser.turning_rad + routes[-1].turning_rad
     )
     return Circuit(design, device, block, None, budget)

@@ -54,9 +54,9 @@ def _cells(drawing: Drawing) -> Iterator[Violation]:
             yield Violation("dangling cell", f"the cell {cell.name!r} is used but not defined")
         elif cell.is_top() and cell.name != drawing.top.name:
             yield Violation("dangling cell", f"the cell {cell.name!r} is a second top cell")
-    template = drawing.kit.style.top_cell
+    template = drawing.pdk.style.top_cell
     pattern = re.escape(template).replace(re.escape("{name}"), ".+")
-    prescribed = "top_cell" in drawing.kit.style.model_fields_set and not drawing.is_bare_array
+    prescribed = "top_cell" in drawing.pdk.style.model_fields_set and not drawing.is_bare_array
     if prescribed and not re.fullmatch(pattern, drawing.top.name):
         yield Violation("top cell", f"the top cell is {drawing.top.name!r}, not {template}")
 
@@ -64,7 +64,7 @@ def _cells(drawing: Drawing) -> Iterator[Violation]:
 def _layers(drawing: Drawing) -> Iterator[Violation]:
     for index in drawing.layout.layer_indexes():
         info = drawing.layout.get_info(index)
-        if (info.layer, info.datatype) not in drawing.kit.layers.values():
+        if (info.layer, info.datatype) not in drawing.pdk.layers.values():
             items = drawing.shapes(index).each()
             if places := [item.shape().dbbox().transformed(item.dtrans()) for item in items]:
                 yield Violation("layer", f"layer {info}, which the platform lacks, is used", places)
@@ -72,7 +72,7 @@ def _layers(drawing: Drawing) -> Iterator[Violation]:
 
 def _widths_and_spaces(drawing: Drawing) -> Iterator[Violation]:
     """Distances are Euclidean and between any two edges that face, so wedges are caught too."""
-    rules, style = drawing.kit.platform.process.rules, drawing.kit.style
+    rules, style = drawing.pdk.platform.process.rules, drawing.pdk.style
     limits = {
         "waveguide": (rules.min_width_um, rules.min_space_um),
         "etch": (rules.min_space_um, rules.min_space_um),
@@ -95,7 +95,7 @@ def _crosstalk(drawing: Drawing) -> Iterator[Violation]:
     if drawing.is_bare_array:
         return
     meant = (ARRAY_CELL, SPLITTER_CELL, PAIR_CELL, GRATING_CELL, EDGE_CELL, IMPORTED_CELL)
-    limit = _CROSSTALK_SLACK * drawing.kit.platform.process.array.end_gap_um
+    limit = _CROSSTALK_SLACK * drawing.pdk.platform.process.array.end_gap_um
     edges = _edges(drawing.region("waveguide", meant).merged())
     if places := drawing.boxes(edges.space_check(drawing.steps(limit))):
         yield Violation("crosstalk", f"routes are under {limit:g} µm apart and couple", places)
@@ -110,9 +110,9 @@ def _edges(merged: kdb.Region) -> kdb.Edges:
 
 def _bends(drawing: Drawing) -> Iterator[Violation]:
     """A bend's inner wall is hollow, which the ends and corners of a guide are not."""
-    process = drawing.kit.platform.process
+    process = drawing.pdk.platform.process
     limit = process.rules.min_radius_um
-    widest = max(drawing.kit.width_um, process.array.max_width_um)
+    widest = max(drawing.pdk.width_um, process.array.max_width_um)
     least, reach = _RADIUS_SLACK * (limit - widest / 2), limit / 8
     couplers = drawing.placed(GRATING_CELL, EDGE_CELL, IMPORTED_CELL)
     exempt = [coupler.box.enlarged(reach, reach) for coupler in couplers]
@@ -142,18 +142,18 @@ def _hollowness_per_um(corners: Complex, reach_um: float) -> Real:
 
 
 def _contacts(drawing: Drawing) -> Iterator[Violation]:
-    metal, least = drawing.islands("metal").region, drawing.kit.style.metal.min_overlap_um
+    metal, least = drawing.islands("metal").region, drawing.pdk.style.metal.min_overlap_um
     contacts = (drawing.islands("heater").region & metal).merged()
     if places := drawing.boxes(contacts.width_check(drawing.steps(least))):
         yield Violation("heater overlap", f"metal overlaps a heater by under {least:g} µm", places)
-    if drawing.kit.style.metal.pad_opening and (
+    if drawing.pdk.style.metal.pad_opening and (
         places := drawing.boxes(drawing.region("cladding_opening") - metal)
     ):
         yield Violation("pad opening", "a pad's opening reaches beyond its metal", places)
 
 
 def _lettering(drawing: Drawing) -> Iterator[Violation]:
-    if drawing.kit.style.etched_text:
+    if drawing.pdk.style.etched_text:
         letters = drawing.region("text").extents(drawing.steps(_TRENCH_UM))
         guides = drawing.islands("waveguide").region
         if places := drawing.boxes(letters.interacting(guides)):
@@ -161,9 +161,9 @@ def _lettering(drawing: Drawing) -> Iterator[Violation]:
 
 
 def _floorplan(drawing: Drawing) -> Iterator[Violation]:
-    plans, style = drawing.islands("floorplan"), drawing.kit.style
+    plans, style = drawing.islands("floorplan"), drawing.pdk.style
     if len(plans.polygons) != 1 or not plans.polygons[0].is_box():
-        layer = "/".join(map(str, drawing.kit.layers["floorplan"]))
+        layer = "/".join(map(str, drawing.pdk.layers["floorplan"]))
         yield Violation("floorplan", f"the floorplan on layer {layer} must be one rectangle")
         return
     plan = plans.box(0)

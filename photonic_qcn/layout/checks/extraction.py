@@ -146,11 +146,11 @@ class Tracer:
         return piece
 
     def _splitters(self) -> dict[int, list[tuple[int, complex]]]:
-        drawing, platform = self._drawing, self._drawing.kit.platform
+        drawing, platform = self._drawing, self._drawing.pdk.platform
         models, sources = {}, {}
         for placed in drawing.placed(SPLITTER_CELL):
             if (name := placed.cell.name) not in models:
-                region = merged_shapes(drawing.layout, name, drawing.kit.guide_layer)
+                region = merged_shapes(drawing.layout, name, drawing.pdk.guide_layer)
                 walls = read_walls(region, drawing.dbu_um, platform.process.array.vertex_pitch_um)
                 models[name] = walls, walls_transfer(platform, walls)
             walls, transfer = models[name]
@@ -165,7 +165,7 @@ class Tracer:
         dbu, polygons = self._drawing.dbu_um, [self._pieces.polygons[piece] for piece in pieces]
         lengths, bendings = np.array([_measure(outline_um(p, dbu)) for p in polygons]).T
         widths = np.array([polygon.area2() / 2 * dbu**2 for polygon in polygons]) / lengths
-        phases = guide_phases(self._drawing.kit.platform, widths, lengths, bendings)
+        phases = guide_phases(self._drawing.pdk.platform, widths, lengths, bendings)
         return {
             piece: Step(phase, length, self._heaters.get(piece, ()))
             for piece, phase, length in zip(pieces, phases, lengths, strict=True)

@@ -136,7 +136,7 @@ def electrical_violations(drawing: Drawing, ports: Sequence[Port]) -> Iterator[V
 
 def label_violations(drawing: Drawing, ports: Sequence[Port]) -> Iterator[Violation]:
     """The file carries each port's label, at its place."""
-    found, texts = set(), drawing.shapes(drawing.layout.layer(*drawing.kit.layers["text"]))
+    found, texts = set(), drawing.shapes(drawing.layout.layer(*drawing.pdk.layers["text"]))
     texts.shape_flags = kdb.Shapes.STexts
     for item in texts.each():
         text = item.shape().text.transformed(item.trans())

@@ -9,7 +9,7 @@ import klayout.db as kdb
 import numpy as np
 
 from photonic_qcn.files.atomic import PathLike, checked_path
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import ARRAY_CELL, IMPORTED_CELL, is_named
 from photonic_qcn.solver.arrays import Real
 from photonic_qcn.waveguides.geometry import MAX_LENGTH_UM, Walls
@@ -157,8 +157,8 @@ class Islands:
 class Drawing:
     """A layout under its top cell. A foundry's imported cells are taken on trust and left out."""
 
-    def __init__(self, layout: kdb.Layout, kit: Kit) -> None:
-        self.layout, self.kit, self.dbu_um = layout, kit, layout.dbu
+    def __init__(self, layout: kdb.Layout, pdk: PDK) -> None:
+        self.layout, self.pdk, self.dbu_um = layout, pdk, layout.dbu
         self.top = max(layout.top_cells(), key=lambda cell: len(cell.called_cells()))
         self._islands: dict[str, Islands] = {}
 
@@ -181,8 +181,8 @@ class Drawing:
     def region(self, layer: str, without: Sequence[str] = ()) -> kdb.Region:
         """A platform layer, flat and not merged; empty if the platform lacks it."""
         region = kdb.Region()
-        if layer in self.kit.layers:
-            region.insert(self.shapes(self.layout.layer(*self.kit.layers[layer]), without))
+        if layer in self.pdk.layers:
+            region.insert(self.shapes(self.layout.layer(*self.pdk.layers[layer]), without))
         return region
 
     def islands(self, layer: str) -> Islands:

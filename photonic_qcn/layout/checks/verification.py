@@ -23,13 +23,13 @@ from photonic_qcn.layout.checks.reader import (
     read_layout,
     read_walls,
 )
-from photonic_qcn.layout.conventions import Kit
+from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import ARRAY_CELL
-from photonic_qcn.layout.ports import Companions, Port, read_ports
+from photonic_qcn.layout.ports import Port, Sidecars, read_ports
 from photonic_qcn.layout.recipe import Design
 from photonic_qcn.solver.arrays import Complex, class_effects, random_states, single_threaded
 from photonic_qcn.waveguides.coupling import CouplingModel
-from photonic_qcn.waveguides.geometry import Slices, breaches
+from photonic_qcn.waveguides.geometry import Slices, bound_violations
 from photonic_qcn.waveguides.platform import Platform
 from photonic_qcn.waveguides.process import ArrayBounds
 
@@ -111,20 +111,20 @@ def verify(chip: Chip, path: PathLike, cell: str = ARRAY_CELL) -> Verification:
     Connections are traced against the port map, and the input stage against its settings, if
     those files lie beside the layout as `export_chip` leaves them.
     """
-    return verify_designs(Kit.of(chip.platform), [Design(chip, array=cell)], path)
+    return verify_designs(PDK.of(chip.platform), [Design(chip, array=cell)], path)
 
 
-def verify_designs(kit: Kit, designs: Sequence[Design], path: PathLike) -> Verification:
+def verify_designs(pdk: PDK, designs: Sequence[Design], path: PathLike) -> Verification:
     """`verify` for several designs of one die."""
-    beside = Companions(Path(path))
+    beside = Sidecars(Path(path))
     ports = read_ports(beside.ports) if beside.ports.is_file() else None
     files = {design.array: beside.stage(design.array) for design in designs}
     stages = {array: load_stage(file) for array, file in files.items() if file.is_file()}
-    return check_file(kit, designs, path, ports, stages)
+    return check_file(pdk, designs, path, ports, stages)
 
 
 def check_file(
-    kit: Kit,
+    pdk: PDK,
     designs: Sequence[Design],
     path: PathLike,
     ports: Sequence[Port] | None,
@@ -136,8 +136,8 @@ def check_file(
     except DuplicateCell as fault:
         return Verification((Violation("duplicate cell", str(fault)),))
     designs = sorted(designs, key=lambda design: design.array != ARRAY_CELL)
-    regions = [merged_shapes(layout, design.array, kit.guide_layer) for design in designs]
-    drawing = Drawing(layout, kit)
+    regions = [merged_shapes(layout, design.array, pdk.guide_layer) for design in designs]
+    drawing = Drawing(layout, pdk)
     findings = rule_violations(drawing)
     arrays = [_array(drawing, *pair) for pair in zip(designs, regions, strict=True)]
     findings += [finding for array in arrays for finding in array.findings]
@@ -178,7 +178,7 @@ def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification
     if (count := slices.widths_um.shape[1]) != chip.n_guides:
         return Verification(found(f"the file has {count} guides and the chip {chip.n_guides}"))
 
-    faults = breaches(slices, _biased(platform.process.array, design.width_bias_nm))
+    faults = bound_violations(slices, _biased(platform.process.array, design.width_bias_nm))
     measured = Verification(
         (),
         min_width_um=float(slices.widths_um.min()),
