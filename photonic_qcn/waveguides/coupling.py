@@ -214,6 +214,40 @@ class Scales:
         return max(2.1 * np.sqrt(shift * self.bounds.min_radius_um), shift / 0.15)
 
 
+def coupling_per_um(
+    platform: Platform,
+    *,
+    width_um: float,
+    gap_um: float,
+    extra_width_nm: ArrayLike = 0.0,
+    extra_thickness_nm: ArrayLike = 0.0,
+    wavelength_um: ArrayLike | None = None,
+) -> Real:
+    """κ of two equal straight guides, in rad/µm: sin²(κz) of the light has crossed after z.
+
+    The keywords after `gap_um` say how the pair is built and lit, as in `ProcessDeviations`. They
+    broadcast together, and the result has their shape.
+    """
+    wavelength_um = platform.process.wavelength_um if wavelength_um is None else wavelength_um
+    width, thickness, wavelength = np.broadcast_arrays(
+        extra_width_nm, extra_thickness_nm, wavelength_um
+    )
+    deviations = ProcessDeviations(
+        width_nm=width.reshape(-1, 1, 1),
+        thickness_nm=thickness.ravel(),
+        wavelength_um=wavelength.ravel(),
+    )
+    bands = CouplingModel(platform, deviations).bands(Slices.straight([width_um] * 2, gap_um))
+    return bands.couplings[:, 0, 0, 0].real.reshape(width.shape)
+
+
+def propagation_constant_per_um(platform: Platform, *, width_um: float, gap_um: float) -> float:
+    """β of a straight guide beside one equal neighbour, in rad/µm."""
+    model = CouplingModel(platform)
+    bands = model.bands(Slices.straight([width_um] * 2, gap_um))
+    return float(bands.diagonal[0, 0, 0] + model.reference_per_um)
+
+
 def pair_terms(
     platform: Platform, first_um: Real | float, second_um: Real | float, gaps_um: Real | float
 ) -> tuple[Real, Real]:

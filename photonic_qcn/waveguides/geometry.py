@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 from scipy.sparse import csr_array
 
@@ -30,6 +31,13 @@ class Slices:
     centres_um: Real
     slopes: Real
     bends_per_um: Real
+
+    @classmethod
+    def straight(cls, widths_um: ArrayLike, gaps_um: ArrayLike) -> Self:
+        """Cross-sections of parallel guides, 1 µm each: (N,) or (Z, N) widths, and their gaps."""
+        widths = np.atleast_2d(np.asarray(widths_um, float))
+        centres, flat = centres_from_gaps(widths, np.asarray(gaps_um)), np.zeros_like(widths)
+        return cls(1.0, widths, centres, slopes=flat, bends_per_um=flat)
 
     @property
     def z_um(self) -> Real:
