@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
+from photonic_qcn.models.encoding import Encoding
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.network import NetworkRecord
 from photonic_qcn.solver.arrays import (
@@ -217,6 +218,11 @@ class Chip(Record):
         """(C,) labels, in the order of the readout's rows."""
         return np.asarray(self.target.classes)
 
+    @property
+    def encoding(self) -> Encoding:
+        """How a row becomes a state: the model's own encoding."""
+        return self.target.encoding
+
     @cached_property
     def walls(self) -> Walls:
         """The walls as they are drawn."""
@@ -240,6 +246,14 @@ class Chip(Record):
             before[self.input_guides] = self.as_built.input_gains
             after = np.sqrt(self.as_built.output_gains)
         return before, after
+
+    def with_port_gains(self, columns: Numbers, guides: Integers | None = None) -> Complex:
+        """The bare array's transfer columns (..., N, G), as seen from lab port to lab port.
+
+        The columns are those of G `guides`, by default the input guides.
+        """
+        before, after = self.port_gains
+        return after[:, None] * columns * before[self.input_guides if guides is None else guides]
 
     def coupling_model(
         self, wavelength_um: float | None = None, warming_k: float = 0
@@ -345,8 +359,7 @@ class Chip(Record):
         for index in np.ndindex(wavelengths_um.shape):
             model = self.coupling_model(float(wavelengths_um[index]), float(warmings_k[index]))
             columns[index] = model.transfer_matrices(self.slices, guides)[0]
-        before, after = self.port_gains
-        return after[:, None] * columns * before[guides]
+        return self.with_port_gains(columns, guides)
 
 
 def percent_rounded_down(share: float) -> str:
