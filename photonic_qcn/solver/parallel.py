@@ -1,4 +1,4 @@
-"""Running independent batches under a progress bar, locally or on a dask cluster."""
+"""Independent jobs under a progress bar: in threads, in processes or on a dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from joblib import Parallel, delayed, parallel_config
 from photonic_qcn.solver.arrays import single_threaded
 
 T = TypeVar("T")
+Batch = TypeVar("Batch")
 
 
 def tracked(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
@@ -23,9 +24,17 @@ def tracked(items: Iterable[T], description: str, total: int | None = None) -> I
     return track(items, description, total, console=console, transient=True)
 
 
+def run_each(
+    task: Callable[..., T], cases: Sequence[tuple[Any, ...]], description: str, *, n_jobs: int
+) -> list[T]:
+    """`task(*case)` for every case, in order, in `n_jobs` processes; −1 uses every core."""
+    results = Parallel(n_jobs, return_as="generator")(delayed(task)(*case) for case in cases)
+    return list(tracked(results, description, len(cases)))
+
+
 @dataclass(frozen=True)
 class Workers:
-    """Where batches run.
+    """Where batches of compiled work run, in place of `run_each`'s processes.
 
     Attributes:
         n_jobs: Local threads; −1 uses every core.
@@ -39,11 +48,12 @@ class Workers:
         if self.n_jobs == 0:
             raise ValueError("the number of jobs cannot be 0; give 1 or more, or -1 for every core")
 
-    def map(self, work: Callable[[Any], T], batches: Sequence[Any], description: str) -> list[T]:
+    def map(
+        self, work: Callable[[Batch], T], batches: Sequence[Batch], description: str
+    ) -> list[T]:
         """`work` on each batch, in order. A batch must carry its own seed."""
         with self._backend(), single_threaded():
-            results = Parallel(self.n_jobs, return_as="generator")(map(delayed(work), batches))
-            return list(tracked(results, description, len(batches)))
+            return run_each(work, [(batch,) for batch in batches], description, n_jobs=self.n_jobs)
 
     @contextmanager
     def _backend(self) -> Iterator[None]:

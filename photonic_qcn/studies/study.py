@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from photonic_qcn.solver.parallel import tracked
+from photonic_qcn.solver.parallel import run_each
 
 T = TypeVar("T")
 
@@ -55,8 +54,7 @@ class Plan:
 
     def each(self, task: Callable[..., T], cases: Sequence[tuple[Any, ...]], name: str) -> list[T]:
         """`task(*case)` for every case, in parallel and in order."""
-        results = Parallel(self.jobs, return_as="generator")(delayed(task)(*c) for c in cases)
-        return list(tracked(results, name, len(cases)))
+        return run_each(task, cases, name, n_jobs=self.jobs)
 
 
 @dataclass(frozen=True)
