@@ -32,6 +32,7 @@ _MILLIONS = {
 }
 
 Rows = list[list[str]]
+NumberedRows = dict[int, list[str]]  # by line number, from 1
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ def lines_of(text: str) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8")
 
 
+def column_key(name: str) -> str:
+    """Column names match whatever their letter case, spaces, hyphens or underscores."""
+    return re.sub(r"[\s_\-]+", "", name).casefold()
+
+
 def is_number(cell: str) -> bool:
     """Whether a cell reads as a number in some locale."""
     return bool(_NUMBER.fullmatch(cell) or _COMPLEX.fullmatch(cell))
@@ -87,7 +93,13 @@ def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def find_sheet(path: Path, *, delimiter: str | None = None, header_row: int | None = None) -> Sheet:
+def find_sheet(
+    path: Path,
+    *,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    known_columns: Collection[str] = (),
+) -> Sheet:
     """Locate the table in a delimited text file or an Excel workbook. What is None is detected."""
     if header_row is not None and header_row < 1:
         raise ValueError(f"the header row counts from 1, got {header_row}")
@@ -97,10 +109,7 @@ def find_sheet(path: Path, *, delimiter: str | None = None, header_row: int | No
     else:
         text = read_text(path)
     lines = list(islice(lines_of(text[: 2**24]), _SAMPLE_LINES + (header_row or 0)))
-    try:
-        splits = {candidate: _split(lines, candidate) for candidate in candidates}
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a table ({error}); save it as CSV") from None
+    splits = {candidate: split_rows(lines, candidate, path) for candidate in candidates}
     chosen = _best_delimiter(splits, header_row)
     rows = splits[chosen]
     if header_row and header_row not in rows:
@@ -112,7 +121,8 @@ def find_sheet(path: Path, *, delimiter: str | None = None, header_row: int | No
             "or name the delimiter and the header row"
         )
 
-    delimiter, header_line = chosen, header_row or _header_line(rows)
+    delimiter = chosen
+    header_line = header_row or _line_naming(known_columns, rows) or _header_line(rows)
     if header_line is None:
         raise ValueError(
             f"{path} has no header above line {_first_sample(rows)[0]} when it is split at "
@@ -135,6 +145,16 @@ def find_sheet(path: Path, *, delimiter: str | None = None, header_row: int | No
     return Sheet(text, delimiter, names, header_line, decimal, title, body)
 
 
+def split_rows(lines: Iterable[str], delimiter: str, path: Path) -> NumberedRows:
+    """The non-empty rows of the lines of a file, by the line on which each ends."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    try:
+        return {line: row for line, row in rows if any(row)}
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a table ({error}); save it as CSV") from None
+
+
 def _delimiter_named(name: str) -> str:
     delimiter = _DELIMITER_NAMES.get(name.lower(), name)
     if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
@@ -142,7 +162,7 @@ def _delimiter_named(name: str) -> str:
     return delimiter
 
 
-def _best_delimiter(splits: dict[str, dict[int, list[str]]], header_row: int | None) -> str:
+def _best_delimiter(splits: dict[str, NumberedRows], header_row: int | None) -> str:
     """The one that leaves the most numbers. Spaces also occur inside cells, so they come last."""
     shares = {
         delimiter: _numeric_share([row for line, row in rows.items() if line > (header_row or 0)])
@@ -154,7 +174,7 @@ def _best_delimiter(splits: dict[str, dict[int, list[str]]], header_row: int | N
     return best
 
 
-def _splits_header(rows: dict[int, list[str]], header_row: int | None) -> bool:
+def _splits_header(rows: NumberedRows, header_row: int | None) -> bool:
     """Whether there is a header, and the delimiter splits every row from it to the first sample."""
     if header_row:
         return len(rows.get(header_row, ())) > 1
@@ -181,20 +201,13 @@ def _workbook_text(path: Path) -> str:
     return str(next(iter((tables or sheets).values())).to_csv(header=False, index=False))
 
 
-def _split(lines: list[str], delimiter: str) -> dict[int, list[str]]:
-    """The non-empty rows, by the line on which each ends."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return {line: row for line, row in rows if any(row)}
-
-
 def _numeric_share(rows: Collection[list[str]]) -> float:
     """The right delimiter leaves the most characters in cells that read as numbers."""
     numeric = sum(len(cell) for row in rows if len(row) > 1 for cell in row if is_number(cell))
     return numeric / max(1, sum(len(cell) for row in rows for cell in row))
 
 
-def _first_sample(rows: dict[int, list[str]]) -> tuple[int, int]:
+def _first_sample(rows: NumberedRows) -> tuple[int, int]:
     """The line of the first row of data, and how many cells such a row usually fills."""
     numeric = {line: {i for i, c in enumerate(row) if is_number(c)} for line, row in rows.items()}
     widest = max(map(len, numeric.values()))
@@ -207,7 +220,7 @@ def _first_sample(rows: dict[int, list[str]]) -> tuple[int, int]:
     return next(samples, wide[0]), usual
 
 
-def _header_line(rows: dict[int, list[str]]) -> int | None:
+def _header_line(rows: NumberedRows) -> int | None:
     first, usual = _first_sample(rows)
     above = [n for n, row in rows.items() if n < first and sum(map(bool, row)) >= max(2, usual - 1)]
     if above:
@@ -219,6 +232,16 @@ def _header_line(rows: dict[int, list[str]]) -> int | None:
     if _names_columns_by_number(rows[first], [row for line, row in rows.items() if line > first]):
         return first
     return None
+
+
+def _line_naming(known_columns: Collection[str], rows: NumberedRows) -> int | None:
+    """The row that names the most known columns, if it names more than the detected header."""
+    known = set(map(column_key, known_columns))
+    if not known:
+        return None
+    named = {line: len(known & set(map(column_key, row))) for line, row in rows.items() if row[1:]}
+    best = max(named, key=named.__getitem__)
+    return best if named[best] > named.get(_header_line(rows) or 0, 0) else None
 
 
 def _is_name(cell: str) -> bool:

@@ -1,8 +1,9 @@
 """The one reader and the one writer of tables."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from photonic_qcn.files.atomic import PathLike, checked_path, staged_file
+from photonic_qcn.files.atomic import PathLike, checked_path, read_text, staged_file
 from photonic_qcn.files.dialect import (
     COMMENT,
     Sheet,
+    column_key,
     decimal_mark,
     find_sheet,
     is_number,
     is_workbook,
     lines_of,
+    split_rows,
 )
 
 MAX_ROWS = 5_000_000
@@ -29,18 +32,19 @@ _FORMULA_STARTS = "=+-@\t\r"
 _ESCAPE = re.compile(rf"^'(?= *[{re.escape(_FORMULA_STARTS)}])")
 _WHOLE_OR_THOUSANDS = re.compile(r"[-+−]?(\d{1,4}|[1-9]\d{0,2}\.\d{3})")
 _NO_SEPARATORS = "save the file with decimal points and no thousands separators"
-_NAMED = 5
+_NAMED = 5  # items that a message lists before "and 40 more"
+
+
+def listed(names: object) -> str:
+    """The first few of some names."""
+    words = np.ravel(np.asarray(names))
+    more = f" and {len(words) - _NAMED} more" if len(words) > _NAMED else ""
+    return ", ".join(map(str, words[:_NAMED])) + more
 
 
 def listed_lines(lines: Sequence[int] | NDArray[np.int64]) -> str:
     """Such as "line 3" or "lines 3, 7, 8, 9, 12 and 40 more"."""
-    more = f" and {len(lines) - 5} more" if len(lines) > 5 else ""
-    return f"{'line' if len(lines) == 1 else 'lines'} {', '.join(map(str, lines[:5]))}{more}"
-
-
-def column_key(name: str) -> str:
-    """Column names match whatever their letter case, spaces, hyphens or underscores."""
-    return re.sub(r"[\s_\-]+", "", name).casefold()
+    return f"{'line' if len(lines) == 1 else 'lines'} {listed(lines)}"
 
 
 @dataclass(frozen=True)
@@ -100,9 +104,8 @@ class Table:
         if cells.dtype.kind in "iufb":
             return True
         filled = [c for c in _as_text(cells.dropna().head(500)) if c.casefold() not in _MISSING]
-        return 2 * sum(is_number(c) or c.casefold() in ("true", "false") for c in filled) >= len(
-            filled
-        )
+        numbers = sum(is_number(cell) or cell.casefold() in ("true", "false") for cell in filled)
+        return 2 * numbers >= len(filled)
 
     def text(self, name: str, *, allow_missing: bool = False) -> NDArray[np.str_]:
         """(S,) cells as text, without surrounding spaces. Missing cells are ""."""
@@ -185,16 +188,23 @@ class Table:
 
 
 def read_table(
-    path: PathLike, *, delimiter: str | None = None, header_row: int | None = None
+    path: PathLike,
+    *,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    known_columns: Collection[str] = (),
 ) -> Table:
     """Read delimited text or an Excel workbook, skipping titles, comments and empty rows.
 
     Args:
         delimiter: One character, "tab" or "space". By default it is detected.
         header_row: The line that names the columns, from 1. By default it is detected.
+        known_columns: Names that the header may hold, which tell it from a row of words.
     """
     path = checked_path(path)
-    sheet = find_sheet(path, delimiter=delimiter, header_row=header_row)
+    sheet = find_sheet(
+        path, delimiter=delimiter, header_row=header_row, known_columns=known_columns
+    )
     line_count = max(sheet.text.count("\n"), sheet.text.count("\r")) - sheet.header_line
     if line_count > MAX_ROWS or len(sheet.names) > MAX_COLUMNS:
         raise ValueError(
@@ -218,6 +228,19 @@ def read_table(
     if sheet.decimal == "," or sheet.delimiter == " " or is_workbook(path):
         return table
     return _with_dots_settled(table, sheet)
+
+
+def read_rows(path: PathLike, *, first_line: int, delimiter: str) -> dict[int, list[str]]:
+    """The non-empty rows from `first_line` on, by line number, for files of one row per quantity.
+
+    Rows may differ in length, and end at their last filled cell.
+    """
+    lines = islice(lines_of(read_text(path)), first_line - 1, None)
+    rows = split_rows(lines, delimiter, Path(path))
+    for row in rows.values():
+        while not row[-1]:
+            row.pop()
+    return {first_line - 1 + line: row for line, row in rows.items()}
 
 
 def _parsed(sheet: Sheet, path: Path, **options: Any) -> pd.DataFrame:
@@ -252,6 +275,50 @@ def _skipped_lines(cells: pd.DataFrame, kept: pd.Index) -> tuple[int, ...]:
     dropped = cells.drop(kept)
     counts = (dropped.index < kept[-1]) | dropped.notna().any(axis=1)
     return tuple(dropped.index[counts].tolist())
+
+
+def _as_text(cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind == "f":
+        return cells.map(lambda value: "" if np.isnan(value) else f"{value:.15g}").astype(str)
+    return cells.astype(object).fillna("").astype(str).str.strip()
+
+
+def _without_notes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Drop empty rows, comment rows, and lone remarks under the table."""
+    frame = frame.dropna(how="all")
+    if frame.empty or frame[0].dtype.kind in "iufb":
+        return frame
+    first = _as_text(frame[0])
+    alone = frame.iloc[:, 1:].isna().all(axis=1)
+    remark = alone & first.isin([cell for cell in first[alone] if not is_number(cell)])
+    footer = remark[::-1].cummin()[::-1]
+    comment = first.str.match(COMMENT) | (remark & first.str.startswith("#"))
+    whole = comment & frame.notna().eq(frame[~comment].notna().any()).all(axis=1)
+    if whole.any() and not all(map(is_number, first[~(comment | remark)].head(20))):
+        raise ValueError(
+            f"{path}, row {whole.idxmax()} starts with '#' and fills every column, so it could be "
+            "a comment or a sample; delete the row, or drop the '#'"
+        )
+    return frame[~(footer | comment | (alone & (first == "")))]
+
+
+def _column_positions(frame: pd.DataFrame, names: list[str], path: Path) -> dict[str, int]:
+    """Each column's name and place, leaving out those with neither a name nor a value."""
+    names = [_unescaped(" ".join(name.split())) for name in names]
+    kept = [index for index, name in enumerate(names) if name or frame[index].notna().any()]
+    for index in kept[1:]:
+        if not names[index]:
+            raise ValueError(
+                f"{path}, row {frame[index].first_valid_index()}: column {index + 1} has a value "
+                "but no name; name the column, or remove the stray cell"
+            )
+        if names[index] in names[:index]:
+            raise ValueError(f"{path} has two columns named {names[index]!r}; rename one")
+    return {names[index]: index for index in kept}
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub("", text)
 
 
 def _with_dots_settled(table: Table, sheet: Sheet) -> Table:
@@ -371,60 +438,9 @@ def _inert(text: str) -> str:
     return "'" + text if is_formula else text
 
 
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub("", text)
-
-
 def _inert_column(cells: ArrayLike) -> NDArray[Any]:
     array = np.asarray(cells)
     if array.dtype.kind not in "OU":
         return array
     codes, distinct = pd.factorize(array, use_na_sentinel=False)
     return np.array([_inert(c) if isinstance(c, str) else c for c in distinct], object)[codes]
-
-
-def _as_text(cells: pd.Series) -> pd.Series:
-    if cells.dtype.kind == "f":
-        return cells.map(lambda value: "" if np.isnan(value) else f"{value:.15g}").astype(str)
-    return cells.astype(object).fillna("").astype(str).str.strip()
-
-
-def _without_notes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Drop empty rows, comment rows, and lone remarks under the table."""
-    frame = frame.dropna(how="all")
-    if frame.empty or frame[0].dtype.kind in "iufb":
-        return frame
-    first = _as_text(frame[0])
-    alone = frame.iloc[:, 1:].isna().all(axis=1)
-    remark = alone & first.isin([cell for cell in first[alone] if not is_number(cell)])
-    footer = remark[::-1].cummin()[::-1]
-    comment = first.str.match(COMMENT) | (remark & first.str.startswith("#"))
-    whole = comment & frame.notna().eq(frame[~comment].notna().any()).all(axis=1)
-    if whole.any() and not all(map(is_number, first[~(comment | remark)].head(20))):
-        raise ValueError(
-            f"{path}, row {whole.idxmax()} starts with '#' and fills every column, so it could be "
-            "a comment or a sample; delete the row, or drop the '#'"
-        )
-    return frame[~(footer | comment | (alone & (first == "")))]
-
-
-def _column_positions(frame: pd.DataFrame, names: list[str], path: Path) -> dict[str, int]:
-    """Each column's name and place, leaving out those with neither a name nor a value."""
-    names = [_unescaped(" ".join(name.split())) for name in names]
-    kept = [index for index, name in enumerate(names) if name or frame[index].notna().any()]
-    for index in kept[1:]:
-        if not names[index]:
-            raise ValueError(
-                f"{path}, row {frame[index].first_valid_index()}: column {index + 1} has a value "
-                "but no name; name the column, or remove the stray cell"
-            )
-        if names[index] in names[:index]:
-            raise ValueError(f"{path} has two columns named {names[index]!r}; rename one")
-    return {names[index]: index for index in kept}
-
-
-def listed(names: object) -> str:
-    """The first few of some names."""
-    words = [str(name) for name in np.ravel(np.asarray(names))]
-    more = f" and {len(words) - _NAMED} more" if len(words) > _NAMED else ""
-    return ", ".join(words[:_NAMED]) + more
