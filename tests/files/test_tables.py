@@ -264,12 +264,12 @@ def test_escaped_text_reads_back(tmp_path, name):
 def test_known_columns_tell_the_header_from_a_row_of_words(tmp_path):
     path = tmp_path / "manifest.csv"
     path.write_text("File,port,length um\na.csv,bar,ten\na.csv,cross,10\nb.csv,bar,20\n")
-    table = read_table(path, known_columns=["file", "length_um"])
+    table = tables.read_table(path, known_columns=["file", "length_um"])
     assert table.columns == ["File", "port", "length um"] and table.lines.tolist() == [2, 3, 4]
 
 
 def test_rows_of_any_length_keep_their_line_numbers(tmp_path):
     path = tmp_path / "sweep.csv"
     path.write_text("title\nwavelength; 1;2;;\n\n;;\npower;;3\n")
-    rows = read_rows(path, first_line=2, delimiter=";")
+    rows = tables.read_rows(path, first_line=2, delimiter=";")
     assert rows == {2: ["wavelength", "1", "2"], 5: ["power", "", "3"]}
