@@ -145,6 +145,11 @@ class Relaxation:
         """Whether there are states that never decay."""
         return self._coherent.has_dark
 
+    @property
+    def n_dark(self) -> int:
+        """How many independent states never decay."""
+        return int(self._coherent.dark.sum())
+
     def trapped(self, size: int) -> Complex:
         """The first size × size block of the projector on states that never decay."""
         dark = self._coherent.dark
