@@ -10,7 +10,7 @@ For guides i and j = i + 1 with tilts θ, curvatures c, pitch Δy and mean tilt 
 Widths and gaps are measured normal to the guides. The model is unitary: it sees no radiation.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,16 +19,14 @@ from photonic_qcn.solver.arrays import Complex, Integers, Real, require_rate
 from photonic_qcn.solver.propagation import evolve_columns
 from photonic_qcn.solver.split_step import Bands, evolve_banded
 from photonic_qcn.waveguides import kernels
-from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps, pair_mean
+from photonic_qcn.waveguides.geometry import Slices, pair_mean
 from photonic_qcn.waveguides.platform import Platform
 from photonic_qcn.waveguides.process import ArrayBounds
 
-_GAP_NODES = 128
-_GAP_GRID = np.linspace(-1, 1, _GAP_NODES)[:, None] ** np.arange(12)
-
 COUPLING_MODEL_ERROR = 0.003  # in an element of T, against a full-vector solve
 
-_GENTLE_CURVATURE_PER_UM = 1e-3
+# The kernels interpolate linearly between this many gaps, which errs by about 1e-5 in ln κ.
+_GAP_NODES = 128
 
 
 @dataclass(frozen=True)
@@ -60,15 +58,17 @@ class CouplingModel:
         reference_per_um: The β that `bands` leaves out of the diagonal, to keep phases small.
     """
 
-    def __init__(self, platform: Platform, builds: ProcessDeviations = AS_DRAWN) -> None:
+    def __init__(self, platform: Platform, deviations: ProcessDeviations = AS_DRAWN) -> None:
         process, cover, tables = platform.process, platform.coverage, platform.tables
         self._cover = cover
-        self._width_um = (np.asarray(builds.width_nm, float) + process.bias.width_nm) * 1e-3
-        self._pitch_um = np.asarray(builds.pitch_nm, float) * 1e-3
+        self._width_um = (np.asarray(deviations.width_nm, float) + process.bias.width_nm) * 1e-3
+        self._pitch_um = np.asarray(deviations.pitch_nm, float) * 1e-3
+        wavelength_um = deviations.wavelength_um
+        extra_thickness_nm = np.add(deviations.thickness_nm, process.bias.thickness_nm)
         conditions = (
-            process.wavelength_um if builds.wavelength_um is None else builds.wavelength_um,
-            process.thickness_um + 1e-3 * np.add(builds.thickness_nm, process.bias.thickness_nm),
-            builds.warming_k,
+            process.wavelength_um if wavelength_um is None else wavelength_um,
+            process.thickness_um + 1e-3 * extra_thickness_nm,
+            deviations.warming_k,
         )
         (self.count,) = np.broadcast_shapes(
             (1,), self._width_um.shape[:-2], self._pitch_um.shape[:-1], *map(np.shape, conditions)
@@ -82,27 +82,24 @@ class CouplingModel:
         self.reference_per_um = float(beta[0, 0])
         shift = tables.shift.at_conditions(scaled)
         pairs = [tables.log_coupling.at_conditions(scaled), shift, shift.swapaxes(1, 2)]
-        # ln α is linear, and the kernel's gap coordinate starts at 0, the table's at −1.
+        # ln α is linear in three widths and two gaps, so its dense table is 2⁵ with one bit for
+        # each. The kernels' gap coordinate starts at 0, the table's at −1.
         log_next = tables.log_next.at_conditions(scaled).reshape(self.count, 32)
         constant, outer, middle, gap = log_next[:, [0, 16, 8, 2]].T
         width_at_zero, gap_at_zero = cover.width.scaled(0), cover.gap.scaled(0)
-        self._tables = (
-            np.array(
-                [
-                    cover.width.scaled(1) - width_at_zero,
-                    width_at_zero,
-                    (cover.gap.scaled(1) - gap_at_zero) / 2,
-                    (gap_at_zero + 1) / 2,
-                    self.reference_per_um,
-                ]
-            ),
-            tables.third_um2,
-            tables.crowding_um2,
-            beta,
-            tables.bend.at_conditions(scaled),
-            tables.bend_coupling.at_conditions(scaled),
-            _on_gap_nodes(pairs),
-            np.c_[constant - 2 * gap, outer, middle, 2 * gap],
+        self._coefficients = kernels.Coefficients(
+            width_scale=float(cover.width.scaled(1) - width_at_zero),
+            width_origin=float(width_at_zero),
+            gap_scale=float(cover.gap.scaled(1) - gap_at_zero) / 2,
+            gap_origin=float(gap_at_zero + 1) / 2,
+            reference_per_um=self.reference_per_um,
+            third_um2=tables.third_um2,
+            crowding_um2=tables.crowding_um2,
+            beta=beta,
+            bend=tables.bend.at_conditions(scaled),
+            bend_coupling=tables.bend_coupling.at_conditions(scaled),
+            pair=_on_gap_nodes(pairs),
+            log_next=np.c_[constant - 2 * gap, outer, middle, 2 * gap],
         )
 
     def require_covered(self, slices: Slices) -> None:
@@ -122,14 +119,12 @@ class CouplingModel:
             np.empty((self.count, count, guides)),
             np.zeros((self.count, count, 3, guides), complex),
         )
-        self._run(slices, bands, np.empty((0, 0, 0)))
+        kernels.forward(self._coefficients, self._guides(slices), *bands)
         return bands
 
     def geometry_gradient(self, slices: Slices, band_gradient: Bands) -> Real:
         """(4, Z, N) gradient in widths, centres, slopes and bends, summed over the builds."""
-        gradient = np.zeros((4, *slices.widths_um.shape))
-        self._run(slices, band_gradient, gradient)
-        return gradient
+        return kernels.adjoint(self._coefficients, self._guides(slices), *band_gradient)
 
     def transfer_matrices(self, slices: Slices, input_guides: Integers | None = None) -> Complex:
         """(B, N, N) exact product over the slices, or only the (B, N, L) columns of some inputs."""
@@ -148,12 +143,16 @@ class CouplingModel:
         columns = np.eye(slices.widths_um.shape[1])[:, input_guides]
         return evolve_banded(self.bands(slices), -slices.step_um, columns)
 
-    def _run(self, slices: Slices, bands: Bands, gradient: Real) -> None:
-        geometry = (slices.widths_um, slices.centres_um, slices.slopes, slices.bends_per_um)
-        widths = np.empty(bands.diagonal.shape)
-        pitches = np.empty((self.count, slices.widths_um.shape[1] - 1))
-        widths[:], pitches[:] = self._width_um, self._pitch_um
-        kernels.coupling_terms(*self._tables, *geometry, widths, pitches, *bands, gradient)
+    def _guides(self, slices: Slices) -> kernels.Guides:
+        n_slices, n_guides = slices.widths_um.shape
+        return kernels.Guides(
+            widths=slices.widths_um,
+            centres=slices.centres_um,
+            slopes=slices.slopes,
+            bends=slices.bends_per_um,
+            width_offsets=np.full((self.count, n_slices, n_guides), self._width_um),
+            pitch_offsets=np.full((self.count, n_guides - 1), self._pitch_um),
+        )
 
 
 def _on_gap_nodes(tables: list[Real]) -> Real:
@@ -164,12 +163,15 @@ def _on_gap_nodes(tables: list[Real]) -> Real:
         for k, (i, j) in enumerate(kernels.WIDTH_TERMS):
             if i < table.shape[1] and j < table.shape[2]:
                 packed[:, : table.shape[3], f, k] = table[:, i, j]
-    nodes = _GAP_GRID[:, :degree] @ packed.reshape(len(packed), degree, -1)
+    powers = np.vander(np.linspace(-1, 1, _GAP_NODES), degree, increasing=True)
+    nodes = powers @ packed.reshape(len(packed), degree, -1)
     return nodes.reshape(len(packed), _GAP_NODES, *packed.shape[2:])
 
 
 @dataclass(frozen=True)
 class Scales:
+    """The lengths and rates by which a designer measures a platform."""
+
     bounds: ArrayBounds
     end_width_um: float  # the width of every guide at both ends
     coupling_per_um: float  # at the narrowest gap
@@ -180,14 +182,25 @@ class Scales:
     def of(cls, platform: Platform) -> "Scales":
         bounds = platform.process.array
         width, nudge = bounds.mid_width_um, 0.01
-        gaps = bounds.min_gap_um + np.array([0, nudge, bounds.end_gap_um])
-        beta, kappa = pair_terms(platform, width + np.array([0, 0, nudge]), width, gaps)
-        alone = pair_terms(platform, width, width, gaps[2])[0][0]
-        decay = nudge / np.log(kappa[0] / kappa[1])
-        return cls(bounds, width, float(kappa[0]), float(decay), float((beta[2] - alone) / nudge))
+        probes = Slices.straight(
+            [[width, width], [width, width], [width, width], [width + nudge, width]],
+            bounds.min_gap_um + np.array([[0], [nudge], [bounds.end_gap_um], [bounds.end_gap_um]]),
+        )
+        model = CouplingModel(platform)
+        bands = model.bands(probes)
+        closest, further = bands.couplings[0, :2, 0, 0].real
+        narrow, wide = bands.diagonal[0, 2:, 0] + model.reference_per_um
+        return cls(
+            bounds=bounds,
+            end_width_um=width,
+            coupling_per_um=float(closest),
+            decay_um=float(nudge / np.log(closest / further)),
+            detuning_per_um2=float((wide - narrow) / nudge),
+        )
 
     @property
     def knot_spacing_um(self) -> float:
+        """A sixth of the length over which light crosses to the closest neighbour, π / 2κ."""
         return 0.26 / self.coupling_per_um
 
     @property
@@ -198,10 +211,12 @@ class Scales:
 
     @property
     def width_unit_um(self) -> float:
+        """The change of width that turns the phase by a radian over one knot."""
         return 1 / (self.detuning_per_um2 * self.knot_spacing_um)
 
     @property
     def gap_unit_um(self) -> float:
+        """The change of gap that lowers the coupling by e²."""
         return 2 * self.decay_um
 
     def shortest_um(self, n_guides: int) -> float:
@@ -211,6 +226,7 @@ class Scales:
     def fan_length_um(self, n_guides: int) -> float:
         """The shortest S-bend that brings the outer guides from the end gap to the narrowest."""
         shift = (n_guides - 1) / 2 * (self.bounds.end_gap_um - self.bounds.min_gap_um)
+        # Two arcs need 2·√(shift · radius), and a spline 5% more; the mean slope stays under 0.15.
         return max(2.1 * np.sqrt(shift * self.bounds.min_radius_um), shift / 0.15)
 
 
@@ -253,10 +269,8 @@ def pair_terms(
 ) -> tuple[Real, Real]:
     """The first guide's β and the coupling κ of straight pairs, in rad/µm."""
     first, second, gaps = np.broadcast_arrays(np.atleast_1d(first_um), second_um, gaps_um)
-    widths = np.c_[first, second].astype(float)
-    flat = np.zeros_like(widths)
     model = CouplingModel(platform)
-    bands = model.bands(Slices(1.0, widths, centres_from_gaps(widths, gaps[:, None]), flat, flat))
+    bands = model.bands(Slices.straight(np.c_[first, second], gaps[:, None]))
     return bands.diagonal[0, :, 0] + model.reference_per_um, bands.couplings[0, :, 0, 0].real
 
 
@@ -269,14 +283,13 @@ def transmission(loss_db_per_cm: float, length_um: float) -> float:
 def guide_phases(
     platform: Platform, widths_um: ArrayLike, lengths_um: ArrayLike, bendings_per_um: ArrayLike
 ) -> Real:
-    """The phase along lone guides: β·length, and what their bends add."""
-    widths = np.tile(np.atleast_1d(widths_um).astype(float)[:, None], (2, 2))
-    bends = np.zeros_like(widths)
-    bends[len(bends) // 2 :] = _GENTLE_CURVATURE_PER_UM
-    centres = centres_from_gaps(widths, np.full((1, 1), 3 * platform.process.array.end_gap_um))
+    """The phase along lone guides: β·length, and what their bending, ∫ curvature² dz, adds."""
+    widths = np.tile(np.atleast_1d(widths_um)[:, None], (2, 2))
+    lone = Slices.straight(widths, 3 * platform.process.array.end_gap_um)
+    bends, curvature_per_um = np.zeros(widths.shape), 1e-3  # any will do: β rises as its square
+    bends[len(bends) // 2 :] = curvature_per_um
     model = CouplingModel(platform)
-    slices = Slices(1.0, widths, centres, np.zeros_like(widths), bends)
-    straight, bent = model.bands(slices).diagonal[0, :, 0].reshape(2, -1)
-    per_bending = (bent - straight) / _GENTLE_CURVATURE_PER_UM**2
+    straight, bent = model.bands(replace(lone, bends_per_um=bends)).diagonal[0, :, 0].reshape(2, -1)
+    per_bending = (bent - straight) / curvature_per_um**2
     along = (straight + model.reference_per_um) * np.asarray(lengths_um)
     return along + per_bending * np.asarray(bendings_per_um)

@@ -1,4 +1,8 @@
-"""The shape of an array: smooth splines, the walls drawn from them, and slices of either."""
+"""The shape of an array: smooth splines, the walls drawn from them, and slices of either.
+
+The splines and the smoothed derivatives equal SciPy's `BSpline` and `savgol_filter`, and the tests
+compare them. Importing those two would make a chip's first prediction two thirds slower.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -14,9 +18,8 @@ from photonic_qcn.waveguides.process import GRID_UM, ArrayBounds
 
 MAX_LENGTH_UM = 20_000.0
 _SMOOTHING_UM = 10.0  # span of the local fits that see through the grid
-
 _SNAP_UM = 1.5 * GRID_UM  # how far the grid can move a width or a gap
-_END_SLOPE = 0.01
+_END_SLOPE = 0.01  # the grid alone tilts a square end by a few thousandths
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Walls:
         """One slice between each two vertices."""
         step = self.length_um / (len(self.lower_um) - 1)
         centres = pair_mean((self.lower_um + self.upper_um).T / 2).T
-        slopes, bends = _derivatives(centres, step)
+        slopes, bends = _smoothed_derivatives(centres, step)
         widths = pair_mean((self.upper_um - self.lower_um).T).T / np.hypot(1, slopes)
         return Slices(step, *map(np.ascontiguousarray, (widths, centres, slopes, bends)))
 
@@ -104,7 +107,7 @@ class Geometry(Record):
         """The walls as drawn, with a vertex on the 1 nm grid about every `pitch_um`."""
         z = np.linspace(0, self.length_um, max(4, round(self.length_um / pitch_um)) + 1)
         z[[1, -2]] = z[[0, -1]]  # square ends, which routes join and rule decks accept
-        values, slopes, _ = spline_matrices(z, self.length_um, len(self.widths_um))
+        values, slopes, _ = _spline_matrices(z, self.length_um, len(self.widths_um))
         spans = values @ self.widths_um * np.hypot(1, slopes @ self.centres_um) / GRID_UM
         # Half a nanometre of width shifts the light visibly. Rounding the running sum carries each
         # vertex's error on to the next, so it never builds up, and whole widths are drawn exactly.
@@ -127,25 +130,11 @@ class Sampler:
     def of(cls, length_um: float, n_knots: int, step_um: float) -> "Sampler":
         count = 2 * int(np.ceil(length_um / step_um / 2))  # the split-step solver works in pairs
         middles = (np.arange(count) + 0.5) * length_um / count
-        return cls(length_um / count, *spline_matrices(middles, length_um, n_knots))
+        return cls(length_um / count, *_spline_matrices(middles, length_um, n_knots))
 
     def slices(self, widths_um: Real, centres_um: Real) -> Slices:
         derived = (matrix @ centres_um for matrix in (self.values, self.slopes, self.bends))
         return Slices(self.step_um, self.values @ widths_um, *derived)
-
-
-def spline_matrices(z: Real, length_um: float, n_knots: int) -> tuple[csr_array, ...]:
-    """The uniform cubic B-splines and their first two derivatives at z, each (len(z), n_knots)."""
-    spacing = length_um / (n_knots - 3)
-    first = np.minimum((z / spacing).astype(int), n_knots - 4)
-    powers = (z / spacing - first)[:, None] ** np.arange(4)
-    pieces = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-    derive = np.diag(np.arange(1, 4), 1) / spacing
-    where = ((first[:, None] + np.arange(4)).ravel(), 4 * np.arange(len(z) + 1))
-    return tuple(
-        csr_array(((powers @ order @ pieces).ravel(), *where), shape=(len(z), n_knots))
-        for order in (np.eye(4), derive, derive @ derive)
-    )
 
 
 def pair_mean(values: Real) -> Real:
@@ -158,22 +147,6 @@ def centres_from_gaps(widths_um: Real, gaps_um: Real) -> Real:
     pitches = np.cumsum(gaps_um + pair_mean(widths_um), axis=-1)
     centres = np.concatenate([np.zeros_like(pitches[..., :1]), pitches], axis=-1)
     return centres - centres.mean(axis=-1, keepdims=True)
-
-
-def _derivatives(values: Real, step_um: float) -> tuple[Real, Real]:
-    """First and second derivatives along axis 0, from a cubic fitted round each row."""
-    window = min(2 * round(_SMOOTHING_UM / step_um / 2) + 1, len(values))
-    if window < 4:
-        return np.zeros_like(values), np.zeros_like(values)
-    offsets = (np.arange(window) - window // 2) * step_um
-    fit = np.linalg.pinv(offsets[:, None] ** np.arange(4))
-    cubics = np.lib.stride_tricks.sliding_window_view(values, window, axis=0) @ fit.T
-    # Rows near the ends use the first or the last whole window, off its centre.
-    rows = np.arange(len(values))
-    nearest = (rows - window // 2).clip(0, len(cubics) - 1)
-    _, c1, c2, c3 = np.moveaxis(cubics[nearest], -1, 0)
-    u = offsets[rows - nearest, None]
-    return c1 + 2 * c2 * u + 3 * c3 * u**2, 2 * c2 + 6 * c3 * u
 
 
 def bound_violations(slices: Slices, bounds: ArrayBounds) -> list[str]:
@@ -200,3 +173,33 @@ def bound_violations(slices: Slices, bounds: ArrayBounds) -> list[str]:
     if np.abs(slices.slopes[ends]).max() > _END_SLOPE:
         found.append("the guides do not start and end parallel to x")
     return found
+
+
+def _spline_matrices(z: Real, length_um: float, n_knots: int) -> tuple[csr_array, ...]:
+    """The uniform cubic B-splines and their first two derivatives at z, each (len(z), n_knots)."""
+    spacing = length_um / (n_knots - 3)
+    first = np.minimum((z / spacing).astype(int), n_knots - 4)
+    powers = (z / spacing - first)[:, None] ** np.arange(4)
+    pieces = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+    derive = np.diag(np.arange(1, 4), 1) / spacing
+    where = ((first[:, None] + np.arange(4)).ravel(), 4 * np.arange(len(z) + 1))
+    return tuple(
+        csr_array(((powers @ order @ pieces).ravel(), *where), shape=(len(z), n_knots))
+        for order in (np.eye(4), derive, derive @ derive)
+    )
+
+
+def _smoothed_derivatives(values: Real, step_um: float) -> tuple[Real, Real]:
+    """First and second derivatives along axis 0, from a cubic fitted round each row."""
+    window = min(2 * round(_SMOOTHING_UM / step_um / 2) + 1, len(values))
+    if window < 4:
+        return np.zeros_like(values), np.zeros_like(values)
+    offsets = (np.arange(window) - window // 2) * step_um
+    fit = np.linalg.pinv(offsets[:, None] ** np.arange(4))
+    cubics = np.lib.stride_tricks.sliding_window_view(values, window, axis=0) @ fit.T
+    # Rows near the ends use the first or the last whole window, off its centre.
+    rows = np.arange(len(values))
+    nearest = (rows - window // 2).clip(0, len(cubics) - 1)
+    _, c1, c2, c3 = np.moveaxis(cubics[nearest], -1, 0)
+    u = offsets[rows - nearest, None]
+    return c1 + 2 * c2 * u + 3 * c3 * u**2, 2 * c2 + 6 * c3 * u

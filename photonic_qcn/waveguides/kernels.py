@@ -1,6 +1,13 @@
-"""The coupling model's inner loop and its derivative, compiled. `coupling` states the model."""
+"""The coupling model's inner loop and its adjoint, compiled. `coupling` states the model.
+
+Both kernels visit each slice of each build and fill one record per guide. A record also holds the
+pair that its guide forms with the next one. The last guide has no pair, and its κ stays 0.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.solver.compiling import kernel
@@ -11,180 +18,276 @@ WIDTH_TERMS = tuple((i, j) for i in range(WIDTH_DEGREE + 1) for j in range(WIDTH
 PADDED_TERMS = 16
 
 
+class Coefficients(NamedTuple):
+    """The tables of B builds, in u ∈ [−1, 1] for a width and v ∈ [0, 1] for a gap."""
+
+    width_scale: float  # u = width_scale · width + width_origin
+    width_origin: float
+    gap_scale: float  # v = gap_scale · √gap + gap_origin
+    gap_origin: float
+    reference_per_um: float
+    third_um2: float
+    crowding_um2: float
+    beta: Real  # (B, degree + 1), in u
+    bend: Real  # (B, degree + 1), in u
+    bend_coupling: Real  # (B, degree + 1), in 2v − 1
+    pair: Real  # (B, nodes in v, 3, PADDED_TERMS): ln κ, and each guide's shift over κ²
+    log_next: Real  # (B, 4): ln α's constant, and its slopes in the outer u, middle u and both v
+
+
+class Guides(NamedTuple):
+    """The drawing, (Z, N) as in `Slices`, and how each of B builds departs from it, in µm."""
+
+    widths: Real
+    centres: Real
+    slopes: Real
+    bends: Real
+    width_offsets: Real  # (B, Z, N)
+    pitch_offsets: Real  # (B, N − 1)
+
+
+_STATE = np.dtype(
+    [
+        ("u", float),
+        ("sec", float),  # of the guide's tilt
+        ("curvature", float),
+        ("beta", float),
+        ("beta_slope", float),  # dβ/du
+        ("own", float),  # β with the shifts from the bend and from both neighbours
+        ("v", float),  # from here on, of the pair
+        ("tilt", float),
+        ("cos", float),
+        ("pitch", float),
+        ("kappa", float),
+        ("crowding", float),
+        ("link", complex),  # K[i, i + 1]
+        ("fits", float, 3),
+        ("monomials", float, PADDED_TERMS),
+    ]
+)
+# The cost's gradient in a slice's intermediate values.
+_ADJOINT = np.dtype(
+    [(name, float) for name in ("u", "curvature", "own", "v", "kappa_squared")]
+    + [("link", complex)]
+)
+Records = NDArray[np.void]
+
+_inlined = kernel(inline="always", fastmath=True, error_model="numpy")
+_compiled = kernel(fastmath=True, nogil=True, error_model="numpy")
+
+
+@_compiled
+def forward(tables: Coefficients, guides: Guides, diagonal: Real, couplings: Complex) -> None:
+    """Write the bands of K − reference: `diagonal` (B, Z, N) and `couplings` (B, Z, 3, N)."""
+    n_builds, n_slices, n = diagonal.shape
+    state = np.zeros(n, _STATE)
+    for b in range(n_builds):
+        for z in range(n_slices):
+            _evaluate_slice(tables, guides, b, z, state)
+            for i in range(n):
+                diagonal[b, z, i] = state[i]["own"] * state[i]["sec"] - tables.reference_per_um
+            for i in range(n - 1):
+                couplings[b, z, 0, i] = state[i]["link"]
+            for i in range(n - 2):
+                alpha = _alpha(tables.log_next, b, state, i)
+                couplings[b, z, 1, i] = -alpha * state[i]["link"] * state[i + 1]["link"]
+            for i in range(n - 3):
+                couplings[b, z, 2, i] = (
+                    tables.third_um2 * state[i]["link"] * state[i + 1]["link"]
+                ) * state[i + 2]["link"]
+
+
+@_compiled
+def adjoint(tables: Coefficients, guides: Guides, d_diagonal: Real, d_couplings: Complex) -> Real:
+    """Turn a gradient in the bands into one in the drawing, summed over the builds.
+
+    Returns:
+        (4, Z, N): in the widths, centres, slopes and bends.
+    """
+    n_builds, n_slices, n = d_diagonal.shape
+    state, d = np.zeros(n, _STATE), np.zeros(n, _ADJOINT)
+    gradient, d_monomials = np.zeros((4, n_slices, n)), np.zeros(PADDED_TERMS)
+    for b in range(n_builds):
+        for z in range(n_slices):
+            _evaluate_slice(tables, guides, b, z, state)
+            for i in range(n):
+                d[i]["own"] = d_diagonal[b, z, i] * state[i]["sec"]
+                d[i]["link"] = d_couplings[b, z, 0, i]
+                d[i]["u"] = d[i]["v"] = d[i]["curvature"] = d[i]["kappa_squared"] = 0.0
+            _far_couplings_adjoint(tables, b, z, state, d_couplings, d)
+            _pairs_adjoint(tables, b, z, state, d, d_monomials, gradient)
+            for i in range(n):
+                guide, d_own = state[i], d[i]["own"]
+                curvature, sec = guide["curvature"], guide["sec"]
+                bend, bend_slope = _horner(tables.bend, b, guide["u"])
+                d_u = d[i]["u"] + d_own * (guide["beta_slope"] + bend_slope * curvature**2)
+                d_curvature = d[i]["curvature"] + d_own * 2 * bend * curvature
+                d_log_sec = d_own * guide["own"] - 3 * d_curvature * curvature
+                gradient[0, z, i] += d_u * tables.width_scale
+                gradient[2, z, i] += d_log_sec * guides.slopes[z, i] / sec**2
+                gradient[3, z, i] += d_curvature / sec**3
+    return gradient
+
+
+@_inlined
+def _evaluate_slice(tables: Coefficients, guides: Guides, b: int, z: int, state: Records) -> None:
+    n, nodes = len(state), tables.pair.shape[1]
+    for i in range(n):
+        guide, width = state[i], guides.widths[z, i] + guides.width_offsets[b, z, i]
+        guide["u"] = tables.width_scale * width + tables.width_origin
+        guide["sec"] = np.sqrt(1 + guides.slopes[z, i] ** 2)
+        guide["curvature"] = guides.bends[z, i] / guide["sec"] ** 3
+        guide["beta"], guide["beta_slope"] = _horner(tables.beta, b, guide["u"])
+        bend = _horner(tables.bend, b, guide["u"])[0]
+        guide["own"] = guide["beta"] + bend * guide["curvature"] ** 2
+
+    for i in range(n - 1):
+        pair, upper = state[i], state[i + 1]
+        tilt = (guides.slopes[z, i] + guides.slopes[z, i + 1]) / 2
+        cos = 1 / np.sqrt(1 + tilt**2)
+        pitch = guides.centres[z, i + 1] - guides.centres[z, i] + guides.pitch_offsets[b, i]
+        width = ((pair["u"] + upper["u"]) / 2 - tables.width_origin) / tables.width_scale
+        # An optimiser's trial step may cross two guides, and the root must stay real.
+        v = tables.gap_scale * np.sqrt(max(pitch * cos - width, 1e-6)) + tables.gap_origin
+        pair["tilt"], pair["cos"], pair["pitch"], pair["v"] = tilt, cos, pitch, v
+        if v >= 1:  # beyond the tables' widest gap
+            pair["kappa"], pair["link"] = 0.0, 0j
+            continue
+        k, lower_power = 0, 1.0
+        for p in range(WIDTH_DEGREE + 1):
+            monomial = lower_power
+            for _ in range(WIDTH_DEGREE + 1 - p):
+                pair["monomials"][k] = monomial
+                k, monomial = k + 1, monomial * upper["u"]
+            lower_power *= pair["u"]
+        node, part = _between_nodes(v, nodes)
+        for f in range(3):
+            total = 0.0
+            for k in range(PADDED_TERMS):
+                low, high = tables.pair[b, node, f, k], tables.pair[b, node + 1, f, k]
+                total += (low + part * (high - low)) * pair["monomials"][k]
+            pair["fits"][f] = total
+        chi = _horner(tables.bend_coupling, b, 2 * v - 1)[0]
+        kappa = np.exp(pair["fits"][0] + chi * (upper["curvature"] - pair["curvature"]))
+        pair["own"] += kappa**2 * pair["fits"][1]
+        upper["own"] += kappa**2 * pair["fits"][2]
+        lag = (pair["beta"] + upper["beta"]) / 2 * tilt * cos * pitch
+        pair["kappa"], pair["link"] = kappa, kappa / cos * complex(np.cos(lag), -np.sin(lag))
+
+    for i in range(n - 1):  # the first pair's lower neighbour wraps to the last record
+        neighbours = state[i - 1]["kappa"] ** 2 + state[i + 1]["kappa"] ** 2
+        state[i]["crowding"] = 1 + tables.crowding_um2 * neighbours
+        state[i]["link"] *= state[i]["crowding"]
+
+
+@_inlined
+def _far_couplings_adjoint(
+    tables: Coefficients, b: int, z: int, state: Records, d_couplings: Complex, d: Records
+) -> None:
+    """Through K[i, i + 2], K[i, i + 3] and the crowding."""
+    n = len(state)
+    for i in range(n - 2):
+        first, second = state[i]["link"], state[i + 1]["link"]
+        d_product = -_alpha(tables.log_next, b, state, i) * d_couplings[b, z, 1, i]
+        d_log_alpha = (d_product.conjugate() * first * second).real
+        d[i]["link"] += d_product * second.conjugate()
+        d[i + 1]["link"] += d_product * first.conjugate()
+        for side in range(2):
+            d[i + 2 * side]["u"] += d_log_alpha * tables.log_next[b, 1]
+            d[i + side]["v"] += d_log_alpha * tables.log_next[b, 3]
+        d[i + 1]["u"] += d_log_alpha * tables.log_next[b, 2]
+
+    for i in range(n - 3):
+        for side in range(3):
+            others = state[i + (side + 1) % 3]["link"] * state[i + (side + 2) % 3]["link"]
+            d[i + side]["link"] += d_couplings[b, z, 2, i] * tables.third_um2 * others.conjugate()
+
+    for i in range(n - 1):
+        d_crowding = (d[i]["link"].conjugate() * state[i]["link"]).real / state[i]["crowding"]
+        d[i - 1]["kappa_squared"] += d_crowding * tables.crowding_um2
+        d[i + 1]["kappa_squared"] += d_crowding * tables.crowding_um2
+
+
+@_inlined
+def _pairs_adjoint(
+    tables: Coefficients,
+    b: int,
+    z: int,
+    state: Records,
+    d: Records,
+    d_monomials: Real,
+    gradient: Real,
+) -> None:
+    """Through K[i, i + 1] and the shifts that neighbours add to β."""
+    nodes = tables.pair.shape[1]
+    for i in range(len(state) - 1):
+        pair, upper = state[i], state[i + 1]
+        tilt, cos, pitch, v = pair["tilt"], pair["cos"], pair["pitch"], pair["v"]
+        if v >= 1:
+            continue
+        d_log_link = d[i]["link"].conjugate() * pair["link"]
+        d_log_size, d_lag, kappa_squared = d_log_link.real, d_log_link.imag, pair["kappa"] ** 2
+        d_lower, d_upper = d[i]["own"] * kappa_squared, d[i + 1]["own"] * kappa_squared
+        d_log_kappa = d_log_size + 2 * (d_lower * pair["fits"][1] + d_upper * pair["fits"][2])
+        d_log_kappa += 2 * d[i]["kappa_squared"] * kappa_squared
+        d_fits = (d_log_kappa, d_lower, d_upper)
+
+        chi, chi_slope = _horner(tables.bend_coupling, b, 2 * v - 1)
+        d_v = d[i]["v"] + 2 * d_log_kappa * chi_slope * (upper["curvature"] - pair["curvature"])
+        (node, part), rise = _between_nodes(v, nodes), 0.0
+        for k in range(PADDED_TERMS):
+            low, high = 0.0, 0.0
+            for f in range(3):
+                low += d_fits[f] * tables.pair[b, node, f, k]
+                high += d_fits[f] * tables.pair[b, node + 1, f, k]
+            d_monomials[k] = low + part * (high - low)
+            rise += (high - low) * pair["monomials"][k]
+        k, d_lower_u, d_upper_u = 0, 0.0, 0.0
+        for p in range(WIDTH_DEGREE + 1):
+            for q in range(WIDTH_DEGREE + 1 - p):
+                if p:
+                    d_lower_u += d_monomials[k] * p * pair["monomials"][k - (WIDTH_DEGREE + 2 - p)]
+                if q:
+                    d_upper_u += d_monomials[k] * q * pair["monomials"][k - 1]
+                k += 1
+        d[i]["u"] += d_lower_u
+        d[i + 1]["u"] += d_upper_u
+
+        mean_beta = (pair["beta"] + upper["beta"]) / 2
+        d_gap = (d_v + rise * (nodes - 1)) * tables.gap_scale**2 / (2 * (v - tables.gap_origin))
+        d_pitch = (d_gap + d_lag * mean_beta * tilt) * cos
+        d_tilt = d_log_size * tilt * cos**2 + (d_lag * mean_beta - d_gap * tilt) * pitch * cos**3
+        for side in range(2):
+            d[i + side]["u"] += d_lag * tilt * cos * pitch * state[i + side]["beta_slope"] / 2
+            d[i + side]["u"] -= d_gap / (2 * tables.width_scale)
+            d[i + side]["curvature"] += d_log_kappa * chi * (2 * side - 1)
+            gradient[1, z, i + side] += d_pitch * (2 * side - 1)
+            gradient[2, z, i + side] += d_tilt / 2
+
+
+@_inlined
+def _alpha(log_next: Real, b: int, state: Records, i: int) -> float:
+    """α of the guides i, i + 1 and i + 2."""
+    return np.exp(
+        log_next[b, 0]
+        + log_next[b, 1] * (state[i]["u"] + state[i + 2]["u"])
+        + log_next[b, 2] * state[i + 1]["u"]
+        + log_next[b, 3] * (min(state[i]["v"], 1.0) + min(state[i + 1]["v"], 1.0))
+    )
+
+
+@_inlined
+def _between_nodes(v: float, nodes: int) -> tuple[int, float]:
+    """The node below v, and the share of the way to the next."""
+    node = max(0, int(v * (nodes - 1)))
+    return node, v * (nodes - 1) - node
+
+
 @kernel(forceinline=True, fastmath=True)
-def _horner(coefficients: Real, b: int, u: float) -> tuple[float, float]:
+def _horner(coefficients: Real, b: int, x: float) -> tuple[float, float]:
+    """Build b's polynomial at x, and its derivative."""
     value, slope = 0.0, 0.0
     for k in range(coefficients.shape[1] - 1, -1, -1):
-        slope = slope * u + value
-        value = value * u + coefficients[b, k]
+        slope = slope * x + value
+        value = value * x + coefficients[b, k]
     return value, slope
-
-
-@kernel(fastmath=True, nogil=True, error_model="numpy")
-def coupling_terms(
-    scales: Real,  # the map of width to [−1, 1] (2), of √gap to [0, 1] (2), and the reference β
-    third: float,
-    crowding: float,
-    beta_table: Real,  # (B, degree + 1)
-    bend_table: Real,  # (B, degree + 1)
-    sway_table: Real,  # (B, degree + 1): ln κ per difference in curvature, of the gap in [−1, 1]
-    pair_table: Real,  # (B, gap nodes, 3, PADDED_TERMS): ln κ, and each guide's shift over κ²
-    next_table: Real,  # (B, 4): ln α's constant, and its slopes in outer widths, middle width, gaps
-    widths: Real,  # this and the next three: (Z, N)
-    centres: Real,
-    slopes: Real,
-    bends: Real,
-    width_offsets: Real,  # (B, Z, N)
-    pitch_offsets: Real,  # (B, N − 1)
-    diagonal: Real,  # this and the next: the bands, written; or their gradient, read
-    couplings: Complex,
-    gradient: Real,  # (4, Z, N) summed over B, in the order of the geometry; empty for the bands
-) -> None:
-    systems, slices, n = diagonal.shape
-    backward, nodes = gradient.size > 0, pair_table.shape[1]
-    u, sec, own, beta, d_beta = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    v, kappa, cos, pitch = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    d_u, d_v, d_own = np.empty(n), np.empty(n), np.empty(n)
-    curvature, d_curvature = np.empty(n), np.empty(n)
-    crowd, d_squared = np.empty(n), np.empty(n + 1)
-    link, d_link = np.empty(n, np.complex128), np.empty(n, np.complex128)
-    fits, terms = np.empty((n, 3)), np.zeros((n, PADDED_TERMS))
-    d_terms = np.zeros(PADDED_TERMS)
-
-    for b in range(systems):
-        for z in range(slices):
-            for i in range(n):
-                u[i] = scales[0] * (widths[z, i] + width_offsets[b, z, i]) + scales[1]
-                sec[i] = np.sqrt(1 + slopes[z, i] ** 2)
-                beta[i], d_beta[i] = _horner(beta_table, b, u[i])
-                curvature[i] = bends[z, i] / sec[i] ** 3
-                own[i] = beta[i] + _horner(bend_table, b, u[i])[0] * curvature[i] ** 2
-
-            for i in range(n - 1):
-                tilt = (slopes[z, i] + slopes[z, i + 1]) / 2
-                cos[i] = 1 / np.sqrt(1 + tilt**2)
-                pitch[i] = centres[z, i + 1] - centres[z, i] + pitch_offsets[b, i]
-                gap = pitch[i] * cos[i] - ((u[i] + u[i + 1]) / 2 - scales[1]) / scales[0]
-                v[i] = scales[2] * np.sqrt(max(gap, 1e-6)) + scales[3]
-                if v[i] >= 1:
-                    kappa[i], link[i] = 0.0, 0j
-                    continue
-                k, left = 0, 1.0
-                for p in range(WIDTH_DEGREE + 1):
-                    term = left
-                    for _ in range(WIDTH_DEGREE + 1 - p):
-                        terms[i, k] = term
-                        k, term = k + 1, term * u[i + 1]
-                    left *= u[i]
-                node = max(0, int(v[i] * (nodes - 1)))
-                part = v[i] * (nodes - 1) - node
-                for f in range(3):
-                    total = 0.0
-                    for k in range(PADDED_TERMS):
-                        low, high = pair_table[b, node, f, k], pair_table[b, node + 1, f, k]
-                        total += (low + part * (high - low)) * terms[i, k]
-                    fits[i, f] = total
-                sway = _horner(sway_table, b, 2 * v[i] - 1)[0]
-                kappa[i] = np.exp(fits[i, 0] + sway * (curvature[i + 1] - curvature[i]))
-                own[i] += kappa[i] ** 2 * fits[i, 1]
-                own[i + 1] += kappa[i] ** 2 * fits[i, 2]
-                lag = (beta[i] + beta[i + 1]) / 2 * tilt * cos[i] * pitch[i]
-                link[i] = kappa[i] / cos[i] * complex(np.cos(lag), -np.sin(lag))
-
-            kappa[n - 1] = 0.0  # no pair: kappa[-1] and kappa[n - 1] stand for the array's edges
-            for i in range(n - 1):
-                crowd[i] = 1 + crowding * (kappa[i - 1] ** 2 + kappa[i + 1] ** 2)
-                link[i] *= crowd[i]
-
-            for i in range(n):
-                if backward:
-                    d_u[i], d_v[i], d_own[i] = 0.0, 0.0, diagonal[b, z, i] * sec[i]
-                    d_link[i], d_curvature[i], d_squared[i] = couplings[b, z, 0, i], 0.0, 0.0
-                else:
-                    diagonal[b, z, i] = own[i] * sec[i] - scales[4]
-                    if i < n - 1:
-                        couplings[b, z, 0, i] = link[i]
-
-            for i in range(n - 2):
-                alpha = -np.exp(
-                    next_table[b, 0]
-                    + next_table[b, 1] * (u[i] + u[i + 2])
-                    + next_table[b, 2] * u[i + 1]
-                    + next_table[b, 3] * (min(v[i], 1.0) + min(v[i + 1], 1.0))
-                )
-                reach = alpha * link[i] * link[i + 1]
-                if not backward:
-                    couplings[b, z, 1, i] = reach
-                    continue
-                d_reach = couplings[b, z, 1, i]
-                d_log = (d_reach.conjugate() * reach).real
-                d_link[i] += d_reach * alpha * link[i + 1].conjugate()
-                d_link[i + 1] += d_reach * alpha * link[i].conjugate()
-                for side in range(2):
-                    d_u[i + 2 * side] += d_log * next_table[b, 1]
-                    d_v[i + side] += d_log * next_table[b, 3]
-                d_u[i + 1] += d_log * next_table[b, 2]
-
-            for i in range(n - 3):
-                if not backward:
-                    couplings[b, z, 2, i] = third * link[i] * link[i + 1] * link[i + 2]
-                    continue
-                for side in range(3):
-                    others = link[i + (side + 1) % 3] * link[i + (side + 2) % 3]
-                    d_link[i + side] += couplings[b, z, 2, i] * third * others.conjugate()
-            if not backward:
-                continue
-
-            for i in range(n - 1):
-                d_crowd = (d_link[i].conjugate() * link[i]).real / crowd[i] * crowding
-                d_squared[i - 1] += d_crowd
-                d_squared[i + 1] += d_crowd
-
-            for i in range(n - 1):
-                if v[i] >= 1:
-                    continue
-                tilt, mean_beta = (slopes[z, i] + slopes[z, i + 1]) / 2, (beta[i] + beta[i + 1]) / 2
-                turned = d_link[i].conjugate() * link[i]
-                d_size, d_lag = turned.real, turned.imag
-                d_first, d_second = d_own[i] * kappa[i] ** 2, d_own[i + 1] * kappa[i] ** 2
-                d_log = d_size + 2 * (d_first * fits[i, 1] + d_second * fits[i, 2])
-                d_log += 2 * d_squared[i] * kappa[i] ** 2
-                d_fits = (d_log, d_first, d_second)
-                sway, d_sway = _horner(sway_table, b, 2 * v[i] - 1)
-                d_v[i] += 2 * d_log * d_sway * (curvature[i + 1] - curvature[i])
-                node = max(0, int(v[i] * (nodes - 1)))
-                part, rise = v[i] * (nodes - 1) - node, 0.0
-                for k in range(PADDED_TERMS):
-                    low, high = 0.0, 0.0
-                    for f in range(3):
-                        low += d_fits[f] * pair_table[b, node, f, k]
-                        high += d_fits[f] * pair_table[b, node + 1, f, k]
-                    d_terms[k] = low + part * (high - low)
-                    rise += (high - low) * terms[i, k]
-                k = 0
-                for p in range(WIDTH_DEGREE + 1):
-                    for q in range(WIDTH_DEGREE + 1 - p):
-                        if p:
-                            d_u[i] += d_terms[k] * p * terms[i, k - (WIDTH_DEGREE + 2 - p)]
-                        if q:
-                            d_u[i + 1] += d_terms[k] * q * terms[i, k - 1]
-                        k += 1
-                d_gap = (d_v[i] + rise * (nodes - 1)) * scales[2] ** 2 / (2 * (v[i] - scales[3]))
-                d_pitch = (d_gap + d_lag * mean_beta * tilt) * cos[i]
-                d_tilt = d_size * tilt * cos[i] ** 2
-                d_tilt += (d_lag * mean_beta - d_gap * tilt) * pitch[i] * cos[i] ** 3
-                for side in range(2):
-                    d_u[i + side] += d_lag * tilt * cos[i] * pitch[i] * d_beta[i + side] / 2
-                    d_u[i + side] -= d_gap / (2 * scales[0])
-                    d_curvature[i + side] += d_log * sway * (2 * side - 1)
-                    gradient[1, z, i + side] += d_pitch * (2 * side - 1)
-                    gradient[2, z, i + side] += d_tilt / 2
-
-            for i in range(n):
-                stiffness, d_stiffness = _horner(bend_table, b, u[i])
-                d_u[i] += d_own[i] * (d_beta[i] + d_stiffness * curvature[i] ** 2)
-                d_curvature[i] += d_own[i] * 2 * stiffness * curvature[i]
-                d_log_sec = d_own[i] * own[i] - 3 * d_curvature[i] * curvature[i]
-                gradient[0, z, i] += d_u[i] * scales[0]
-                gradient[2, z, i] += d_log_sec * slopes[z, i] / sec[i] ** 2
-                gradient[3, z, i] += d_curvature[i] / sec[i] ** 3

@@ -8,19 +8,23 @@ import tomli_w
 from pydantic import model_validator
 
 from photonic_qcn.files.atomic import PathLike, staged_folder
-from photonic_qcn.files.documents import Record, parse, read_document, read_toml, write_document
+from photonic_qcn.files.documents import Record, read_record, read_toml, write_document
 from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.waveguides.process import Bias, Process, require_consistent_materials
 from photonic_qcn.waveguides.tables import Coverage, Tables
 
 _BUILT_IN = Path(__file__).parent / "platforms"
 _TABLES_KIND = "coupling-tables"
-
-_SUFFIX = "-calibrated"
+_CALIBRATED = "-calibrated"
 
 
 class Platform(Record):
-    """Everything needed to model and draw guides on one process."""
+    """Everything needed to model and draw guides on one process.
+
+    Attributes:
+        process: What the platform's TOML file says.
+        tables: The fits to its mode solves, from which the coupling model is evaluated.
+    """
 
     process: Process
     tables: Tables
@@ -28,7 +32,7 @@ class Platform(Record):
     @model_validator(mode="after")
     def _tables_fit_the_process(self) -> Self:
         if self.tables.optics != self.process.optics():
-            raise ValueError("the tables were made for another stack; run `pqcn platform build`")
+            raise ValueError("the tables were made for another stack; run build_platform()")
         return self
 
     @cached_property
@@ -42,7 +46,15 @@ def built_in_platforms() -> dict[str, Path]:
 
 
 def load_platform(platform: Platform | PathLike) -> Platform:
-    """A built-in platform by name, or a user's from its TOML file and the tables beside it."""
+    """A built-in platform by name, or a user's from its TOML file and the tables beside it.
+
+    Returns:
+        The process, with lengths in µm, and its coupling tables.
+
+    Example:
+        >>> pq.load_platform("sin300").process.thickness_um
+        0.3
+    """
     if isinstance(platform, Platform):
         return platform
     if str(platform).lower() in built_in_platforms():
@@ -82,9 +94,15 @@ def build_platform(
             when a design uses them.
         overwrite: Replace whatever has the tables' file name, even if it holds no tables.
 
+    Returns:
+        The platform, as `load_platform` reads it from now on.
+
     Raises:
         ValueError: If the coupling model cannot hold the process. No tables are written, and the
             message names the widths, gaps or material terms to change.
+
+    Example:
+        >>> platform = pq.build_platform("my-stack.toml")  # doctest: +SKIP
     """
     from photonic_qcn.waveguides.table_error import require_accurate_tables
     from photonic_qcn.waveguides.tabulation import build_tables
@@ -104,6 +122,20 @@ def build_platform(
     return Platform(process=process, tables=tables)
 
 
+def save_biased_platform(platform: Platform, bias: Bias, path: PathLike) -> None:
+    """Write the platform's TOML file with this bias and, unless they are built in, its tables."""
+    path = Path(path)
+    if path.suffix != ".toml":
+        raise ValueError(f"a platform is a .toml file, not {path.name}")
+    process = platform.process
+    process = process.replace(bias=bias, name=process.name.removesuffix(_CALIBRATED) + _CALIBRATED)
+    text = tomli_w.dumps(process.model_dump(mode="json", exclude_none=True))
+    with staged_folder(path.parent) as folder:
+        (folder / path.name).write_text(text, encoding="utf-8")
+        if all(load_platform(name).tables != platform.tables for name in built_in_platforms()):
+            write_document(tables_path(folder / path.name), _TABLES_KIND, platform.tables)
+
+
 def tables_path(path: PathLike) -> Path:
     """Where the tables of a platform's TOML file are kept."""
     return Path(path).with_suffix(".tables.json")
@@ -114,14 +146,10 @@ def _built_in(name: str) -> Platform:
     return _read(built_in_platforms()[name])
 
 
-def _read_tables(path: Path) -> Tables:
-    return parse(Tables, read_document(path, _TABLES_KIND)[1], path)
-
-
 def _holds_tables(path: Path) -> bool:
     """Whether a file holds tables and nothing else, which only a build makes."""
     try:
-        _read_tables(path)
+        read_record(path, _TABLES_KIND, Tables)
     except (OSError, ValueError):
         return False
     return True
@@ -132,22 +160,8 @@ def _read(path: Path) -> Platform:
     # A built-in stack with other rules, variation or bias needs no tables of its own.
     for candidate in map(tables_path, [path, *built_in_platforms().values()]):
         if candidate.is_file():
-            tables = _read_tables(candidate)
+            tables = read_record(candidate, _TABLES_KIND, Tables)
             if tables.optics == process.optics():
                 return Platform(process=process, tables=tables)
     require_consistent_materials(process)
-    raise ValueError(f"{path} has no tables for its stack yet; run `pqcn platform build {path}`")
-
-
-def save_biased_platform(platform: Platform, bias: Bias, path: PathLike) -> None:
-    """Write the platform's TOML file with this bias and, unless they are built in, its tables."""
-    path = Path(path)
-    if path.suffix != ".toml":
-        raise ValueError(f"a platform is a .toml file, not {path.name}")
-    process = platform.process
-    process = process.replace(bias=bias, name=process.name.removesuffix(_SUFFIX) + _SUFFIX)
-    text = tomli_w.dumps(process.model_dump(mode="json", exclude_none=True))
-    with staged_folder(path.parent) as folder:
-        (folder / path.name).write_text(text, encoding="utf-8")
-        if all(load_platform(name).tables != platform.tables for name in built_in_platforms()):
-            write_document(tables_path(folder / path.name), "coupling-tables", platform.tables)
+    raise ValueError(f"{path} has no tables for its stack yet; run build_platform() on it")

@@ -1,11 +1,11 @@
 """What a platform's TOML file says: the stack, the design bounds and the foundry's rules."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from photonic_qcn.files.documents import Record
+from photonic_qcn.files.documents import Fields, Record
 
 GRID_UM = 0.001
 # Films of one material differ by this share: nitride runs from 1.9 to 2.1 about its usual 1.996.
@@ -66,12 +66,25 @@ class Rules(Record):
 
 
 class Variation(Record):
-    """Standard deviations of what is built about what is expected."""
+    """Standard deviations of what is built about what is expected.
 
-    width_nm: NonNegativeFloat  # shared by the whole chip
-    thickness_nm: NonNegativeFloat  # shared by the whole chip
-    mismatch_nm: NonNegativeFloat  # each guide's own width
-    correlation_um: PositiveFloat  # distance along a guide over which its mismatch stays alike
+    Attributes:
+        width_nm: Of the guides' width, shared by the whole chip.
+        thickness_nm: Of the core's thickness, shared by the whole chip.
+        mismatch_nm: Of each guide's own width.
+        correlation_um: The distance along a guide over which its mismatch stays alike.
+        source: Where the figures come from; reports print it.
+
+    Example:
+        >>> variation = pq.load_platform("sin300").process.variation
+        >>> variation.replace(mismatch_nm=1.0).mismatch_nm
+        1.0
+    """
+
+    width_nm: NonNegativeFloat
+    thickness_nm: NonNegativeFloat
+    mismatch_nm: NonNegativeFloat
+    correlation_um: PositiveFloat
     source: str = ""
 
     def describe(self) -> str:
@@ -130,10 +143,10 @@ class Process(Record):
         shift = material.dispersion(wavelength_um) - material.dispersion(self.wavelength_um)
         return material.index + shift + material.thermo_optic_per_k * warming_k
 
-    def optics(self) -> dict[str, Any]:
+    def optics(self) -> Fields:
         """The settings that the coupling tables depend on."""
         material = {"index", "sellmeier", "thermo_optic_per_k"}
-        wanted: dict[str, Any] = {
+        wanted: Fields = {
             "wavelength_um": True,
             "wavelength_range_um": True,
             "thickness_um": True,

@@ -13,10 +13,10 @@ from photonic_qcn.waveguides.modes import solve_modes
 from photonic_qcn.waveguides.platform import Platform
 from photonic_qcn.waveguides.tabulation import stack_at
 
-_LARGEST_CLASS_POWER_ERROR = 0.01
+_LARGEST_CLASS_POWER_ERROR = 0.01  # half of what a design may miss its model by
 _N_GUIDES = 4  # the fewest in which every term of the model acts
-_N_SECTIONS = 6
-_N_ARRAYS = 32
+_N_SECTIONS = 6  # each costs a mode solve
+_N_ARRAYS = 32  # their root mean square then varies by about a tenth
 # In units of 1/κ at the least gap: a nine-guide chip is 6.5 long, a third of it nearly uncoupled.
 _COUPLED_LENGTH = 4.0
 

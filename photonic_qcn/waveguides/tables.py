@@ -6,12 +6,11 @@ then the conditions (wavelength, thickness, warming).
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from photonic_qcn.files.documents import Array, Record
+from photonic_qcn.files.documents import Array, Fields, Record
 from photonic_qcn.solver.arrays import Real, monomials
 from photonic_qcn.waveguides.process import Process
 
@@ -49,7 +48,7 @@ class Span:
                 raise ValueError(
                     f"a {self.name} of {value:.4g} {self.unit} is outside the platform's tables "
                     f"({self.low:.4g} to {self.high:.4g} {self.unit}); stay inside them, or make "
-                    "other tables with `pqcn platform build`"
+                    "other tables with build_platform()"
                 )
 
 
@@ -123,7 +122,7 @@ class Tables(Record):
         errors: Each fit's largest error on solves left out of it.
     """
 
-    optics: dict[str, Any]
+    optics: Fields
     beta: Polynomial
     bend: Polynomial
     log_coupling: Polynomial

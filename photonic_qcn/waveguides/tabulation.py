@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy.stats import qmc
 
 from photonic_qcn.solver.arrays import Real, monomials, single_threaded
-from photonic_qcn.solver.parallel import tracked
+from photonic_qcn.solver.parallel import run_each
 from photonic_qcn.waveguides.modes import Stack, solve_modes
 from photonic_qcn.waveguides.process import Process
 from photonic_qcn.waveguides.tables import Coverage, Polynomial, Tables
@@ -91,9 +90,8 @@ class _Survey:
         guides = points.shape[1] // 2 - 1
         keys = [np.r_[point, curvatures_per_um or []].tobytes() for point in points]
         new = {k: point for k, point in zip(keys, points, strict=True) if k not in self.solved}
-        jobs = [delayed(_solve)(self.process, p, guides, curvatures_per_um) for p in new.values()]
-        results = Parallel(self.n_jobs, return_as="generator")(jobs)
-        matrices = tracked(results, f"Solving {guides}-guide modes", len(new))
+        cases = [(self.process, point, guides, curvatures_per_um) for point in new.values()]
+        matrices = run_each(_solve, cases, f"Solving {guides}-guide modes", n_jobs=self.n_jobs)
         self.solved.update(zip(new, matrices, strict=True))
         return np.array([self.solved[key] for key in keys])
 

@@ -11,7 +11,7 @@ from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.platform import Platform
 from photonic_qcn.waveguides.process import Variation
 
-_MOST_NODES = 200
+_MOST_NODES = 200  # keeps the covariance's eigenproblem at a few milliseconds
 
 
 class DeviationSampler:
@@ -61,11 +61,11 @@ class DeviationSampler:
         return self._builds(with_nominal)[0], self._builds(-normals)[0]
 
     def _builds(self, normals: Real) -> tuple[ProcessDeviations, NDArray[np.bool_]]:
-        spread, centre = self._variation, self._centre
+        sigma, centre = self._variation, self._centre
         own = normals[:, 2:].reshape(len(normals), -1, self._n_guides)
-        widths = spread.mismatch_nm * self._profiles @ own
-        widths += spread.width_nm * normals[:, 0, None, None] + np.asarray(centre.width_nm)
-        thicknesses = spread.thickness_nm * normals[:, 1] + np.asarray(centre.thickness_nm)
+        widths = sigma.mismatch_nm * self._profiles @ own
+        widths += sigma.width_nm * normals[:, 0, None, None] + np.asarray(centre.width_nm)
+        thicknesses = sigma.thickness_nm * normals[:, 1] + np.asarray(centre.thickness_nm)
         cut = widths.clip(*self._width_range_nm), thicknesses.clip(*self._thickness_range_nm)
         outside = (cut[0] != widths).any(axis=(1, 2)) | (cut[1] != thicknesses)
         return replace(centre, width_nm=cut[0], thickness_nm=cut[1]), outside
@@ -73,6 +73,7 @@ class DeviationSampler:
 
 def _mismatch_profiles(z_um: Real, correlation_um: float) -> Real:
     """(Z, M) shapes, strongest first, whose sum with unit normal weights has the correlation."""
+    # Four nodes in a correlation length reproduce a Gaussian covariance.
     count = int(np.clip(4 * np.ptp(z_um) / correlation_um + 6, 6, _MOST_NODES))
     nodes = np.linspace(z_um[0], z_um[-1], count)
     correlation_um = max(correlation_um, 1.5 * (nodes[1] - nodes[0]))
@@ -81,6 +82,6 @@ def _mismatch_profiles(z_um: Real, correlation_um: float) -> Real:
         return np.exp(-np.square((z[:, None] - nodes) / correlation_um))
 
     variances, shapes = np.linalg.eigh(covariance(nodes))
-    kept = variances > 1e-4 * variances[-1]
+    kept = variances > 1e-4 * variances[-1]  # the rest are under 1% of the mismatch
     shapes = shapes[:, kept] * np.sign(shapes[0, kept])  # the same draws on every machine
     return (covariance(z_um) @ shapes / np.sqrt(variances[kept]))[:, ::-1]

@@ -1,0 +1,21 @@
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.signal import savgol_filter
+
+from photonic_qcn.waveguides.geometry import Geometry, Walls
+
+
+def test_the_splines_are_scipys():
+    points = np.random.default_rng(0).normal(size=(9, 2))
+    slices = Geometry(length_um=60.0, widths_um=np.ones((9, 2)), centres_um=points).slices(0.7)
+    spline = BSpline(10.0 * np.arange(-3, 10), points, 3)
+    for order, found in enumerate((slices.centres_um, slices.slopes, slices.bends_per_um)):
+        np.testing.assert_allclose(found, spline(slices.z_um, order), atol=1e-13)
+
+
+def test_drawn_walls_are_smoothed_by_a_savitzky_golay_filter():
+    lower = np.random.default_rng(0).normal(size=(61, 2))
+    slices = Walls(30.0, lower, lower + 1).slices()
+    for order, found in ((1, slices.slopes), (2, slices.bends_per_um)):
+        expected = savgol_filter(slices.centres_um, 21, 3, deriv=order, delta=0.5, axis=0)
+        np.testing.assert_allclose(found, expected, atol=1e-12)
