@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.polygons import ARRAY_CELL, is_named
 
+if TYPE_CHECKING:  # tables bring in pandas, which drawing a die does not need
+    from photonic_qcn.files.table import Table
+
 KINDS = ("laser", "input", "output", "loopback", "coupler", "spiral", "pad")
 GROUND = "ground"
-_WHOLE = ("guide", "input", "angle_deg")
-_TEXT = ("label", "kind", "class_", "port", "device", "array", "heater")
+_WHOLE_NUMBERS = ("guide", "input", "angle_deg")
 
 GDS_SUFFIXES, OASIS_SUFFIXES = (".gds", ".gds2", ".gdsii"), (".oas", ".oasis")
 
@@ -60,12 +62,16 @@ class Port:
         """Turned about the origin, then shifted."""
         turn = 1j**quarter_turns
         point = self.point * turn + offset_um
-        changes: dict[str, Any] = {"x_um": round(point.real, 3), "y_um": round(point.imag, 3)}
-        if self.angle_deg is not None:
-            fibre = complex(self.fibre_x_um or 0, self.fibre_y_um or 0) * turn + offset_um
-            changes |= {"fibre_x_um": round(fibre.real, 3), "fibre_y_um": round(fibre.imag, 3)}
-            changes["angle_deg"] = (self.angle_deg + 90 * quarter_turns) % 360
-        return replace(self, **changes)
+        port = replace(self, x_um=round(point.real, 3), y_um=round(point.imag, 3))
+        if self.angle_deg is None:
+            return port
+        fibre = complex(self.fibre_x_um or 0, self.fibre_y_um or 0) * turn + offset_um
+        return replace(
+            port,
+            fibre_x_um=round(fibre.real, 3),
+            fibre_y_um=round(fibre.imag, 3),
+            angle_deg=(self.angle_deg + 90 * quarter_turns) % 360,
+        )
 
 
 def write_ports(path: PathLike, ports: Sequence[Port]) -> None:
@@ -73,7 +79,7 @@ def write_ports(path: PathLike, ports: Sequence[Port]) -> None:
 
     columns = {
         field.name.rstrip("_"): np.array(
-            [getattr(port, field.name) for port in ports], object if field.name in _TEXT else float
+            [getattr(port, field.name) for port in ports], object if field.type is str else float
         )
         for field in fields(Port)
     }
@@ -84,23 +90,39 @@ def read_ports(path: PathLike) -> list[Port]:
     """Read a port map. Columns that a user has added are ignored."""
     from photonic_qcn.files.table import read_table
 
-    table, columns = read_table(path), {}
-    for field in fields(Port):
-        name, optional = field.name.rstrip("_"), field.default in (None, "")
-        if field.name in _TEXT:
-            columns[field.name] = table.text(name, allow_missing=optional).tolist()
-        else:
-            convert = int if name in _WHOLE else float
-            numbers = table.numbers([name], allow_missing=optional)[:, 0]
-            columns[field.name] = [None if np.isnan(n) else convert(n) for n in numbers]
-    columns["kind"] = [kind.lower() for kind in columns["kind"]]
-    ports = [
-        Port(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
-    ]
+    table = read_table(path)
+    ports = [Port(**cells | {"kind": cells["kind"].lower()}) for cells in port_cells(table)]
     for line, port in zip(table.lines, ports, strict=True):
         if port.kind not in KINDS:
             raise ValueError(f"{path}, row {line}: kind must be one of {', '.join(KINDS)}")
     return ports
+
+
+def port_cells(
+    table: "Table", schema: type[Port] = Port, *, partial: bool = False
+) -> list[dict[str, Any]]:
+    """Each row of a table as the keywords of `schema`, but for a field named `line`.
+
+    An empty cell is "" or None. With `partial`, any cell may be empty and any column absent.
+    """
+    columns = {}
+    for field in (field for field in fields(schema) if field.name != "line"):
+        name, optional = field.name.rstrip("_"), partial or field.default in (None, "")
+        if partial and not table.find(name):
+            columns[field.name] = ["" if field.type is str else None] * len(table)
+        elif field.type is str:
+            columns[field.name] = table.text(name, allow_missing=optional).tolist()
+        else:
+            columns[field.name] = _numbers(table, name, allow_missing=optional)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _numbers(table: "Table", name: str, *, allow_missing: bool) -> list[Any]:
+    numbers = table.numbers([name], allow_missing=allow_missing)[:, 0]
+    convert = int if name in _WHOLE_NUMBERS else float
+    if convert is int and len(lines := table.lines[numbers % 1 > 0]):
+        raise ValueError(f"{table.path}, row {lines[0]}: {name} must be a whole number")
+    return [None if np.isnan(number) else convert(number) for number in numbers]
 
 
 @dataclass(frozen=True)

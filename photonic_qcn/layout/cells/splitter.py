@@ -8,10 +8,7 @@ import numpy as np
 from photonic_qcn.layout.conventions import PDK, even
 from photonic_qcn.layout.polygons import snapped
 from photonic_qcn.solver.arrays import Complex
-from photonic_qcn.waveguides.coupling import (
-    CouplingModel,
-    pair_terms,
-)
+from photonic_qcn.waveguides.coupling import CouplingModel, coupling_per_um
 from photonic_qcn.waveguides.geometry import Walls
 from photonic_qcn.waveguides.platform import Platform
 from photonic_qcn.waveguides.process import GRID_UM
@@ -32,10 +29,6 @@ def coupler_walls(pdk: PDK, gap_um: float, length_um: float) -> Walls:
     inner = snapped(inner + gap_um / 2)
     lower = np.c_[-inner - pdk.width_um, inner]
     return Walls(float(snapped(step * (len(inner) - 1))), lower, lower + pdk.width_um)
-
-
-def coupling_per_um(pdk: PDK, gap_um: float) -> float:
-    return float(pair_terms(pdk.platform, pdk.width_um, pdk.width_um, gap_um)[1][0])
 
 
 def walls_transfer(platform: Platform, walls: Walls) -> Complex:
@@ -59,7 +52,8 @@ class Splitter:
         trials = []
         # Lengths are whole vertex steps, so the gap makes up the rest.
         for trial in gap + 2 * GRID_UM * np.arange(_GAP_TRIALS):
-            length = (math.pi / 4 - cls._bends_only(pdk, trial)) / coupling_per_um(pdk, trial)
+            kappa = float(coupling_per_um(pdk.platform, width_um=pdk.width_um, gap_um=trial))
+            length = (math.pi / 4 - cls._bends_only(pdk, trial)) / kappa
             steps = length / bounds.vertex_pitch_um
             trials.append((abs(steps - round(steps)), trial, length))
         return cls._of(pdk, *min(trials)[1:])

@@ -22,11 +22,12 @@ from photonic_qcn.layout.cells.component import (
     place,
 )
 from photonic_qcn.layout.cells.routing import QUARTER, Route
-from photonic_qcn.layout.cells.splitter import coupler_walls, coupling_per_um
+from photonic_qcn.layout.cells.splitter import coupler_walls
 from photonic_qcn.layout.cells.tapers import TaperedArray
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import PAIR_CELL, array_cell, cell_name, snap, taper
 from photonic_qcn.layout.recipe import Design
+from photonic_qcn.waveguides.coupling import coupling_per_um
 
 _SWEEP_LENGTHS = 6
 _SPIRAL_HALF_TURNS = 6
@@ -40,7 +41,8 @@ def calibration_structures(pdk: PDK, coupler: FibreCoupler) -> list[Block]:
     bounds, gap = pdk.platform.process.array, pdk.coupler_gap_um
     # Whole vertex steps, so that every coupler has the very same bends.
     unit = 2 * bounds.vertex_pitch_um
-    step = unit * math.ceil(QUARTER / coupling_per_um(pdk, gap) / (_SWEEP_LENGTHS - 1) / unit)
+    kappa = float(coupling_per_um(pdk.platform, width_um=pdk.width_um, gap_um=gap))
+    step = unit * math.ceil(QUARTER / kappa / (_SWEEP_LENGTHS - 1) / unit)
     return [
         loopback(pdk, coupler),
         *(_coupler(pdk, coupler, gap, round(k * step, 3)) for k in range(_SWEEP_LENGTHS)),
