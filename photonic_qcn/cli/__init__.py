@@ -19,7 +19,5 @@ def main() -> None:
     try:
         app(prog_name="pqcn")
     except (ValueError, OSError, MemoryError) as error:
-        reason = (
-            in_command_terms(str(error), app) or "out of memory; use fewer rows or a smaller model"
-        )
-        sys.exit(f"error: {reason}")
+        reason = in_command_terms(" ".join(str(error).split()))
+        sys.exit(f"error: {reason or 'out of memory; use fewer rows or a smaller model'}")

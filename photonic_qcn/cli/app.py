@@ -1,14 +1,18 @@
-"""The `pqcn` application, its shared options and its output.
+"""The `pqcn` application: how a command is declared, and how it prints its result.
 
-Command modules import the rest of the package inside their functions, so that `--help` is quick.
+Commands reach the library through `pq` and `lazy`, so that `--help` imports none of it.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
 
 import typer
+
+from photonic_qcn.lazy import np
 
 app = typer.Typer(
     help="Turn a trained quantum-transport classifier into a photonic chip. "
@@ -20,36 +24,50 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-DataArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA", help="A CSV or Excel table, or iris, wine, breast_cancer or digits."
-    ),
-]
-ChipArgument = Annotated[Path, typer.Argument(metavar="CHIP", help="A saved chip.")]
-ModelOrChipArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A saved model or chip.")]
-LabelOption = Annotated[str | None, typer.Option(help="The column that holds the classes.")]
-SeedOption = Annotated[int, typer.Option(min=0, help="Seed of every random choice.")]
-OverwriteOption = Annotated[
-    bool,
-    typer.Option("--overwrite", help="Replace files that are not this command's unedited output."),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Command = Callable[..., None]
 
 
-def emit(summary: Mapping[str, Any], text: str, as_json: bool) -> None:
+def command(name: str | None = None, under: typer.Typer = app) -> Callable[[Command], Command]:
+    """Declare a command. A parameter whose type is a dataclass stands for that class's options."""
+
+    def declare(function: Command) -> Command:
+        parameters: list[Parameter] = []
+        groups: dict[str, type] = {}
+        for parameter in signature(function, eval_str=True).parameters.values():
+            kind = parameter.annotation
+            if isinstance(kind, type) and is_dataclass(kind):
+                groups[parameter.name] = kind
+                parameters += signature(kind, eval_str=True).parameters.values()
+            else:
+                parameters.append(parameter)
+
+        @wraps(function)
+        def regrouped(**values: object) -> None:
+            for group, kind in groups.items():
+                values[group] = kind(**{one.name: values.pop(one.name) for one in fields(kind)})
+            function(**values)
+
+        # Typer reads the options from the signature and the annotations.
+        vars(regrouped)["__signature__"] = Signature(parameters)
+        regrouped.__annotations__ = {one.name: one.annotation for one in parameters}
+        return under.command(name)(regrouped)
+
+    return declare
+
+
+def emit(summary: Mapping[str, object], text: str, as_json: bool) -> None:
     """Print a command's result, for a program or for a person."""
     print(_json(summary) if as_json else text)
 
 
-def _json(summary: Mapping[str, Any]) -> str:
+def _json(summary: Mapping[str, object]) -> str:
     # NaN and infinity are not JSON, so they become null.
     plain = json.loads(json.dumps(summary, default=_plain), parse_constant=lambda _: None)
     return json.dumps(plain, indent=1)
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def aligned(facts: Sequence[tuple[str, str]]) -> str:

@@ -1,52 +1,52 @@
 """`pqcn train`, `predict` and `reproduce`."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from photonic_qcn.cli import options
-from photonic_qcn.cli.app import (
+import photonic_qcn as pq
+from photonic_qcn import lazy
+from photonic_qcn.cli.app import aligned, command, emit, require_distinct
+from photonic_qcn.cli.options import (
+    CsvOption,
     DataArgument,
     JsonOption,
-    LabelOption,
     ModelOrChipArgument,
     OverwriteOption,
     SeedOption,
-    aligned,
-    app,
-    emit,
-    require_distinct,
+    TableOptions,
+    TrainingOptions,
+)
+from photonic_qcn.cli.samples import (
+    accuracy_of,
+    class_columns,
+    is_chip,
+    samples_in,
+    warn,
+    warn_if_unlike_model,
+    with_ids,
 )
 from photonic_qcn.files.outputs import Outputs
+from photonic_qcn.lazy import np
+from photonic_qcn.workflow import SavedModel
 
 _PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d", re.IGNORECASE)
+_FIRST_OUTPUT = re.compile(r"out(put)?[ _-]*0", re.IGNORECASE)
 
 
-@app.command()
+@command()
 def train(
     data: DataArgument,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The model to write.")] = Path(
-        "model.json"
-    ),
-    label: LabelOption = None,
-    ignore: options.Ignore = None,
-    keep: options.Keep = None,
-    delimiter: options.Delimiter = None,
-    header_row: options.HeaderRow = None,
-    model: options.Model = "qcn",
-    hidden: options.Hidden = None,
-    components: options.Components = None,
-    encoding: options.Encoding = None,
-    training: options.Training = "gradient",
-    topology: options.Topology = None,
-    dephasing: options.Dephasing = 0.0,
-    degree: options.Degree = None,
-    test_share: options.TestShare = 0.25,
+    *,
+    out: Annotated[Path, Option("--out", "-o", help="The model to write.")] = Path("model.json"),
+    training: TrainingOptions,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
@@ -55,50 +55,27 @@ def train(
 
     Prints its accuracy on held-out rows. --test-share 0 trains on every row, and reports none.
     """
-    import numpy as np
-
-    from photonic_qcn.models.datasets import describe_inputs, load_dataset
-    from photonic_qcn.models.metrics import assess, table_facts
 
     require_distinct([out], data)
     outputs = Outputs("train", overwrite)
     outputs.require_replaceable(out)
-    rows = load_dataset(
-        data,
-        label,
-        ignore or (),
-        keep=keep or (),
-        allow_complex=encoding == "raw",
-        delimiter=delimiter,
-        header_row=header_row,
-    )
-    estimator = options.make_model(
-        model,
-        seed,
-        components,
-        n_hidden=hidden,
-        encoding=encoding,
-        training=training,
-        topology=topology,
-        dephasing=dephasing,
-        degree=degree,
-    )
+    rows, estimator = training.dataset(data), training.estimator(seed)
     held_out, class_counts = None, rows.class_counts()
-    if test_share:
-        rows, held_out = rows.split(test_share, np.random.default_rng(seed))
+    if training.test_share:
+        rows, held_out = rows.split(training.test_share, np.random.default_rng(seed))
     estimator.fit(rows.frame(), rows.required_labels())
     with outputs.file(out) as scratch:
         estimator.save(scratch)
 
-    result = held_out and assess(estimator.predict(held_out.rows), held_out, rows)
-    facts = [("Table", rows.describe()), ("Inputs", describe_inputs(estimator.encoding_))]
+    result = held_out and lazy.assess(estimator.predict(held_out.rows), held_out, rows)
+    facts = [("Table", rows.describe()), ("Inputs", lazy.describe_inputs(estimator.encoding_))]
     if result:
         facts += [
             ("Held-out accuracy", f"{result.accuracy:.1%} of {result.n_rows} rows"),
             *result.facts(),
         ]
     else:
-        facts += table_facts(class_counts, rows.notes)
+        facts += lazy.table_facts(class_counts, rows.notes)
     summary = {
         "held_out_accuracy": result and result.accuracy,
         "warnings": result.warnings() if result else [],
@@ -115,18 +92,15 @@ def train(
     emit(summary, aligned([*facts, ("Model", str(out))]), as_json)
 
 
-@app.command()
+@command()
 def predict(
     file: ModelOrChipArgument,
     data: DataArgument,
-    out: Annotated[
-        Path | None, typer.Option("--out", "-o", help="The CSV to write. [default: print it]")
-    ] = None,
-    label: LabelOption = None,
-    delimiter: options.Delimiter = None,
-    header_row: options.HeaderRow = None,
+    *,
+    out: CsvOption = None,
+    table: TableOptions,
     unit: Annotated[
-        str | None, typer.Option(help="Of measured powers, if the file does not say: mW, dBm, ...")
+        str | None, Option(help="Of measured powers, if the file does not say: mW, dBm, ...")
     ] = None,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
@@ -137,116 +111,104 @@ def predict(
     A chip also labels measured output powers, in columns out_0, out_1 and so on.
     The table's id columns follow. If it has the model's label column, the accuracy is printed too.
     """
-    from photonic_qcn.cli.samples import (
-        accuracy_of,
-        class_columns,
-        classes_of,
-        warn_if_unlike_model,
-        with_ids,
-    )
-    from photonic_qcn.files.table import table_text, write_table
-    from photonic_qcn.models.datasets import open_table
-    from photonic_qcn.workflow import load
 
     require_distinct([out], file, data)
-    subject = load(file)
-    table = open_table(data, delimiter=delimiter, header_row=header_row)
-    samples, name, scores = _scored(subject, table, label, unit)
-    classes = classes_of(subject)
+    saved, source = pq.load(file), lazy.open_table(data, **table.keywords)
+    if is_chip(saved) and _holds_measured_powers(saved, source):
+        samples = _measured_samples(saved, source, table.label, unit)
+        name, scores = "share", samples.rows.real
+        warnings = {"unlike_model": 0, "warnings": samples.notes}
+    else:
+        samples = samples_in(saved, source, table.label)
+        name, scores = _scores(saved, samples)
+        warnings = warn_if_unlike_model(saved, samples)
+    classes = lazy.predictor_of(saved).classes
     predicted = classes[scores.argmax(axis=1)]
     columns = with_ids({"predicted": predicted} | class_columns(name, classes, scores), samples)
     accuracy = accuracy_of(predicted, samples)
     note = f"{len(predicted)} rows"
     if accuracy is not None:
         note += f", accuracy {accuracy:.1%} against {samples.label_name!r}"
-    summary = {"rows": len(predicted), "accuracy": accuracy, "label_column": samples.label_name}
-    if name == "share":
-        summary |= {"unlike_model": 0, "warnings": samples.notes}
-    else:
-        summary |= warn_if_unlike_model(subject, samples)
+    summary = {
+        "rows": len(predicted),
+        "accuracy": accuracy,
+        "label_column": samples.label_name,
+        **warnings,
+    }
     if out:
         with Outputs("predict", overwrite).file(out) as scratch:
-            write_table(scratch, columns)
+            lazy.write_table(scratch, columns)
         emit(summary | {"table": out}, f"{note}: {out}", as_json)
     elif as_json:
         emit(columns | summary, "", as_json)
     else:
-        print(table_text(columns), end="")
+        print(lazy.table_text(columns), end="")
         print(note, file=sys.stderr)
 
 
-def _scored(subject: Any, table: Any, label: str | None, unit: str | None) -> tuple[Any, str, Any]:
-    """The table's samples, what their (S, C) scores are called, and the scores."""
-    from photonic_qcn.cli.samples import samples_for, warn
-
-    is_chip = hasattr(subject, "readout")
-    if is_chip:
-        from photonic_qcn.lab.heater_table import measured_class_powers
-        from photonic_qcn.lab.probe_table import has_outputs, output_powers
-
-        if has_outputs(table) and not _has_numbered_outputs_as_features(subject):
-            shares = measured_class_powers(subject, table, unit)
-            warn(table.path.name, output_powers(table, subject.n_guides, unit).notes)
-            return _measured_samples(subject, table, shares, label), "share", shares
-    samples = samples_for(subject, table, label)
-    if is_chip:
-        return samples, "power", subject.class_powers(samples.rows)
-    probabilities = getattr(subject, "predict_proba", None) or subject.probabilities
-    return samples, "probability", probabilities(samples.rows)
+def _scores(saved: pq.Chip | SavedModel, samples: pq.Dataset) -> tuple[str, lazy.Real]:
+    """What the (S, C) class scores are called, and the scores."""
+    if is_chip(saved):
+        return "power", saved.class_powers(samples.rows)
+    if isinstance(saved, pq.Network):
+        return "probability", saved.probabilities(samples.rows)
+    return "probability", saved.predict_proba(samples.rows)
 
 
-def _measured_samples(chip: Any, table: Any, shares: Any, label: str | None) -> Any:
-    """The labels and ids beside a table's measured powers."""
-    from photonic_qcn.cli.samples import warn
-    from photonic_qcn.models.datasets import label_among, labelled_rows
+def _holds_measured_powers(chip: pq.Chip, table: lazy.Table) -> bool:
+    """Whether it has columns out_0, out_1 and so on, which are not the model's features."""
+    features = chip.encoding.feature_names or ()
+    return lazy.has_outputs(table) and not any(map(_FIRST_OUTPUT.match, features))
 
-    encoding, classes = chip.target.encoding, chip.classes.tolist()
+
+def _measured_samples(
+    chip: pq.Chip, table: lazy.Table, label: str | None, unit: str | None
+) -> pq.Dataset:
+    """Each class's share (S, C) of the measured light as rows, with their labels and ids."""
+    shares = lazy.measured_class_powers(chip, table, unit)
+    warn(table.path.name, lazy.output_powers(table, chip.n_guides, unit).notes)
+    encoding, classes = chip.encoding, chip.classes.tolist()
     ports = [name for name in table.columns if _PORT_COLUMN.match(name)]
     others = [name for name in table.columns if name not in ports]
     if label:
         label = table.require(label)
     else:  # `probes` and `settings` write the classes under "label"
-        label = table.find("label") or label_among(table, others, classes, encoding.training)
-    samples = labelled_rows(table, shares, ports, encoding, classes, label)
+        label = table.find("label") or lazy.label_among(table, others, classes, encoding.training)
+    samples = lazy.labelled_rows(table, shares, ports, encoding, classes, label)
     warn(samples.name, samples.notes)
     return samples
 
 
-def _has_numbered_outputs_as_features(chip: Any) -> bool:
-    names = chip.target.encoding.feature_names or ()
-    return any(re.match(r"out(put)?[ _-]*0", name, re.IGNORECASE) for name in names)
-
-
-@app.command()
+@command()
 def reproduce(
     paper: Annotated[
         str,
-        typer.Argument(metavar="PAPER", help="qcn (Lorber et al.) or iqc (Brito et al.)."),
+        Argument(metavar="PAPER", help="qcn (Lorber et al.) or iqc (Brito et al.)."),
     ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Folder to write. Default: reproduction-PAPER."),
+        Option("--output", "-o", help="Folder to write. Default: reproduction-PAPER."),
     ] = None,
     data: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             help="Folder with pima.csv, caesarian.csv and aldehyde_deuteration.csv. The authors' "
             "toy sets in it (blobs.csv, ...) replace the generated ones."
         ),
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             help="Run this experiment alone; may be repeated. qcn: overlap, localisation, "
             "dephasing, aldehydes. iqc: validation, negativity, regions, search, components."
         ),
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer seeds and points.")] = False,
+    quick: Annotated[bool, Option("--quick", help="Fewer seeds and points.")] = False,
     offline: Annotated[
-        bool, typer.Option("--offline", help="Do not ask OpenML for missing tables.")
+        bool, Option("--offline", help="Do not ask OpenML for missing tables.")
     ] = False,
     jobs: Annotated[
-        int | None, typer.Option(min=1, max=256, help="Processes. Default: one per core.")
+        int | None, Option(min=1, max=256, help="Processes. Default: one per core.")
     ] = None,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
@@ -256,14 +218,13 @@ def reproduce(
     Writes results.md, and a table and a figure for each experiment. One whose data cannot be had
     is skipped and named.
     """
-    from photonic_qcn.studies import reproduction
 
     folder = output or Path(f"reproduction-{paper.lower()}")
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise ValueError(f"{nearest} is not a folder that can be written to; give -o another")
     Outputs("reproduce", overwrite).require_replaceable(folder / "results.md")
-    result = reproduction.reproduce(
+    result = lazy.reproduce(
         paper.lower(), data=data, only=only or (), quick=quick, offline=offline, jobs=jobs or -1
     )
     result.write(folder, overwrite=overwrite)
@@ -278,7 +239,7 @@ def reproduce(
         "skipped": {study.name: study.reason for study in result.skipped},
     }
     parts = [
-        f"{study.title}\n{reproduction.shown_cells(study.table).to_string(index=False)}\n"
+        f"{study.title}\n{lazy.shown_cells(study.table).to_string(index=False)}\n"
         for study in result.studies.values()
     ]
     parts += [f"Skipped {study.name}: {study.reason}" for study in result.skipped]

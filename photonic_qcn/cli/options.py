@@ -1,117 +1,141 @@
-"""The table, model, design and detector options that several commands share."""
+"""The arguments and options that commands in several modules share, each declared once.
 
+An option that is None was not given, and keeps the library's default.
+"""
+
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
+from typer import Argument, Option
 
-Model = Annotated[
-    Literal["qcn", "iqc", "iqc-ail"], typer.Option(help="The classifier. An iqc has no chip.")
-]
-Ignore = Annotated[
-    list[str] | None, typer.Option(help="A column that is not a feature; repeatable.")
-]
-Keep = Annotated[
-    list[str] | None,
-    typer.Option(help="A feature that looks like an id or a row counter; repeatable."),
-]
-Delimiter = Annotated[
-    str | None,
-    typer.Option(help="What separates the table's cells: a character, tab or space."),
-]
-HeaderRow = Annotated[
-    int | None, typer.Option(min=1, help="The line that names the table's columns, from 1.")
-]
-Hidden = Annotated[int | None, typer.Option(help="Hidden sites. [default: as many as needed]")]
-Components = Annotated[
-    int | None,
-    typer.Option(help="Reduce the features to this many; 0 keeps all. [default: 12 if over 15]"),
-]
-Encoding = Annotated[
-    Literal["bias", "paper", "raw"] | None,
-    typer.Option(help="How a qcn turns rows into states; raw rows are states. [default: bias]"),
-]
-Training = Annotated[
-    Literal["gradient", "swarm", "delta"],
-    typer.Option(help="swarm (qcn) and delta (iqc, iqc-ail) are the papers' ways."),
-]
-Topology = Annotated[
-    Literal["layered", "chain"] | None,
-    typer.Option(help="A qcn's couplings; a chain suits --method direct. [default: layered]"),
-]
-Dephasing = Annotated[float, typer.Option(help="Train under this dephasing rate.")]
-Degree = Annotated[int | None, typer.Option(help="Polynomial features of an iqc or iqc-ail.")]
-TestShare = Annotated[float, typer.Option(help="Share of the rows to hold out.")]
+import photonic_qcn as pq
+from photonic_qcn.workflow import TEST_SHARE, Estimator, given
 
-Platform = Annotated[str, typer.Option(help="sin300, soi220, or a platform's TOML file.")]
-MaxGuides = Annotated[
-    int | None, typer.Option(help="Cap on the number of guides. [default: 64; direct: 256]")
+DataArgument = Annotated[
+    str,
+    Argument(metavar="DATA", help="A CSV or Excel table, or iris, wine, breast_cancer or digits."),
 ]
-MaxLength = Annotated[float, typer.Option(help="Cap on the array's length.")]
-
-
-Method = Annotated[
-    Literal["effects", "direct"], typer.Option(help="direct draws one guide per site of a chain.")
+ChipArgument = Annotated[Path, Argument(metavar="CHIP", help="A saved chip.")]
+ModelOrChipArgument = Annotated[Path, Argument(metavar="FILE", help="A saved model or chip.")]
+SeedOption = Annotated[int, Option(min=0, help="Seed of every random choice.")]
+OverwriteOption = Annotated[
+    bool, Option("--overwrite", help="Replace files that are not this command's unedited output.")
 ]
-ForYield = Annotated[
-    bool, typer.Option("--yield/--no-yield", help="Tune the array to tolerate fabrication error.")
+JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+CsvOption = Annotated[
+    Path | None, Option("--out", "-o", help="The CSV to write. [default: print it]")
 ]
-Efficiency = Annotated[float, typer.Option(help="Detector efficiency.")]
-DarkCounts = Annotated[float, typer.Option(help="Mean dark counts per detector and decision.")]
-Spread = Annotated[
-    float | None, typer.Option(help="Standard deviation in fabrication. [default: the platform's]")
-]
-
-SubjectArgument = Annotated[
-    Path, typer.Argument(metavar="CHIP", help="A saved chip, network or qcn model.")
-]
-UnitOption = Annotated[
-    str | None,
-    typer.Option(
-        help="The powers' unit, if the file does not say: pW to W, dBm, dB, loss (in dB, of "
-        "either sign), counts, pA to A, mV, V or linear."
-    ),
-]
-StageOption = Annotated[
-    Path | None,
-    typer.Option(
-        help="The input stage, as `export` or `heaters fit` wrote it. "
-        "[default: CHIP.stage.json, or else the default die's]"
-    ),
+SigmaOption = Annotated[
+    float | None, Option(help="Standard deviation in fabrication. [default: the platform's]")
 ]
 
 
-def make_variation(platform: Any, **spread: float | None) -> Any:
+@dataclass(frozen=True, kw_only=True)
+class DialectOptions:
+    """How to read a table, where that cannot be told from the file."""
+
+    delimiter: Annotated[
+        str | None, Option(help="What separates the table's cells: a character, tab or space.")
+    ] = None
+    header_row: Annotated[
+        int | None, Option(min=1, help="The line that names the table's columns, from 1.")
+    ] = None
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As every reader of tables takes them."""
+        return {"delimiter": self.delimiter, "header_row": self.header_row}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(DialectOptions):
+    """How to read a table of samples."""
+
+    label: Annotated[str | None, Option(help="The column that holds the classes.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions(TableOptions):
+    """What `train` and `run` read, and what they fit to it."""
+
+    ignore: Annotated[
+        list[str] | None, Option(help="A column that is not a feature; repeatable.")
+    ] = None
+    keep: Annotated[
+        list[str] | None,
+        Option(help="A feature that looks like an id or a row counter; repeatable."),
+    ] = None
+    model: Annotated[
+        Literal["qcn", "iqc", "iqc-ail"], Option(help="The classifier. An iqc has no chip.")
+    ] = "qcn"
+    hidden: Annotated[int | None, Option(help="Hidden sites. [default: as many as needed]")] = None
+    components: Annotated[
+        int | None,
+        Option(help="Reduce the features to this many; 0 keeps all. [default: 12 if over 15]"),
+    ] = None
+    encoding: Annotated[
+        Literal["bias", "paper", "raw"] | None,
+        Option(help="How a qcn turns rows into states; raw rows are states. [default: bias]"),
+    ] = None
+    training: Annotated[
+        Literal["gradient", "swarm", "delta"] | None,
+        Option(
+            help="swarm (qcn) and delta (iqc, iqc-ail) are the papers' ways. [default: gradient]"
+        ),
+    ] = None
+    topology: Annotated[
+        Literal["layered", "chain"] | None,
+        Option(help="A qcn's couplings; a chain suits --method direct. [default: layered]"),
+    ] = None
+    dephasing: Annotated[
+        float | None, Option(help="Train under this dephasing rate. [default: 0.0]")
+    ] = None
+    degree: Annotated[int | None, Option(help="Polynomial features of an iqc or iqc-ail.")] = None
+    test_share: Annotated[float, Option(help="Share of the rows to hold out.")] = TEST_SHARE
+
+    def dataset(self, source: str) -> "pq.Dataset":
+        return pq.load_dataset(
+            source,
+            self.label,
+            self.ignore or (),
+            keep=self.keep or (),
+            allow_complex=self.encoding == "raw",
+            **self.keywords,
+        )
+
+    def estimator(self, seed: int) -> Estimator:
+        """Not yet fitted."""
+        estimator: Estimator
+        if self.model == "qcn":
+            estimator = pq.QCNClassifier(random_state=seed)
+        elif self.model == "iqc":
+            estimator = pq.IQCClassifier("hamiltonian", random_state=seed)
+        else:
+            estimator = pq.IQCClassifier("amplitude", random_state=seed)
+        settings = given(
+            n_hidden=self.hidden,
+            encoding=self.encoding,
+            training=self.training,
+            topology=self.topology,
+            dephasing=self.dephasing,
+            degree=self.degree,
+        )
+        if foreign := sorted(settings.keys() - estimator.get_params().keys()):
+            raise ValueError(
+                f"--{foreign[0].removeprefix('n_')} does not apply to --model {self.model}; drop it"
+            )
+        if self.components is not None:
+            settings["n_components"] = self.components or None
+        return estimator.set_params(**settings)
+
+
+def changed_variation(
+    platform: "pq.Platform | str", **figures: float | None
+) -> "pq.Variation | None":
     """The platform's variation with the given figures changed, or None if none is given."""
-    if not (given := {name: value for name, value in spread.items() if value is not None}):
+    if not (changes := given(**figures)):
         return None
-    if platform is None:
-        raise ValueError("fabrication error applies to a chip; give chip.json")
-    from photonic_qcn.waveguides.platform import load_platform
-
-    own = load_platform(platform).process.variation
-    return own.replace(
-        **given, source=f"Set by the user: {', '.join(given)}. The platform's: {own.source}"
-    )
-
-
-def make_model(kind: str, seed: int, components: int | None, **settings: Any) -> Any:
-    """An unfitted estimator. Settings that are None keep their defaults."""
-    if kind == "qcn":
-        from photonic_qcn.models.qcn import QCNClassifier
-
-        model: Any = QCNClassifier(random_state=seed)
-    else:
-        from photonic_qcn.models.iqc import IQCClassifier
-
-        model = IQCClassifier(
-            "amplitude" if kind == "iqc-ail" else "hamiltonian", random_state=seed
-        )
-    given = {name: value for name, value in settings.items() if value is not None}
-    if foreign := sorted(given.keys() - model.get_params().keys()):
-        raise ValueError(
-            f"--{foreign[0].removeprefix('n_')} does not apply to --model {kind}; drop it"
-        )
-    if components is not None:
-        given["n_components"] = components or None
-    return model.set_params(**given)
+    own = pq.load_platform(platform).process.variation
+    source = f"Set by the user: {', '.join(changes)}. The platform's: {own.source}"
+    return own.replace(**changes, source=source)

@@ -1,95 +1,89 @@
 """`pqcn simulate`, `photons` and `tolerance`."""
 
+from __future__ import annotations
+
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
+from typer import Argument, Option
 
-from photonic_qcn.cli import options
-from photonic_qcn.cli.app import (
+import photonic_qcn as pq
+from photonic_qcn import lazy
+from photonic_qcn.cli.app import aligned, command, emit, require_distinct
+from photonic_qcn.cli.options import (
     ChipArgument,
     DataArgument,
     JsonOption,
-    LabelOption,
     ModelOrChipArgument,
     OverwriteOption,
     SeedOption,
-    aligned,
-    app,
-    emit,
-    require_distinct,
+    SigmaOption,
+    TableOptions,
+    changed_variation,
 )
+from photonic_qcn.cli.samples import (
+    accuracy_of,
+    class_columns,
+    is_chip,
+    read_samples,
+    unlike_model,
+    with_ids,
+)
+from photonic_qcn.files.atomic import write_text
 from photonic_qcn.files.outputs import Outputs
+from photonic_qcn.lazy import np
+from photonic_qcn.workflow import given
 
-_Loss = Annotated[float, typer.Option(help="A chip's propagation loss.")]
-_Table = Annotated[
-    Path | None, typer.Option("--out", "-o", dir_okay=False, help="Write the full result as CSV.")
+LossOption = Annotated[float, Option(help="A chip's propagation loss.")]
+EfficiencyOption = Annotated[float, Option(help="Detector efficiency.")]
+DarkCountsOption = Annotated[float, Option(help="Mean dark counts per detector and decision.")]
+ResultOption = Annotated[
+    Path | None, Option("--out", "-o", dir_okay=False, help="Write the full result as CSV.")
 ]
-_BUDGET_ROWS = 2000
+_BUDGET_ROWS = 2000  # enough to place a 90th percentile within a point of rank
 
 
-@app.command()
+@command()
 def simulate(
     file: ModelOrChipArgument,
     data: DataArgument,
-    out: _Table = None,
-    label: LabelOption = None,
-    delimiter: options.Delimiter = None,
-    header_row: options.HeaderRow = None,
+    *,
+    out: ResultOption = None,
+    table: TableOptions,
     engine: Annotated[
-        Literal["lindblad", "strawberryfields"], typer.Option(help="The simulator.")
+        Literal["lindblad", "strawberryfields"], Option(help="The simulator.")
     ] = "lindblad",
-    loss_db_per_cm: _Loss = 0.0,
-    dephasing_per_mm: Annotated[float, typer.Option(help="A chip's dephasing rate.")] = 0.0,
+    loss_db_per_cm: LossOption = 0.0,
+    dephasing_per_mm: Annotated[float, Option(help="A chip's dephasing rate.")] = 0.0,
     dephasing: Annotated[
-        float | None, typer.Option(help="A model's dephasing rate, in place of its own.")
+        float | None, Option(help="A model's dephasing rate, in place of its own.")
     ] = None,
-    time: Annotated[float | None, typer.Option(help="When a network is read out.")] = None,
-    standard_error: Annotated[float, typer.Option(help="Goal for sampled random phases.")] = 0.003,
-    confidence: Annotated[float, typer.Option(help="For a chip's photon budget.")] = 0.99,
-    efficiency: options.Efficiency = 1.0,
-    dark_counts: options.DarkCounts = 0.0,
+    time: Annotated[float | None, Option(help="When a network is read out.")] = None,
+    standard_error: Annotated[float, Option(help="Goal for sampled random phases.")] = 0.003,
+    confidence: Annotated[float, Option(help="For a chip's photon budget.")] = 0.99,
+    efficiency: EfficiencyOption = 1.0,
+    dark_counts: DarkCountsOption = 0.0,
     blackbird: Annotated[
         Path | None,
-        typer.Option(dir_okay=False, help="Write the first row's Strawberry Fields program."),
+        Option(dir_okay=False, help="Write the first row's Strawberry Fields program."),
     ] = None,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Simulate a table's rows in a chip or a model, under loss and dephasing."""
-    import numpy as np
-
-    from photonic_qcn.chip.device import Chip
-    from photonic_qcn.cli.samples import (
-        accuracy_of,
-        class_columns,
-        samples_for,
-        unlike_model,
-        with_ids,
-    )
-    from photonic_qcn.files.atomic import write_text
-    from photonic_qcn.files.table import write_table
-    from photonic_qcn.simulation import engines
-    from photonic_qcn.simulation.engines import is_iqc
-    from photonic_qcn.simulation.photons import Detector, photon_budget
-    from photonic_qcn.workflow import load
 
     require_distinct([out, blackbird], file, data)
     outputs = Outputs("simulate", overwrite)
     outputs.require_replaceable(out, blackbird)
-    subject, detector = load(file), Detector(efficiency, dark_counts)
-    samples = samples_for(subject, data, label, delimiter=delimiter, header_row=header_row)
-    rates: dict[str, Any] = {"loss_db_per_cm": loss_db_per_cm, "dephasing_per_mm": dephasing_per_mm}
-    settings: dict[str, Any] = rates | {"dephasing": dephasing, "time": time, "random_state": seed}
-    program = (
-        engines.strawberry_program(subject, samples.rows[0], **settings) if blackbird else None
-    )
-    result = engines.simulate(
-        subject, samples.rows, engine, standard_error=standard_error, **settings
-    )
+    saved, detector = pq.load(file), pq.Detector(efficiency, dark_counts)
+    samples = read_samples(saved, data, table)
+    rates = given(loss_db_per_cm=loss_db_per_cm, dephasing_per_mm=dephasing_per_mm)
+    settings = rates | given(dephasing=dephasing, time=time, random_state=seed)
+    program = pq.strawberry_program(saved, samples.rows[0], **settings) if blackbird else None
+    result = pq.simulate(saved, samples.rows, engine, standard_error=standard_error, **settings)
 
     summary = {
         "engine": engine,
@@ -101,11 +95,10 @@ def simulate(
     facts = [("Simulated", f"{len(samples.rows)} rows on the {engine} engine")]
     if summary["accuracy"] is not None:
         facts.append(("Accuracy", f"{summary['accuracy']:.1%} against {samples.label_name!r}"))
-    summary["unlike_model"], warning = unlike_model(subject, samples.rows)
-    summary["warnings"] = [*samples.notes, *filter(None, [warning])]
-    if warning:
-        facts.append(("Warning", warning))
-    if not is_iqc(subject):
+    summary["unlike_model"], warnings = unlike_model(saved, samples)
+    summary["warnings"] = [*samples.notes, *warnings]
+    facts += [("Warning", warning) for warning in warnings]
+    if is_chip(saved) or lazy.network_in(saved) is not None:
         facts.append(("Light out", f"{summary['mean_power']:.2%} on average"))
     columns = {"predicted": result.labels} | class_columns(
         "power", result.classes, result.class_powers
@@ -120,33 +113,33 @@ def simulate(
         when = f"at time {finite:g}" if finite else "for good"
         facts.append(("Still inside", f"at most {result.remaining.max():.2%} {when}"))
         columns["remaining"] = result.remaining
-    if isinstance(subject, Chip):
+    if is_chip(saved):
         some = np.random.default_rng(seed).permutation(len(samples.rows))[:_BUDGET_ROWS]
-        needed = photon_budget(subject, samples.rows[some], confidence, detector, **rates)
+        needed = pq.photon_budget(saved, samples.rows[some], confidence, detector, **rates)
         median, most = np.quantile(needed, [0.5, 0.9], method="higher")
         summary |= {"photons_median": median, "photons_90th_percentile": most}
         budget = f"{median:,.0f} for the median row and {most:,.0f} for 90% of rows"
         facts.append(("Photon budget", f"{budget}, at {100 * confidence:g}% confidence"))
     with ExitStack() as both:  # neither file is replaced until both are written
         if out:
-            write_table(both.enter_context(outputs.file(out)), with_ids(columns, samples))
-        if blackbird:
-            write_text(both.enter_context(outputs.file(blackbird)), engines.blackbird_text(program))
+            lazy.write_table(both.enter_context(outputs.file(out)), with_ids(columns, samples))
+        if blackbird and program is not None:
+            write_text(both.enter_context(outputs.file(blackbird)), pq.blackbird_text(program))
     emit(summary, aligned(facts), as_json)
 
 
-@app.command()
+@command()
 def photons(
     chip: ChipArgument,
-    guides: Annotated[list[int], typer.Argument(help="The guide that each photon enters, from 0.")],
-    out: _Table = None,
+    guides: Annotated[list[int], Argument(help="The guide that each photon enters, from 0.")],
+    out: ResultOption = None,
     statistic: Annotated[
         Literal["counts", "clicks", "coincidences"],
-        typer.Option(help="Photon numbers, click patterns, or pairs of clicks."),
+        Option(help="Photon numbers, click patterns, or pairs of clicks."),
     ] = "coincidences",
-    loss_db_per_cm: _Loss = 0.0,
-    efficiency: options.Efficiency = 1.0,
-    dark_counts: options.DarkCounts = 0.0,
+    loss_db_per_cm: LossOption = 0.0,
+    efficiency: EfficiencyOption = 1.0,
+    dark_counts: DarkCountsOption = 0.0,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -155,20 +148,15 @@ def photons(
     Coincidences are given for identical and for distinguishable photons: the depth of each
     Hong-Ou-Mandel dip.
     """
-    import numpy as np
-
-    from photonic_qcn.files.table import table_text, write_table
-    from photonic_qcn.simulation import photons as statistics
-    from photonic_qcn.workflow import load
 
     require_distinct([out], chip)
-    device, detector = load(chip, "chip"), statistics.Detector(efficiency, dark_counts)
+    loaded, detector = lazy.load_chip(chip), pq.Detector(efficiency, dark_counts)
     columns: dict[str, Any]
     if statistic == "coincidences":
-        pairs = np.triu_indices(device.n_guides, 1)
+        pairs = np.triu_indices(loaded.n_guides, 1)
         columns = {"guide_a": pairs[0], "guide_b": pairs[1]} | {
-            name: statistics.coincidences(
-                device,
+            name: pq.coincidences(
+                loaded,
                 guides,
                 detector,
                 loss_db_per_cm=loss_db_per_cm,
@@ -178,20 +166,18 @@ def photons(
         }
     else:
         if statistic == "clicks":
-            found = statistics.click_distribution(
-                device, guides, detector, loss_db_per_cm=loss_db_per_cm
-            )
+            found = pq.click_distribution(loaded, guides, detector, loss_db_per_cm=loss_db_per_cm)
         elif dark_counts:
             raise ValueError(
                 "dark counts apply to clicks and coincidences; choose one with --statistic"
             )
         else:
-            found = statistics.photon_distribution(
-                device, guides, loss_db_per_cm=loss_db_per_cm, efficiency=efficiency
+            found = pq.photon_distribution(
+                loaded, guides, loss_db_per_cm=loss_db_per_cm, efficiency=efficiency
             )
         columns = {f"out_{guide}": counts for guide, counts in enumerate(found.patterns.T)}
         columns["probability"] = found.probabilities
-    inputs = device.input_guides.tolist()
+    inputs = loaded.input_guides.tolist()
     if unfed := sorted(set(guides) - set(inputs)):
         print(
             f"warning: no input leads to guide {', '.join(map(str, unfed))}, so the drawn die "
@@ -201,54 +187,51 @@ def photons(
         )
     if out:
         with Outputs("photons", overwrite).file(out) as scratch:
-            write_table(scratch, columns)
+            lazy.write_table(scratch, columns)
     emit(
         {"table": out} if out else columns,
-        f"Wrote {out}" if out else table_text(columns).rstrip(),
+        f"Wrote {out}" if out else lazy.table_text(columns).rstrip(),
         as_json,
     )
 
 
-def _values(what: str) -> Any:
-    return typer.Option(metavar="A,B,...", help=f"Values to sweep: {what}.")
+def _sweep_option(what: str) -> object:
+    return Option(metavar="A,B,...", help=f"Values to sweep: {what}.")
 
 
-@app.command()
+@command()
 def tolerance(
     file: ModelOrChipArgument,
     data: DataArgument,
+    *,
     out: Annotated[
-        Path, typer.Option("--out", "-o", file_okay=False, help="The folder to write to.")
+        Path, Option("--out", "-o", file_okay=False, help="The folder to write to.")
     ] = Path("tolerance"),
-    label: LabelOption = None,
-    delimiter: options.Delimiter = None,
-    header_row: options.HeaderRow = None,
+    table: TableOptions,
     dephasing: Annotated[
         str | None,
-        _values("per mm for a chip, mean hoppings for a network, per interaction for an IQC"),
+        _sweep_option("per mm for a chip, mean hoppings for a network, per interaction for an IQC"),
     ] = None,
-    loss: Annotated[str | None, _values("dB/cm for a chip, mean hoppings for a network")] = None,
-    wavelength: Annotated[str | None, _values("nm")] = None,
-    temperature: Annotated[str | None, _values("K of change")] = None,
-    drop: Annotated[float, typer.Option(help="Points of accuracy that set each limit.")] = 2.0,
+    loss: Annotated[
+        str | None, _sweep_option("dB/cm for a chip, mean hoppings for a network")
+    ] = None,
+    wavelength: Annotated[str | None, _sweep_option("nm")] = None,
+    temperature: Annotated[str | None, _sweep_option("K of change")] = None,
+    drop: Annotated[float, Option(help="Points of accuracy that set each limit.")] = 2.0,
     draws: Annotated[
         int | None,
-        typer.Option(help="Builds to simulate for yield. [default: 1000; calibrated: 0]"),
+        Option(help="Builds to simulate for yield. [default: 1000; calibrated: 0]"),
     ] = None,
-    width_nm: options.Spread = None,
-    thickness_nm: options.Spread = None,
-    mismatch_nm: options.Spread = None,
-    correlation_um: Annotated[
-        float | None, typer.Option(help="Of the mismatch along a guide.")
-    ] = None,
-    photons: Annotated[
-        float, typer.Option(help="Photons per decision in a chip's loss sweep.")
-    ] = 1000,
-    efficiency: options.Efficiency = 1.0,
-    dark_counts: options.DarkCounts = 0.0,
-    jobs: Annotated[int, typer.Option(help="Local threads; -1 uses every core.")] = -1,
+    width_nm: SigmaOption = None,
+    thickness_nm: SigmaOption = None,
+    mismatch_nm: SigmaOption = None,
+    correlation_um: Annotated[float | None, Option(help="Of the mismatch along a guide.")] = None,
+    photons: Annotated[float, Option(help="Photons per decision in a chip's loss sweep.")] = 1000,
+    efficiency: EfficiencyOption = 1.0,
+    dark_counts: DarkCountsOption = 0.0,
+    jobs: Annotated[int, Option(help="Local threads; -1 uses every core.")] = -1,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this dask cluster.")
+        str | None, Option(metavar="ADDRESS", help="Run on this dask cluster.")
     ] = None,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
@@ -259,43 +242,38 @@ def tolerance(
     Every sweep runs unless values are given for some. A model's dephasing and its chip's are
     separate studies: run this on model.json and on chip.json.
     """
-    from photonic_qcn.cli.samples import samples_for
-    from photonic_qcn.report.margins import write_tolerance
-    from photonic_qcn.simulation import margins
-    from photonic_qcn.simulation.photons import Detector
-    from photonic_qcn.workflow import load
 
-    subject = load(file)
-    samples = samples_for(subject, data, label, delimiter=delimiter, header_row=header_row)
-    given = {
-        "dephasing": dephasing,
-        "loss": loss,
-        "wavelength": wavelength,
-        "temperature": temperature,
-    }
-    sweeps = {name: _numbers(name, text) for name, text in given.items() if text is not None}
-    spread = {
-        "width_nm": width_nm,
-        "thickness_nm": thickness_nm,
-        "mismatch_nm": mismatch_nm,
-        "correlation_um": correlation_um,
-    }
-    study = margins.tolerance(
-        subject,
+    saved = pq.load(file)
+    samples = read_samples(saved, data, table)
+    typed = given(dephasing=dephasing, loss=loss, wavelength=wavelength, temperature=temperature)
+    sweeps = {name: _numbers(name, text) for name, text in typed.items()}
+    figures = given(
+        width_nm=width_nm,
+        thickness_nm=thickness_nm,
+        mismatch_nm=mismatch_nm,
+        correlation_um=correlation_um,
+    )
+    variation, routes = None, None
+    if is_chip(saved):
+        variation, routes = changed_variation(saved.platform, **figures), _stage_beside(saved, file)
+    elif figures:
+        raise ValueError("fabrication error applies to a chip; give chip.json")
+    study = pq.tolerance(
+        saved,
         samples.rows,
         samples.labels,
         sweeps=sweeps or None,
         drop=drop / 100,
         draws=draws,
-        variation=options.make_variation(getattr(subject, "platform", None), **spread),
-        routes=_routes(subject, file),
+        variation=variation,
+        routes=routes,
         photons=photons,
-        detector=Detector(efficiency, dark_counts),
+        detector=pq.Detector(efficiency, dark_counts),
         random_state=seed,
         n_jobs=jobs,
         scheduler=scheduler,
     )
-    page = write_tolerance(study, out, overwrite=overwrite)
+    page = pq.write_tolerance(study, out, overwrite=overwrite)
     summary = {
         "limits": {
             name: {
@@ -313,18 +291,15 @@ def tolerance(
     emit(summary, aligned([*study.facts(), ("Report", str(page))]), as_json)
 
 
-def _routes(subject: Any, file: Path) -> Any:
+def _stage_beside(chip: pq.Chip, file: Path) -> lazy.InputStage | None:
     """The input stage that `export` left beside this chip, unless calibration has taken it in."""
-    from photonic_qcn.chip.device import Chip
-    from photonic_qcn.chip.input_stage import chip_fingerprint, load_stage
-    from photonic_qcn.layout.ports import Sidecars
 
-    path = Sidecars(file).stage()
-    if not (isinstance(subject, Chip) and not subject.as_built and path.is_file()):
+    path = lazy.Sidecars(file).stage()
+    if chip.as_built or not path.is_file():
         return None
-    stage = load_stage(path)
+    stage = lazy.load_stage(path)
     # A chip that was designed again has no die yet, and the earlier one's stage is still there.
-    return stage if stage.chip == chip_fingerprint(subject) else None
+    return stage if stage.chip == lazy.chip_fingerprint(chip) else None
 
 
 def _numbers(name: str, text: str) -> list[float]:

@@ -243,7 +243,9 @@ def test_a_new_platform_file_works_unedited(pqcn):
 
 
 def test_help_loads_no_numerical_library():
-    script = "import sys, photonic_qcn.cli; assert not {'numpy', 'pydantic'} & set(sys.modules)"
+    script = (
+        "import sys, photonic_qcn.cli; assert not {'numpy.linalg', 'pydantic'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

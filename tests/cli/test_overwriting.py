@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import photonic_qcn as pq
-from photonic_qcn.cli.app import app
 from photonic_qcn.cli.errors import in_command_terms
 from photonic_qcn.lab.lab_work import require_no_lab_work
 
@@ -101,4 +100,4 @@ def test_run_and_its_stages_share_a_folder_until_the_chip_is_measured(pqcn, tmp_
 def test_the_librarys_keywords_become_flags():
     said = "raise max_guides=, give X= or inputs='facet'; column 'label=1' and gain=2 stay"
     wanted = "raise --max-guides, give --data or --inputs facet; column 'label=1' and gain=2 stay"
-    assert in_command_terms(said, app) == wanted
+    assert in_command_terms(said) == wanted
