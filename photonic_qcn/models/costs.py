@@ -30,6 +30,37 @@ def softmax_cross_entropy(logits: Real, labels: Integers) -> tuple[float, Real]:
     return float(value), shares.T
 
 
+def weighted_cross_entropy(
+    logits: Real, wanted: Real, weights: Real, gain: float = 1.0
+) -> tuple[float, Real]:
+    """Cross-entropy against wanted shares (C, S), summed over builds and weighted states (S,).
+
+    Returns:
+        The value, and its gradient (B, C, S) in the class powers, if logits = gain · powers.
+    """
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    shares = np.exp(shifted)
+    totals = shares.sum(axis=1)
+    entropies = np.log(totals) - np.einsum("cs,bcs->bs", wanted, shifted)
+    shares /= totals[:, None]
+    shares -= wanted
+    shares *= gain * weights
+    return float(entropies.sum(axis=0) @ weights), shares
+
+
+def tie_weights(powers: Real, *, of_median: float, of_mean: float, floor: float = 0.0) -> Real:
+    """(S, C) weights ∝ 1 / (lead² + small² + floor) on the winner's lead over each other class.
+
+    They sum to 1, and favour states near a tie. The small lead that caps them is `of_median` times
+    the median lead over the runner-up, plus `of_mean` times the mean lead.
+    """
+    leads = powers.max(axis=1, keepdims=True) - powers
+    small = of_median * np.median(np.sort(leads, axis=1)[:, 1]) + of_mean * leads.mean()
+    weights = 1 / (leads**2 + small**2 + floor)
+    weights[np.arange(len(powers)), powers.argmax(axis=1)] = 0
+    return weights / weights.sum()
+
+
 def contrast_ridge(effects: Numbers, strength: float) -> tuple[float, Numbers]:
     """`strength` times half the effects' squared distance from their mean, and its slopes."""
     contrast = effects - np.add.reduce(effects) / len(effects)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from photonic_qcn.files.documents import Label, Record
 from photonic_qcn.models.encoding import Encoding, TrainingTable
+from photonic_qcn.models.measurement import Measurement, ModelPredictor, Predictor, network_in
 from photonic_qcn.solver.arrays import (
     Integers,
     Numbers,
@@ -43,10 +44,33 @@ class EstimatorRecord(Record):
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A classifier whose `_logits` name the class."""
+    """A scikit-learn classifier with class powers.
+
+    A subclass's `fit` sets `loss_curve_` and, last, `encoding_`. It defines `measurement`, and
+    `_logits`: the class powers times its gain.
+    """
 
     classes_: NDArray[Any]
     n_features_in_: int
+    encoding_: Encoding
+    loss_curve_: Real
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self.loss_curve_)
+
+    def measurement(self) -> Measurement:
+        """The effects that a chip is designed from, with the encoding and the class labels."""
+        raise NotImplementedError
+
+    def class_powers(self, X: ArrayLike) -> Real:
+        """(S, C) share of the light that each class gets, in the order of `classes_`."""
+        return self.measurement().class_powers(self._rows(X))
+
+    def predictor(self) -> Predictor:
+        """The fitted model, under the names that it shares with a chip."""
+        check_is_fitted(self)
+        return ModelPredictor(self.classes_, self.encoding_, self.class_powers)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """(S,) labels."""
@@ -59,13 +83,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         return softmax(self._logits(X), axis=1)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "encoding_" in vars(self)
+
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """In a notebook a fitted model shows its training, and its network if it has one."""
-        if not hasattr(self, "loss_curve_"):
+        if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
         from photonic_qcn.report.model import model_png
 
-        picture = model_png(self.loss_curve_, getattr(self, "network_", None))
+        picture = model_png(self.loss_curve_, network_in(self))
         return {"text/plain": repr(self), "image/png": picture}
 
     def _logits(self, X: ArrayLike) -> Real:

@@ -144,10 +144,6 @@ class IQCClassifier(Classifier):
         return self
 
     @property
-    def n_iter_(self) -> int:
-        return len(self.loss_curve_)
-
-    @property
     def n_qubits_(self) -> int:
         """Qubits in the environment. Levels beyond the inputs stay empty."""
         return iqc_encoding.qubits_for(self.encoding_.n_inputs)
@@ -163,6 +159,10 @@ class IQCClassifier(Classifier):
         return IQCSimulation(
             self._interaction(dephasing), self.weights_, inputs, self._in_amplitudes
         )
+
+    def class_powers(self, X: ArrayLike) -> Real:
+        """(S, C) class powers. IQC-AIL's come from the very sums that a chip is designed from."""
+        return super().class_powers(X) if self._in_amplitudes else self.simulate(X).class_powers
 
     def staged_simulate(self, X: ArrayLike) -> Iterator[IQCSimulation]:
         """What `simulate` would have given after each epoch of training."""
@@ -207,9 +207,6 @@ class IQCClassifier(Classifier):
         model.encoding_, model.loss_curve_ = record.encoding, record.loss_curve
         return model
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "encoding_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = self.training == "delta"
@@ -237,12 +234,7 @@ class IQCClassifier(Classifier):
         return (encoding.encode(rows) if unit else encoding.unnormalised(rows)).real
 
     def _logits(self, X: ArrayLike) -> Real:
-        rows = self._rows(X)
-        if self._in_amplitudes:  # by the very sums that a chip is designed from
-            return self.gain_ * self.measurement().scores(rows)
-        inputs = self._inputs(self.encoding_, rows.real)
-        qubits = IQCSimulation(self._interaction(), self.weights_, inputs, in_amplitudes=False)
-        return self.gain_ * qubits.class_powers
+        return self.class_powers(X) * self.gain_
 
     def _check_settings(self) -> None:
         super()._check_settings()

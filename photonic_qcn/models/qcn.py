@@ -127,10 +127,6 @@ class QCNClassifier(Classifier):
         self.encoding_ = encoding
         return self
 
-    @property
-    def n_iter_(self) -> int:
-        return len(self.loss_curve_)
-
     def encode(self, X: ArrayLike) -> Numbers:
         """(S, L) states that the rows are loaded as."""
         rows = self._rows(X)
@@ -163,9 +159,6 @@ class QCNClassifier(Classifier):
         model.encoding_, model.loss_curve_ = record.encoding, record.loss_curve
         model.network_ = Network.from_record(record.network)
         return model
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "encoding_")
 
     def _logits(self, X: ArrayLike) -> Real:
         states = self.encode(X)
