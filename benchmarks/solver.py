@@ -38,7 +38,8 @@ def against_qutip():
         solved = [qutip.steadystate(liouvillian) for liouvillian in liouvillians]
         if (peer_s := time.perf_counter() - start) < 1:
             peer_s = seconds(lambda each=liouvillians: [qutip.steadystate(one) for one in each])
-        name = f"{count} states on {'-'.join(map(str, shape))}{', dephased' * bool(dephasing)}"
+        name = f"{count} states on {'-'.join(map(str, shape))}"
+        name += ", dephased" if dephasing else ""
         compare(name, ours, peer_s, least=least)
         expected = np.array([density.diag().real[-shape[2] :] for density in solved])
         report("  largest difference in current", np.abs(ours() - expected).max(), most=1e-10)
@@ -53,10 +54,8 @@ def large():
             most=most,
         )
     for inputs, rows in ((2, 10), (5, 100_000), (5, 1_000_000), (64, 100_000)):
-        network, states = (
-            random_network((inputs, inputs + 3, 3), RNG),
-            random_states(rows, inputs, RNG, real=True),
-        )
+        network = random_network((inputs, inputs + 3, 3), RNG)
+        states = random_states(rows, inputs, RNG, real=True)
         measure(
             f"Currents of {rows:,} states, {inputs} inputs",
             lambda n=network, s=states: n.replace().currents(s),

@@ -18,7 +18,7 @@ _COMPUTER = f"{zlib.crc32(platform.node().encode()):08x}"
 # Another computer's process cannot be asked after, but none writes for this long.
 _ABANDONED_AFTER_S = 24 * 3600
 
-MAX_FILE_BYTES = 2**30
+MAX_FILE_BYTES = 2**30  # files are read whole, and parsing takes several times their size
 # Unicode, and what Excel calls "CSV" on Western Windows.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 

@@ -14,7 +14,8 @@ import pandas as pd
 from photonic_qcn.files.atomic import read_text
 
 COMMENT = r"#(\s|$)"  # "#3" may be a sample's name, and "#N/A" is a missing cell
-_SAMPLE_LINES = 300
+_SAMPLE_LINES = 300  # past any instrument's preamble, and quick to split five ways
+_SAMPLE_CHARACTERS = 2**24  # bounds the work when the lines are very long
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,'’ \u00a0\u202f]*)?[.,]?\d\.?([eE][-+]?\d+)?")
@@ -108,7 +109,7 @@ def find_sheet(
         text, candidates = _workbook_text(path), (",",)
     else:
         text = read_text(path)
-    lines = list(islice(lines_of(text[: 2**24]), _SAMPLE_LINES + (header_row or 0)))
+    lines = list(islice(lines_of(text[:_SAMPLE_CHARACTERS]), _SAMPLE_LINES + (header_row or 0)))
     splits = {candidate: split_rows(lines, candidate, path) for candidate in candidates}
     chosen = _best_delimiter(splits, header_row)
     rows = splits[chosen]

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from photonic_qcn.files.dialect import (
     split_rows,
 )
 
+# Past these a table would fill a laptop's memory, so it is refused before it is parsed.
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 10_000
 _MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "?", "-", "–", "—"})
@@ -32,6 +32,7 @@ _FORMULA_STARTS = "=+-@\t\r"
 _ESCAPE = re.compile(rf"^'(?= *[{re.escape(_FORMULA_STARTS)}])")
 _WHOLE_OR_THOUSANDS = re.compile(r"[-+−]?(\d{1,4}|[1-9]\d{0,2}\.\d{3})")
 _NO_SEPARATORS = "save the file with decimal points and no thousands separators"
+_PROOF_OF_THOUSANDS = 3  # distinct numbers such as 980 beside 1.019; fewer could be slips
 _NAMED = 5  # items that a message lists before "and 40 more"
 
 
@@ -122,7 +123,7 @@ class Table:
         if self.sheet is None:
             return self.frame[names]
         places = [self.positions[name] for name in names]
-        cells = _parsed(self.sheet, self.path, usecols=places, dtype=object)
+        cells = _parsed(self.sheet, self.path, as_text=places)
         return cells.loc[self.frame.index, places].set_axis(names, axis=1)
 
     def _words(self, name: str, column: pd.Series, allow_missing: bool) -> NDArray[np.str_]:
@@ -139,7 +140,7 @@ class Table:
 
     def numbers(
         self, names: Sequence[str], *, allow_missing: bool = False, allow_complex: bool = False
-    ) -> NDArray[Any]:
+    ) -> np.ndarray:
         """(S, len(names)) finite numbers. Missing cells are NaN if they are allowed."""
         values = np.column_stack([self._column(name, allow_complex) for name in names])
         bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
@@ -149,7 +150,7 @@ class Table:
             raise self._fault(names[column], row, f"{fault}; fill it in or drop the row")
         return values
 
-    def _column(self, name: str, allow_complex: bool) -> NDArray[Any]:
+    def _column(self, name: str, allow_complex: bool) -> np.ndarray:
         cells = self.frame[self.require(name)]
         if cells.dtype.kind in "iufb":
             return cells.to_numpy(float)
@@ -224,7 +225,16 @@ def read_table(
         notes.append(f"took line {sheet.header_line} as the header, and skipped what is above it")
     if skipped:
         notes.append(f"skipped {listed_lines(skipped)} (empty, or a comment)")
-    table = Table(path, frame, sheet.decimal, sheet.title, skipped, tuple(notes), sheet, positions)
+    table = Table(
+        path=path,
+        frame=frame,
+        decimal=sheet.decimal,
+        title=sheet.title,
+        skipped_lines=skipped,
+        notes=tuple(notes),
+        sheet=sheet,
+        positions=positions,
+    )
     if sheet.decimal == "," or sheet.delimiter == " " or is_workbook(path):
         return table
     return _with_dots_settled(table, sheet)
@@ -243,8 +253,8 @@ def read_rows(path: PathLike, *, first_line: int, delimiter: str) -> dict[int, l
     return {first_line - 1 + line: row for line, row in rows.items()}
 
 
-def _parsed(sheet: Sheet, path: Path, **options: Any) -> pd.DataFrame:
-    """Every line under the header, indexed by its number."""
+def _parsed(sheet: Sheet, path: Path, *, as_text: list[int] | None = None) -> pd.DataFrame:
+    """Every line under the header, by its number; or only the columns `as_text`, unconverted."""
     text = lines_of(sheet.text)
     for _ in range(sheet.header_line):
         text.readline()
@@ -259,7 +269,8 @@ def _parsed(sheet: Sheet, path: Path, **options: Any) -> pd.DataFrame:
             keep_default_na=False,
             na_values=[""],
             low_memory=False,
-            **options,
+            usecols=as_text,
+            dtype=None if as_text is None else object,
         )
     except pd.errors.ParserError as error:
         reason = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + sheet.header_line), str(error))
@@ -345,7 +356,7 @@ def _with_dots_settled(table: Table, sheet: Sheet) -> Table:
     row = words.str.contains(".", regex=False).to_numpy().argmax()
     example = words.iloc[row]
 
-    if len(hundreds) >= 3 and not expects_points:
+    if len(hundreds) >= _PROOF_OF_THOUSANDS and not expects_points:
         frame = table.frame.copy()
         for column, words in dotted.items():
             frame[column] = words.str.replace(".", "", regex=False).mask(words == "")
@@ -355,7 +366,7 @@ def _with_dots_settled(table: Table, sheet: Sheet) -> Table:
     suggests_thousands = bool(hundreds) or (
         sheet.delimiter == ";" and (has_whole_numbers or _has_column_of_hundreds(table))
     )
-    if len(hundreds) >= 3 or (suggests_thousands and not has_points):
+    if len(hundreds) >= _PROOF_OF_THOUSANDS or (suggests_thousands and not has_points):
         raise table._decimal_or_thousands(name, row, example)
     if expects_points:
         return table
@@ -438,7 +449,7 @@ def _inert(text: str) -> str:
     return "'" + text if is_formula else text
 
 
-def _inert_column(cells: ArrayLike) -> NDArray[Any]:
+def _inert_column(cells: ArrayLike) -> np.ndarray:
     array = np.asarray(cells)
     if array.dtype.kind not in "OU":
         return array

@@ -1,10 +1,11 @@
-"""Time integrals of a decaying tight-binding network, by Lyapunov equations.
+"""The Lindblad equation of a decaying tight-binding network.
 
 With A = −iH − ½ diag(decay + dephasing), one excitation evolves as
 
     dρ/dt = Aρ + ρA† + Σ_j dephasing_j ρ_jj |j⟩⟨j|.
 
-`Relaxation` integrates this over all time, on the subspace that decays.
+`Relaxation` integrates this over all time by Lyapunov equations, on the subspace that decays.
+`evolve_observables` follows it for a finite time.
 """
 
 import math
@@ -20,11 +21,12 @@ from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger
 _WORST_CONDITION = 300.0
 # A mode that decays more slowly than this, relative to the fastest rate, counts as dark.
 _DARK_RATE = 1e-14
-
+# A singular value of the jumps' Markov chain below this is rounding: its sites never drain.
+_NO_ESCAPE = 1e-13
 _LARGEST_DENSE = 24  # sites; the dense exponential does not mind stiff rates
 
 
-class _Coherent:
+class _Lyapunov:
     """Solves AY + YA† = −R and its adjoint in A's eigenbasis, or else in its Schur basis."""
 
     def __init__(self, hamiltonian: Numbers, rates: Real) -> None:
@@ -34,11 +36,8 @@ class _Coherent:
         inverse, singular = lapack.zgetri(*lapack.zgetrf(basis)[:2], lwork=32 * len(rates))
         self.triangle = None
         squared_conditions = np.vdot(inverse, inverse).real  # summed over the eigenvalues
-        if (
-            failed
-            or singular
-            or not squared_conditions < _WORST_CONDITION**2 * (1 + len(rates) / 8)
-        ):
+        is_well_conditioned = squared_conditions < _WORST_CONDITION**2 * (1 + len(rates) / 8)
+        if failed or singular or not is_well_conditioned:  # near an exceptional point
             self.triangle, basis = schur(generator, output="complex")
             values, inverse = self.triangle.diagonal().copy(), dagger(basis)
 
@@ -105,19 +104,19 @@ class Relaxation:
         hamiltonian = hamiltonian * self._time_unit
         decay, dephasing = decay * self._time_unit, dephasing * self._time_unit
         while True:
-            self._coherent = _Coherent(hamiltonian, decay + dephasing)
+            self._lyapunov = _Lyapunov(hamiltonian, decay + dephasing)
             (self._sites,) = dephasing.nonzero()
             self._rates = dephasing[self._sites]
             if not self._sites.size:
                 return
             # Each dephasing jump restarts the excitation on a site: a Markov chain over the sites.
             escape = (
-                np.eye(self._sites.size) - self._coherent.dwell_times(self._sites) * self._rates
+                np.eye(self._sites.size) - self._lyapunov.dwell_times(self._sites) * self._rates
             )
-            left, strengths, right = np.linalg.svd(escape)
-            sealed = np.abs(right[strengths < 1e-13]).sum(axis=0) > 1e-6
+            left, singular_values, right = np.linalg.svd(escape)
+            sealed = np.abs(right[singular_values < _NO_ESCAPE]).sum(axis=0) > 1e-6
             if not sealed.any():
-                self._visits = (right.T / strengths) @ left.T
+                self._visits = (right.T / singular_values) @ left.T
                 return
             # Sites that never reach a drain only trap; without their dephasing they are dark modes.
             dephasing[self._sites[sealed]] = 0
@@ -126,48 +125,50 @@ class Relaxation:
         """X (K, size, size) such that ψ†Xψ = ∫ tr(Qρ) dt, for diagonal Q given as (K, n)."""
         diagonals = diagonals * self._time_unit
         if self._sites.size:
-            first = self._coherent.adjoint(diagonals, self.size)[:, self._sites, self._sites].real
+            first = self._lyapunov.adjoint(diagonals, self.size)[:, self._sites, self._sites].real
             diagonals[:, self._sites] += first @ self._visits.T * self._rates
-        return self._coherent.adjoint(diagonals, size or self.size)
+        return self._lyapunov.adjoint(diagonals, size or self.size)
 
     def occupations(self, sources: Numbers) -> Complex:
         """∫ ρ dt (K, n, n), for initial ρ given as (K, m, m) on the first m sites."""
-        total = self._coherent.forward(sources * self._time_unit)
+        total = self._lyapunov.forward(sources * self._time_unit)
         if self._sites.size:
             restarts = np.zeros_like(total)
             jumps = total[:, self._sites, self._sites].real * self._rates
             restarts[:, self._sites, self._sites] = jumps @ self._visits
-            total += self._coherent.forward(restarts)
+            total += self._lyapunov.forward(restarts)
         return total
 
     @property
     def traps(self) -> bool:
         """Whether there are states that never decay."""
-        return self._coherent.has_dark
+        return self._lyapunov.has_dark
 
     @property
     def n_dark(self) -> int:
         """How many independent states never decay."""
-        return int(self._coherent.dark.sum())
+        return int(self._lyapunov.dark.sum())
 
     def trapped(self, size: int) -> Complex:
         """The first size × size block of the projector on states that never decay."""
-        dark = self._coherent.dark
-        return self._coherent.basis[:size, dark] @ self._coherent.inverse[dark, :size]
+        dark = self._lyapunov.dark
+        return self._lyapunov.basis[:size, dark] @ self._lyapunov.inverse[dark, :size]
 
-    def gradient(self, observables: Complex, slopes: Numbers) -> Complex:
-        """G (n, n) with d cost = tr(G dH), given whole X (K, n, n) and d cost = Σ tr(slope · dX).
+    def gradient(self, observables: Complex, d_observables: Numbers) -> Complex:
+        """G (n, n) with d cost = tr(G dH), by the adjoint method.
 
-        `slopes` (K, m, m) are Hermitian, on the first m sites.
+        Args:
+            observables: (K, n, n) whole X.
+            d_observables: (K, m, m) Hermitian D on the first m sites, with d cost = Σ tr(D dX).
         """
-        product = (observables @ self.occupations(slopes)).sum(axis=0)
+        product = (observables @ self.occupations(d_observables)).sum(axis=0)
         return 1j * (product - dagger(product))
 
 
 def evolve_observables(
     hamiltonian: Numbers, decay: Real, dephasing: Real, observables: Numbers, time: float
 ) -> Complex:
-    """O(t) (K, n, n) with tr(O(t) ρ(0)) = tr(O ρ(t)), under the equation in `lyapunov`."""
+    """O(t) (K, n, n) with tr(O(t) ρ(0)) = tr(O ρ(t)), for observables O (K, n, n)."""
     size = len(hamiltonian)
     generator = -1j * hamiltonian - np.diag(decay + dephasing) / 2
     if not dephasing.any():

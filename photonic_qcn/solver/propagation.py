@@ -6,7 +6,7 @@ from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger
 from photonic_qcn.solver.compiling import kernel
 from photonic_qcn.solver.split_step import Bands
 
-_ROUNDING = 1e-14
+_ROUNDING = 1e-14  # where the Taylor series of each slice is cut
 
 
 def propagators(hamiltonians: Numbers, step: float | Real = 1.0) -> Complex:
@@ -39,7 +39,7 @@ def _eigenphases(hamiltonians: Numbers, times: float | Real) -> tuple[Numbers, C
 
 def evolve_columns(bands: Bands, step: float, columns: Numbers) -> Complex:
     """Apply e^{−iH·step} slice by slice to column vectors (N, M). `bands` has no B axis."""
-    return _evolved(bands, step, 0.0, False, columns)
+    return _evolved(bands, step, columns, fading=0.0, two_sided=False)
 
 
 def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Numbers) -> Complex:
@@ -50,25 +50,19 @@ def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Num
     """
     count, size, _ = densities.shape
     side_by_side = densities.swapaxes(0, 1).reshape(size, -1)
-    evolved = _evolved(bands, step, dephasing * abs(step), True, side_by_side)
+    evolved = _evolved(bands, step, side_by_side, fading=dephasing * abs(step), two_sided=True)
     return evolved.reshape(size, count, size).swapaxes(0, 1)
 
 
-def _evolved(bands: Bands, step: float, fading: float, two_sided: bool, start: Numbers) -> Complex:
+def _evolved(
+    bands: Bands, step: float, start: Numbers, *, fading: float, two_sided: bool
+) -> Complex:
     parts = np.array([start.real, start.imag], float, order="C")
     diagonal, couplings = np.ascontiguousarray(bands[0]), np.ascontiguousarray(bands[1])
     norms = np.abs(diagonal).max(axis=1) + 2 * np.abs(couplings).max(axis=2).sum(axis=1)
     sizes = norms * abs(step) * (2 if two_sided else 1) + fading
-    _evolve(
-        diagonal,
-        couplings,
-        sizes,
-        float(step),
-        float(fading),
-        two_sided,
-        parts,
-        *np.empty((2, *parts.shape)),
-    )
+    term, image = np.empty((2, *parts.shape))
+    _evolve(diagonal, couplings, sizes, float(step), float(fading), two_sided, parts, term, image)
     return parts[0] + 1j * parts[1]
 
 

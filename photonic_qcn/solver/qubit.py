@@ -13,7 +13,7 @@ import numpy as np
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
 from photonic_qcn.solver.propagation import evolve_state
 
-if TYPE_CHECKING:  # numba is slow to import, so `bloch` is loaded only where it is needed
+if TYPE_CHECKING:  # numba is slow to import, so the kernels are loaded only where they are needed
     from photonic_qcn.solver.qubit_kernels import Qubit
 
 _PLUS = np.array([1, 1]) / np.sqrt(2)

@@ -16,12 +16,13 @@ Vector = tuple[float, float, float]
 Sinusoid = tuple[float, float, float, float]  # mean, amplitude, then rate and phase in half turns
 Qubit = tuple[Sinusoid, Vector, float]  # with σ's vector and the dephasing
 
-FAST_MATH = {"contract", "reassoc", "nsz"}
-_CACHED_ROWS = 256
+FAST_MATH = {"contract", "reassoc", "nsz"}  # enough to vectorise sums; NaN and inf still count
+_CACHED_ROWS = 256  # a block of rows whose totals stay in the processor's cache
 # sin(πt)/t in powers of t², highest first; exact to rounding for |t| <= 1/2.
-_SINE = tuple((-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11))[
-    ::-1
-]
+_SINE = tuple(
+    (-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in reversed(range(11))
+)
+# Exact to rounding for a norm of at most 1/2, which the scaling ensures.
 _TAYLOR = tuple(1 / math.factorial(order) for order in range(14, 0, -1))
 _EXPONENTIAL = (*_TAYLOR, 1.0)
 
@@ -67,14 +68,15 @@ def dephased_blochs(couplings: Real, vector: Vector, dephasing: float) -> Real:
 @kernel(fastmath=FAST_MATH, inline="always")
 def _coherent(coupling: float, wave: Sinusoid) -> float:
     """The excitation without dephasing, by a sine that the compiler can vectorise."""
-    half_turns = wave[2] * coupling + wave[3]
+    mean, amplitude, rate, phase = wave
+    half_turns = rate * coupling + phase
     whole = np.rint(half_turns)
     t = (half_turns - whole) * (1 - 2 * (whole - 2 * np.floor(whole / 2)))
     u, c = t * t, _SINE
     v = u * u
     even = ((((c[0] * v + c[2]) * v + c[4]) * v + c[6]) * v + c[8]) * v + c[10]
     odd = (((c[1] * v + c[3]) * v + c[5]) * v + c[7]) * v + c[9]
-    return wave[0] + wave[1] * t * (even + u * odd)
+    return mean + amplitude * t * (even + u * odd)
 
 
 @kernel(fastmath=FAST_MATH, inline="always")

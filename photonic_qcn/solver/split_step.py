@@ -44,16 +44,15 @@ def evolve_banded(bands: Bands, step: float, columns: Numbers) -> Complex:
     return states
 
 
-def banded_gradient(bands: Bands, step: float, final: Complex, slopes: Complex) -> Bands:
+def banded_gradient(bands: Bands, step: float, final: Complex, d_final: Complex) -> Bands:
     """Gradient in the bands, given the evolved (B, N, L) columns and the gradient in them.
 
     The gradient g of a cost in a complex x means d cost = Re(conj(g)·dx).
     """
     gradient = Bands(np.zeros_like(bands.diagonal), np.zeros_like(bands.couplings))
     order = _gate_order(*bands.couplings.shape[2:])
-    _backward(
-        *bands, float(step), order, final.copy(), np.array(slopes, complex, order="C"), *gradient
-    )
+    adjoints = np.array(d_final, complex, order="C")
+    _adjoint(*bands, float(step), order, final.copy(), adjoints, *gradient)
     return gradient
 
 
@@ -106,20 +105,20 @@ def _forward(
 
 
 @kernel(fastmath=True, nogil=True)
-def _backward(
+def _adjoint(
     diagonal: Real,
     couplings: Complex,
     step: float,
     order: Numbers,
     states: Complex,
-    slopes: Complex,
+    adjoints: Complex,
     d_diagonal: Real,
     d_couplings: Complex,
 ) -> None:
     """Undo the gates one by one, so that no intermediate state has to be stored."""
     systems, slices, sites = diagonal.shape
     for b in range(systems):
-        state, slope, energies = states[b], slopes[b], diagonal[b]
+        state, adjoint, energies = states[b], adjoints[b], diagonal[b]
         for z in range(slices, -1, -1):
             for gate in range(len(order) if z < slices else 0):
                 k = gate if z % 2 else len(order) - 1 - gate
@@ -131,21 +130,21 @@ def _backward(
                 for column in range(state.shape[1]):
                     x = keep * state[i, column] - hop * state[j, column]
                     y = keep * state[j, column] + hop.conjugate() * state[i, column]
-                    gx, gy = slope[i, column], slope[j, column]
+                    gx, gy = adjoint[i, column], adjoint[j, column]
                     d_keep += (gx.conjugate() * x + gy.conjugate() * y).real
                     d_hop += gx * y.conjugate() - gy.conjugate() * x
                     state[i, column], state[j, column] = x, y
-                    slope[i, column] = keep * gx - hop * gy
-                    slope[j, column] = keep * gy + hop.conjugate() * gx
+                    adjoint[i, column] = keep * gx - hop * gy
+                    adjoint[j, column] = keep * gy + hop.conjugate() * gx
                 d_sine = 1j * d_hop
                 d_q = -d_keep * sinc / 2 + (d_sine.conjugate() * angle).real * (q / 60 - 1 / 6)
                 d_couplings[b, z, j - i - 1, i] = step * (sinc * d_sine + 2 * d_q * angle)
             for i in range(sites):
                 undo, d_angle = _phase(energies, z, i, step).conjugate(), 0.0
                 for column in range(state.shape[1]):
-                    d_angle += (slope[i, column].conjugate() * state[i, column]).imag
+                    d_angle += (adjoint[i, column].conjugate() * state[i, column]).imag
                     state[i, column] *= undo
-                    slope[i, column] *= undo
+                    adjoint[i, column] *= undo
                 if z > 0:
                     d_diagonal[b, z - 1, i] += 0.5 * step * d_angle
                 if z < slices:

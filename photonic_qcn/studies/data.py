@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 from sklearn import datasets
-from sklearn.datasets import make_circles, make_moons
 
 from photonic_qcn.files.table import read_table
 from photonic_qcn.models.datasets import load_dataset
@@ -16,7 +15,7 @@ from photonic_qcn.solver.arrays import Integers, Real
 from photonic_qcn.studies.study import Plan, Skipped
 
 TOYS = ("blobs", "circles", "ellipses", "linear_sep", "moons", "stripes", "xor")
-_ROWS = 400
+_ROWS = 400  # as in the IQC paper's toy sets, whose shapes the numbers below follow
 # Four equal Gaussian clouds; the first two are class 0.
 _CLOUDS = {
     "blobs": [(1, 1), (-1, -1), (0, 0), (0, 0)],
@@ -27,11 +26,12 @@ _CLOUDS = {
 _STRIPE_SCATTER = np.array([[0.38, -1.08], [0, 0.34]])
 _ELLIPSE_SHEAR = np.array([[0.41, -1.13], [0, 0.3]])
 
+_BUNDLED = {"iris": datasets.load_iris, "wine": datasets.load_wine}
 ALDEHYDES = "aldehyde_deuteration"
 _OPENML = {"pima": (37, 768), "caesarian": (42901, 80)}  # its number there, and its rows
 _WIDTHS = {"pima": 8, "caesarian": 5} | dict.fromkeys(TOYS, 2)
 _LEAST_PER_CLASS = 10  # one for each fold
-_MOST_ROWS = 5000
+_MOST_ROWS = 5000  # the papers' largest table has 768
 _TIMEOUT_S = 10
 
 
@@ -40,9 +40,9 @@ def make_toy(name: str, seed: int = 0) -> tuple[Real, Integers]:
     if name not in TOYS:
         raise ValueError(f"there is no toy problem {name!r}; choose from {', '.join(TOYS)}")
     if name == "moons":
-        return make_moons(_ROWS, noise=0.05, random_state=seed)
+        return datasets.make_moons(_ROWS, noise=0.05, random_state=seed)
     if name in ("circles", "ellipses"):
-        rows, labels = make_circles(_ROWS, noise=0.05, factor=0.5, random_state=seed)
+        rows, labels = datasets.make_circles(_ROWS, noise=0.05, factor=0.5, random_state=seed)
         return rows @ _ELLIPSE_SHEAR if name == "ellipses" else rows, labels
     rng = np.random.default_rng(seed)
     clouds = rng.permutation(_ROWS) % 4
@@ -62,13 +62,13 @@ class Source:
 
 def find_source(name: str, plan: Plan) -> Source | Skipped:
     """The table `name`, or why it cannot be had."""
-    if name in ("iris", "wine"):
+    if name in _BUNDLED:
         return bundled(name)
     if plan.data and (path := plan.data / f"{name}.csv").exists():
         return _from_file(name, path)
     if name in TOYS:
         return Source(name, *make_toy(name), "generated")
-    remedy = f"put {name}.csv in the folder given by --data"
+    remedy = f"put {name}.csv in a folder, and give that folder as `data`"
     if name not in _OPENML or plan.offline:
         return Skipped(name, f"the table may not be redistributed; {remedy}")
     try:
@@ -79,7 +79,7 @@ def find_source(name: str, plan: Plan) -> Source | Skipped:
 
 def bundled(name: str) -> Source:
     """A table that comes with scikit-learn."""
-    rows, labels = getattr(datasets, f"load_{name}")(return_X_y=True)
+    rows, labels = _BUNDLED[name](return_X_y=True)
     return Source(name, rows, labels, "scikit-learn")
 
 

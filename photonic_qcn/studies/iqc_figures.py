@@ -1,7 +1,8 @@
 """The IQC paper's other experiments: negativity, decision regions, σ_Q and Iris's components."""
 
+from collections.abc import Mapping
 from itertools import product
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,15 @@ from sklearn.preprocessing import scale
 from photonic_qcn.models.iqc import IQCClassifier
 from photonic_qcn.models.iqc_search import Family, sigma_q_search
 from photonic_qcn.solver.arrays import Integers, Real
-from photonic_qcn.studies import iqc_tables as protocol
 from photonic_qcn.studies.data import TOYS, Source, bundled, find_source
 from photonic_qcn.studies.iqc_tables import (
     IRIS_VARIANCE_IN_TWO_COMPONENTS,
     MODELS,
     NORMALISATIONS,
+    POLYNOMIAL_DEGREE,
+    default_model,
+    fold_scores,
+    paper_model,
     published_score,
 )
 from photonic_qcn.studies.study import (
@@ -143,7 +147,7 @@ def components(plan: Plan) -> list[Outcome]:
     return [Study("components", title, table, with_legend(figure))]
 
 
-def score_of_searching(results: dict[str, Any], n_folds: int) -> float:
+def score_of_searching(results: Mapping[str, Real], n_folds: int) -> float:
     """Held-out accuracy when each fold's candidate is chosen on that fold's training rows alone."""
     fits, tests = (
         np.array([results[f"split{fold}_{part}_score"] for fold in range(n_folds)])
@@ -158,8 +162,8 @@ def _split(rows: Real, labels: Integers) -> tuple[Real, Real, Integers, Integers
 
 def _model(dataset: str, model: str, method: str) -> IQCClassifier:
     if method in NORMALISATIONS:
-        return protocol.paper_model(dataset, model, method)
-    return protocol.default_model(model, 1 if method == DEFAULT else protocol.POLYNOMIAL_DEGREE)
+        return paper_model(dataset, model, method)
+    return default_model(model, 1 if method == DEFAULT else POLYNOMIAL_DEGREE)
 
 
 def _draw_regions(axis: Axes, model: IQCClassifier, rows: Real, labels: Integers) -> None:
@@ -174,13 +178,13 @@ def _draw_regions(axis: Axes, model: IQCClassifier, rows: Real, labels: Integers
 
 def _search(model: str, family: Family, quick: bool) -> tuple[dict[str, object], Real]:
     iris = bundled("iris")
-    paper = protocol.paper_model("iris", model, "column")
+    paper = paper_model("iris", model, "column")
     found = sigma_q_search(
         paper, family, 4 if quick else 100, random_state=0, refit=False, return_train_score=True
     ).fit(iris.rows, iris.labels)
 
     def validated(estimator: IQCClassifier) -> float:
-        return float(protocol.fold_scores(estimator, iris, seed=0)[0, :, 0].mean())
+        return float(fold_scores(estimator, iris, seed=0)[0, :, 0].mean())
 
     line = {
         "model": model,
@@ -188,7 +192,7 @@ def _search(model: str, family: Family, quick: bool) -> tuple[dict[str, object],
         PUBLISHED: published_score("accuracy", "iris", model, "column"),
         PAPER: validated(paper),
         "searched": score_of_searching(found.cv_results_, found.n_splits_),
-        DEFAULT: validated(protocol.default_model(model)),
+        DEFAULT: validated(default_model(model)),
         "best_sigma_q": " ".join(f"{weight:.3g}" for weight in found.best_params_["sigma_q"]),
     }
     return line, found.cv_results_["mean_test_score"]

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from math import nan
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -101,10 +100,11 @@ def published_score(metric: str, dataset: str, model: str, normalisation: str) -
 
 
 def paper_repeats(dataset: str) -> int:
+    """How often the authors' code repeats its cross-validation."""
     return 10 if dataset == "pima" else 20
 
 
-def paper_model(dataset: str, model: str, normalisation: Any) -> IQCClassifier:
+def paper_model(dataset: str, model: str, normalisation: PlainName) -> IQCClassifier:
     """The settings that the authors' code ran with, which are not always those in their text."""
     return IQCClassifier(
         MODELS[model],

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import train_test_split
@@ -11,7 +10,7 @@ from photonic_qcn.models.encoding import fit_encoding
 from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.studies import qcn_methods as methods
 from photonic_qcn.studies.data import ALDEHYDES, Source, find_source
-from photonic_qcn.studies.qcn_methods import Task
+from photonic_qcn.studies.qcn_methods import Task, Trial
 from photonic_qcn.studies.study import (
     DEFAULT,
     PAPER,
@@ -25,8 +24,8 @@ from photonic_qcn.studies.study import (
     with_legend,
 )
 
-_BEST_HIDDEN, _BEST_ROWS, _PUBLISHED_ACCURACY = 7, 10, 0.86
-_LEAST_HELD_OUT = 10
+_BEST_HIDDEN, _BEST_ROWS, _PUBLISHED_ACCURACY = 7, 10, 0.86  # the paper's best point
+_LEAST_HELD_OUT = 10  # on fewer rows an accuracy says nothing
 
 _NOTES = """\
 Mean accuracy over random stratified training sets, on all the other rows; the bars are standard
@@ -38,9 +37,8 @@ def aldehydes(plan: Plan) -> list[Outcome]:
     source = find_source(ALDEHYDES, plan)
     if isinstance(source, Skipped):
         return [replace(source, name="aldehydes")]
-    hidden, sizes = (
-        ((3, 7), (10, 40)) if plan.quick else ((3, 5, 7, 9, 12), (5, 10, 20, 30, 40, 50))
-    )
+    hidden = (3, 7) if plan.quick else (3, 5, 7, 9, 12)
+    sizes = (10, 40) if plan.quick else (5, 10, 20, 30, 40, 50)
     points = {(n_hidden, _BEST_ROWS) for n_hidden in hidden}
     points |= {(_BEST_HIDDEN, size) for size in sizes if size + _LEAST_HELD_OUT <= len(source.rows)}
     cases = [
@@ -51,8 +49,8 @@ def aldehydes(plan: Plan) -> list[Outcome]:
     published = {PUBLISHED: {(_BEST_HIDDEN, _BEST_ROWS): _PUBLISHED_ACCURACY}}
     table = methods.with_published(table, keys, published)
 
-    spreads = details.drop(columns=["metric", "seed"]).groupby(keys).std().add_suffix("_std")
-    drawn = table.join(spreads, on=keys)
+    sigmas = details.drop(columns=["metric", "seed"]).groupby(keys).std().add_suffix("_std")
+    drawn = table.join(sigmas, on=keys)
     figure, ((left, right),) = panels(1, 2, (4.2, 3.1), sharey=True)
     draw_sweep(left, drawn[drawn.training_rows == _BEST_ROWS], "hidden_sites")
     draw_sweep(right, drawn[drawn.hidden_sites == _BEST_HIDDEN], "training_rows")
@@ -66,7 +64,7 @@ def aldehydes(plan: Plan) -> list[Outcome]:
     return [Study("aldehydes", "Aldehydes (figure 6)", table, figure, notes, details)]
 
 
-def _trial(source: Source, n_hidden: int, size: int, seed: int) -> dict[str, Any]:
+def _trial(source: Source, n_hidden: int, size: int, seed: int) -> Trial:
     rows, tests, labels, test_labels = train_test_split(
         source.rows, source.labels, train_size=size, stratify=source.labels, random_state=seed
     )

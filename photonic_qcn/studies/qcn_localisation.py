@@ -1,7 +1,6 @@
 """The QCN paper's example II: is a state localised or extended? And how does dephasing tell?"""
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.solver.arrays import Integers, Real
 from photonic_qcn.studies import qcn_methods as methods
-from photonic_qcn.studies.qcn_methods import Task
+from photonic_qcn.studies.qcn_methods import Task, Trial
 from photonic_qcn.studies.study import (
     CLASS_COLOURS,
     DEFAULT,
@@ -24,6 +23,7 @@ from photonic_qcn.studies.study import (
     with_legend,
 )
 
+# The paper's network, and its limits on the inverse participation ratio.
 _SITES, _HIDDEN = 5, 8
 _LOCALISED_BELOW, _EXTENDED_ABOVE = 2, 3
 _VALIDATION_STATES, _AUGMENTED_ROWS = 1000, 600
@@ -71,10 +71,7 @@ def localisation(plan: Plan) -> list[Outcome]:
             title=amplitudes + (", permuted" if augmentation == "permuted" else ""), ylabel=metric
         )
     title = "Localisation (figure 4b)"
-    return [
-        Study("localisation", title, table, with_legend(figure), _NOTES, details),
-        _currents(),
-    ]
+    return [Study("localisation", title, table, with_legend(figure), _NOTES, details), _currents()]
 
 
 def dephasing(plan: Plan) -> list[Outcome]:
@@ -117,9 +114,8 @@ def _labelled_states(count: int, rng: np.random.Generator, signed: bool) -> tupl
     while len(missing):
         states[missing] = methods.real_states(len(missing), _SITES, rng, signed=signed)
         ratios = participation_ratio(states[missing])
-        missing = missing[
-            np.where(labels[missing], ratios <= _EXTENDED_ABOVE, ratios >= _LOCALISED_BELOW)
-        ]
+        is_wrong = np.where(labels[missing], ratios <= _EXTENDED_ABOVE, ratios >= _LOCALISED_BELOW)
+        missing = missing[is_wrong]
     return states, labels
 
 
@@ -128,7 +124,7 @@ def _networks(seed: int) -> dict[str, QCNClassifier]:
     return {PAPER: methods.paper_qcn(_HIDDEN, seed), DEFAULT: default}
 
 
-def _trial(signed: bool, permuted: bool, size: int, seed: int) -> dict[str, Any]:
+def _trial(signed: bool, permuted: bool, size: int, seed: int) -> Trial:
     task = localisation_task(size, seed, signed=signed, permuted=permuted)
     return (
         {"amplitudes": "signed" if signed else "one sign", "training_states": size, "seed": seed}
@@ -138,19 +134,19 @@ def _trial(signed: bool, permuted: bool, size: int, seed: int) -> dict[str, Any]
     )
 
 
-def _dephased_trials(permuted: bool, rates: tuple[float, ...], seed: int) -> list[dict[str, Any]]:
-    task, trials = localisation_task(30, seed, signed=False, permuted=permuted), []
+def _dephased_trials(permuted: bool, rates: tuple[float, ...], seed: int) -> list[Trial]:
+    task = localisation_task(30, seed, signed=False, permuted=permuted)
+    trials: list[Trial] = []
     networks = {name: m.fit(task.rows, task.labels).network_ for name, m in _networks(seed).items()}
     baselines = methods.score_baselines(task, _HIDDEN, seed)
     for rate in rates:
-        trial: dict[str, Any] = {"dephasing_rate": rate, "seed": seed}
+        trial: dict[str, object] = {"dephasing_rate": rate, "seed": seed}
         trial["augmentation"] = "permuted" if permuted else "none"
         for name, network in networks.items():
             dephased = network.replace(dephasing=rate * network.mean_hopping)
             trial[name] = task.scores(dephased.probabilities(task.test_rows).argmax(axis=1))
-        retrained = _networks(seed)[DEFAULT].set_params(
-            dephasing=rate * networks[DEFAULT].mean_hopping
-        )
+        retrained = _networks(seed)[DEFAULT]
+        retrained.set_params(dephasing=rate * networks[DEFAULT].mean_hopping)
         trials.append(trial | methods.score_models({"retrained": retrained}, task) | baselines)
     return trials
 
@@ -164,10 +160,9 @@ def _currents() -> Study:
         task = localisation_task(10, 0, signed=False, permuted=name == DEFAULT)
         currents = model.fit(task.rows, task.labels).network_.currents(states)
         line[name] = ratios[np.cumsum(np.sign(currents[:, 0] - currents[:, 1])).argmax()]
-        for values, label, colour in zip(
-            currents.T, ("localised", "extended"), CLASS_COLOURS, strict=False
-        ):
-            axis.plot(ratios, values, ".", ms=2, color=colour, label=f"exit for {label} states")
+        for index, kind in enumerate(("localised", "extended")):
+            label, colour = f"exit for {kind} states", CLASS_COLOURS[index]
+            axis.plot(ratios, currents[:, index], ".", ms=2, color=colour, label=label)
         axis.set(title=SERIES[name][0], xlabel="inverse participation ratio", ylabel="current")
     title = "Currents against localisation (figure 4a)"
     return Study("currents", title, pd.DataFrame([line]), with_legend(figure), _CURRENT_NOTES)

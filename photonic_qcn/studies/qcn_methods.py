@@ -1,10 +1,11 @@
 """The classifiers that the QCN paper's experiments compare. All get the same training rows."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,10 @@ from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.solver.arrays import Integers, Real, random_states
 from photonic_qcn.studies.study import PAPER, Plan
 
+# The paper gives no schedule for its classical network, so these are our own.
 _BATCH, _UPDATES, _STEP = 32, 1000, 0.01
+
+Key = TypeVar("Key")
 
 BASELINE_NOTES = f"""\
 `paper_network` is the paper's classical network: ReLU, Adam and cross-entropy. The paper gives no
@@ -45,6 +49,10 @@ class Task:
 
     def scores(self, guess: Integers) -> Scores:
         return class_scores(self.test_labels, guess)
+
+
+# One run of an experiment: its settings, its "seed", and `Scores` under each method's name.
+Trial = Mapping[str, object]
 
 
 def seeds_of(plan: Plan) -> range:
@@ -73,7 +81,7 @@ def paper_qcn(n_hidden: int, seed: int, encoding: EncodingName = "raw") -> QCNCl
 
 
 def paper_network(n_hidden: int, n_rows: int, seed: int) -> MLPClassifier:
-    epochs = _UPDATES // -(-n_rows // _BATCH)
+    epochs = _UPDATES // math.ceil(n_rows / _BATCH)
     return MLPClassifier(
         (n_hidden,),
         alpha=0,
@@ -106,10 +114,8 @@ def tuned_classical(task: Task, *, states: bool) -> Pipeline:
     originals = task.labels[: len(task.labels) // task.copies]
     if (n_folds := min(5, int(np.bincount(originals).min()))) < 2:
         return candidate(views[0], learners[0])
-    starts, hits = (
-        len(originals) * np.arange(task.copies)[:, None],
-        np.zeros((len(views), len(learners))),
-    )
+    starts = len(originals) * np.arange(task.copies)[:, None]
+    hits = np.zeros((len(views), len(learners)))
     for fold in StratifiedKFold(n_folds).split(originals, originals):
         train, test = ((starts + part).ravel() for part in fold)
         for view, counts in zip(views, hits, strict=True):  # scaled once for all the learners
@@ -135,7 +141,7 @@ def score_baselines(task: Task, n_hidden: int, seed: int) -> dict[str, Scores]:
     return score_models(models, task)
 
 
-def score_models(models: Mapping[str, Any], task: Task) -> dict[str, Scores]:
+def score_models(models: Mapping[str, BaseEstimator], task: Task) -> dict[str, Scores]:
     """Fit each model, in place, and score it."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return {
@@ -145,16 +151,13 @@ def score_models(models: Mapping[str, Any], task: Task) -> dict[str, Scores]:
 
 
 def summarised(
-    trials: Sequence[Mapping[str, Any]], keys: Sequence[str], metrics: Sequence[str]
+    trials: Sequence[Trial], keys: Sequence[str], metrics: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Means over the seeds, and every trial; both have a row per metric and a column per method.
-
-    A trial holds its `keys`, its "seed", and `Scores` under the name of each method.
-    """
+    """Means over the seeds, and every trial, with a row per metric and a column per method."""
     details = pd.DataFrame(
         {name: trial[name] for name in keys}
         | {"metric": metric, "seed": trial["seed"]}
-        | {name: getattr(s, metric) for name, s in trial.items() if isinstance(s, Scores)}
+        | {name: s._asdict()[metric] for name, s in trial.items() if isinstance(s, Scores)}
         for trial, metric in product(trials, metrics)
     )
     means = details.drop(columns="seed").groupby([*keys, "metric"], sort=False).mean()
@@ -162,7 +165,7 @@ def summarised(
 
 
 def with_published(
-    table: pd.DataFrame, keys: Sequence[str], published: Mapping[str, Mapping[Any, float]]
+    table: pd.DataFrame, keys: Sequence[str], published: Mapping[str, Mapping[Key, float]]
 ) -> pd.DataFrame:
     """The table with published columns, looked up by `keys`, before the methods run here."""
     table, rows = table.copy(), list(table[list(keys)].itertuples(index=False, name=None))

@@ -1,7 +1,6 @@
 """The QCN paper's example I: which group of states does a state overlap most?"""
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.models.qcn_hamiltonian import fit_effects
 from photonic_qcn.solver.arrays import Integers, Real, expectations
 from photonic_qcn.studies import qcn_methods as methods
-from photonic_qcn.studies.qcn_methods import Task
+from photonic_qcn.studies.qcn_methods import Task, Trial
 from photonic_qcn.studies.study import (
     BLUE,
     DEFAULT,
@@ -83,9 +82,8 @@ def overlap(plan: Plan) -> list[Outcome]:
     }
     table = methods.with_published(table, (*keys, "metric"), published)
     figure, axes = panels(2, 2, (4.2, 2.5), sharey=True)
-    for axis, ((classes, metric), part) in zip(
-        axes.flat, table.groupby(["classes", "metric"]), strict=True
-    ):
+    parts = table.groupby(["classes", "metric"])
+    for axis, ((classes, metric), part) in zip(axes.flat, parts, strict=True):
         draw_sweep(axis, part, "training_states")
         axis.set(title=f"{classes} classes", ylabel=metric)
     title = "Overlap with two and four groups (figure 3a, table 1)"
@@ -128,7 +126,7 @@ def _exact_network(task: Task, seed: int) -> Network:
     return fit_effects(effects, _HIDDEN[len(effects)], tolerance=None, random_state=seed)
 
 
-def _trial(n_classes: int, size: int, seed: int) -> dict[str, Any]:
+def _trial(n_classes: int, size: int, seed: int) -> Trial:
     task, n_hidden = overlap_task(n_classes, size, seed), _HIDDEN[n_classes]
     exits = _exact_network(task, seed).probabilities(task.test_rows).argmax(axis=1)
     classifier = QCNClassifier(encoding="raw", random_state=seed)
@@ -154,10 +152,8 @@ def _balances() -> Study:
         paper = methods.paper_qcn(_HIDDEN[2], 0).fit(task.rows, task.labels).network_
         line = {"training_states": size, PUBLISHED: 1 if size == 2 else np.nan}
         for column, network in (PAPER, paper), (DEFAULT, _exact_network(task, 0)):
-            currents, (label, colour, _) = (
-                _balance(network.currents(task.test_rows)),
-                SERIES[column],
-            )
+            currents = _balance(network.currents(task.test_rows))
+            label, colour, _ = SERIES[column]
             axis.plot(overlaps, currents, ".", ms=2, color=colour, label=label)
             line[column] = float(np.mean(overlaps * currents > 0))
         axis.axhline(0, color=GREY, lw=0.5)
@@ -182,9 +178,8 @@ def _costs() -> Study:
         model.set_params(max_iter=steps, tol=0).fit(task.rows, task.labels)
         for name, (rows, labels) in sets.items():
             if column == PAPER:
-                cost = (
-                    np.square(model.network_.currents(rows) - np.eye(2)[labels]).sum(axis=1).mean()
-                )
+                residuals = model.network_.currents(rows) - np.eye(2)[labels]
+                cost = np.square(residuals).sum(axis=1).mean()
             else:
                 cost = log_loss(labels, model.predict_proba(rows))
             lines.append((column, name, steps, cost))
@@ -199,9 +194,8 @@ def _costs() -> Study:
     curves = pd.DataFrame(lines, columns=["method", "states", "iteration", "cost"])
     table = curves.pivot_table("cost", "states", "method", "last", sort=False).reset_index()
     table.insert(1, PUBLISHED, np.nan)
-    return Study(
-        "cost", "Cost during training (figure 3b)", table, _cost_figure(curves), _COST_NOTES, curves
-    )
+    title = "Cost during training (figure 3b)"
+    return Study("cost", title, table, _cost_figure(curves), _COST_NOTES, curves)
 
 
 def _cost_figure(curves: pd.DataFrame) -> Figure:

@@ -94,7 +94,7 @@ def reproduce(
             f"choose from {', '.join(experiments)}"
         )
     if data is not None and not Path(data).is_dir():
-        raise ValueError(f"there is no folder {data}; give --data the folder that holds the tables")
+        raise ValueError(f"there is no folder {data}; give data= the folder that holds the tables")
     plan = Plan(None if data is None else Path(data), quick, offline, jobs)
     outcomes = [
         outcome

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -80,10 +80,17 @@ class Skipped:
 Outcome = Study | Skipped
 
 
-def panels(rows: int, columns: int, size: tuple[float, float] = (3.6, 2.9), **shared: Any) -> Any:
+def panels(
+    rows: int,
+    columns: int,
+    size: tuple[float, float] = (3.6, 2.9),
+    *,
+    sharex: bool = False,
+    sharey: bool | Literal["row"] = False,
+) -> tuple[Figure, np.ndarray]:
     """A figure and its (rows, columns) axes, each about `size` inches."""
     figure = Figure((size[0] * columns, size[1] * rows + 0.5), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **shared)
+    axes = figure.subplots(rows, columns, squeeze=False, sharex=sharex, sharey=sharey)
     for axis in axes.flat:
         axis.spines[["top", "right"]].set_visible(False)
     return figure, axes
@@ -91,15 +98,11 @@ def panels(rows: int, columns: int, size: tuple[float, float] = (3.6, 2.9), **sh
 
 def draw_sweep(axis: Axes, table: pd.DataFrame, x: str) -> None:
     """Each of the table's series against its column x, with error bars where it has them."""
-    for column, (label, colour, marker) in SERIES.items():
-        if column in table and table[column].notna().any():
-            quoted = column.startswith(PUBLISHED)
-            style: dict[str, Any] = {"ls": "", "ms": 10, "zorder": 3} if quoted else {"ms": 4}
-            errors = table.get(f"{column}_std")
-            axis.errorbar(
-                table[x], table[column], errors, color=colour, marker=marker, label=label,
-                elinewidth=0.6, **style,
-            )  # fmt: skip
+    for column, label, colour, marker in _series_in(table):
+        is_quoted = column.startswith(PUBLISHED)
+        style: dict[str, Any] = {"ls": "", "ms": 10, "zorder": 3} if is_quoted else {"ms": 4}
+        style |= {"color": colour, "marker": marker, "label": label, "elinewidth": 0.6}
+        axis.errorbar(table[x], table[column], table.get(f"{column}_std"), **style)
     axis.set_xlabel(x.replace("_", " "))
     axis.grid(alpha=0.25)
 
@@ -107,13 +110,17 @@ def draw_sweep(axis: Axes, table: pd.DataFrame, x: str) -> None:
 def draw_rows(axis: Axes, table: pd.DataFrame, labels: Sequence[str]) -> None:
     """Each of the table's rows as a line of markers, one per series."""
     places = np.arange(len(table))
-    for column, (label, colour, marker) in SERIES.items():
-        if column in table and table[column].notna().any():
-            size, fill = (9, "none") if column == PAPER else (6, colour)
-            axis.plot(table[column], places, marker, color=colour, mfc=fill, ms=size, label=label)
+    for column, label, colour, marker in _series_in(table):
+        size, fill = (9, "none") if column == PAPER else (6, colour)
+        axis.plot(table[column], places, marker, color=colour, mfc=fill, ms=size, label=label)
     axis.set_yticks(places, labels)
     axis.set_ylim(len(table) - 0.5, -0.5)
     axis.grid(alpha=0.25)
+
+
+def _series_in(table: pd.DataFrame) -> list[tuple[str, str, str, str]]:
+    filled = table.dropna(axis="columns", how="all")
+    return [(column, *look) for column, look in SERIES.items() if column in filled]
 
 
 def with_legend(figure: Figure, columns: int = 3) -> Figure:
