@@ -14,7 +14,6 @@ from distributed import LocalCluster
 
 import photonic_qcn as pq
 from photonic_qcn.files.table import read_table, write_table
-from photonic_qcn.lab.spectra import read_sweep
 from photonic_qcn.waveguides.modes import Stack, solve_modes
 
 
@@ -26,7 +25,7 @@ def pqcn(arguments: str) -> None:
 
 
 def commands() -> None:
-    """typer, pydantic, scikit-learn, numba, gdstk, klayout, matplotlib, jinja2 and psutil."""
+    """Most dependencies, among them typer, lazy-loader, numba, gdstk, klayout and psutil."""
     pqcn("export --help")
     pqcn("run iris -o out")
     Path("out/.writing-abandoned").mkdir()  # psutil is needed only to clear such a folder
@@ -51,7 +50,7 @@ def sweeps() -> None:
     rows = [f"{299_792_458 / nm} 0 0 0.1 0 0.1 0 0 0\n" for nm in wavelengths_nm]
     Path("sweep.s2p").write_text("# GHz S MA R 50\n" + "".join(rows))
     for name in ("sweep.h5", "sweep.s2p"):
-        np.testing.assert_allclose(read_sweep(name).wavelengths_um[[0, -1]], [1.54, 1.56])
+        np.testing.assert_allclose(pq.read_sweep(name).wavelengths_um[[0, -1]], [1.54, 1.56])
 
 
 def platforms() -> None:

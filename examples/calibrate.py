@@ -4,19 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from photonic_qcn import load, load_dataset
-from photonic_qcn.calibration.calibrator import calibrate
-from photonic_qcn.calibration.probe_design import plan_probes
-from photonic_qcn.lab.virtual import VirtualLab
+import photonic_qcn as pq
 
-chip = load(Path(__file__).parents[1] / "calibration" / "chip.json")
-_, held_out = load_dataset("iris").split(0.25, np.random.default_rng(0))
+chip = pq.load(Path(__file__).parents[1] / "calibration" / "chip.json")
+_, held_out = pq.load_dataset("iris").split(0.25, np.random.default_rng(0))
 
-# In a real lab: plan_probes(chip).write_csv("probes.csv", chip.n_guides), and fill it in.
-lab = VirtualLab.random(chip, random_state=5)
-lab.write_csv("out/simulated.csv", plan_probes(chip))
+# In a real lab: pq.plan_probes(chip).write_csv("probes.csv", chip.n_guides), and fill it in.
+lab = pq.VirtualLab.random(chip, random_state=5)
+lab.write_csv("out/simulated.csv", pq.plan_probes(chip))
 
-result = calibrate(chip, "out/simulated.csv")
+result = pq.calibrate(chip, "out/simulated.csv")
 for name, fact in result.facts():
     print(f"{name}: {fact}")
 for coupling in result.estimates["couplings"]:

@@ -3,17 +3,16 @@
 import numpy as np
 
 import photonic_qcn as pq
-from photonic_qcn.report.margins import write_tolerance
 
 training, held_out = pq.load_dataset("iris").split(0.3, np.random.default_rng(0))
 model = pq.QCNClassifier(random_state=0).fit(training.rows, training.labels)
 chip = pq.design(model, X=training.rows)
 
-for subject in (model, chip):
-    study = pq.tolerance(subject, held_out.rows, held_out.labels, sweeps={"dephasing": None})
+for device in (model, chip):
+    study = pq.tolerance(device, held_out.rows, held_out.labels, sweeps={"dephasing": None})
     for name, value in study.facts():
         print(f"{name}: {value}")
-    print("Report:", write_tolerance(study, "out/study_dephasing"), end="\n\n")
+    print("Report:", pq.write_tolerance(study, "out/study_dephasing"), end="\n\n")
 
 # The same dephased chip on both engines: exactly, and as an average over random phases.
 for engine in ("lindblad", "strawberryfields"):

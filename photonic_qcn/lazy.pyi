@@ -1,10 +1,10 @@
 import numpy
 import scipy as scipy
 
+from .calibration.forward.devices import designed as designed
+from .calibration.forward.devices import port_counts as port_counts
 from .calibration.result import Calibration as Calibration
 from .calibration.result import NetworkCalibration as NetworkCalibration
-from .calibration.subjects import port_counts as port_counts
-from .calibration.subjects import subject_of as subject_of
 from .chip.input_stage import InputStage as InputStage
 from .chip.input_stage import chip_fingerprint as chip_fingerprint
 from .chip.input_stage import load_chip as load_chip

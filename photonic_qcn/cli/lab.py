@@ -210,7 +210,7 @@ def probes(
         samples = read_samples(saved, data, table)
         plan = lazy.Probes(saved.input_amplitudes(samples.rows).astype(complex))
         labels, warnings = samples.labels, warn_if_unlike_model(saved, samples)
-    outputs = lazy.port_counts(lazy.subject_of(saved))[1]
+    outputs = lazy.port_counts(lazy.designed(saved))[1]
     with Outputs("probes", overwrite).file(out) as scratch:
         lazy.write_table(
             scratch, plan.columns(lazy.blank_powers(len(plan), outputs)) | lazy.label_column(labels)

@@ -27,14 +27,22 @@ from photonic_qcn.report.page import (
 from photonic_qcn.solver.arrays import Complex
 from photonic_qcn.solver.propagation import propagators, trajectory
 
-_MOST_LABELS = 32
-
-_MOST_SAMPLES = 10
+_MOST_LABELS = 32  # on an axis; more would overlap
+_MOST_PANELS = 10  # of light, one for each class
+_LIGHT_COLUMNS = 300  # along z, which is about a third of the picture's pixels
 
 
 @styled
 def plot_array(chip: Chip) -> Figure:
-    """The drawn guides with their inputs and classes; y is stretched."""
+    """The drawn guides with their inputs and classes; y is stretched.
+
+    Returns:
+        A Matplotlib figure, with x in µm.
+
+    Example:
+        >>> pq.plot_array(chip).axes[0].get_title()
+        '9 guides, 460 µm, on sin300'
+    """
     figure = Figure(figsize=(WIDTH_IN, _height_in(chip) + 0.8))
     axes, walls = figure.subplots(), chip.walls
     z = np.r_[walls.z_um, walls.z_um[::-1]]
@@ -48,7 +56,15 @@ def plot_array(chip: Chip) -> Figure:
 
 @styled
 def plot_profile(chip: Chip) -> Figure:
-    """Couplings and propagation constants along z."""
+    """Couplings and propagation constants along z.
+
+    Returns:
+        A Matplotlib figure of |κ| over β, in rad/µm against µm, with a line for each guide.
+
+    Example:
+        >>> len(pq.plot_profile(chip).axes[1].lines) == chip.n_guides
+        True
+    """
     profile, figure = chip.profile(), Figure(figsize=(WIDTH_IN, 4.6))
     upper, lower = figure.subplots(2, sharex=True)
     colours = ScalarMappable(Normalize(0, chip.n_guides - 1), colormaps["viridis"])
@@ -63,8 +79,19 @@ def plot_profile(chip: Chip) -> Figure:
 
 @styled
 def plot_light(chip: Chip, launches: Mapping[str, Complex]) -> Figure:
-    """Power in each guide along z, one panel for each named launch (N,)."""
-    stride = max(1, int(chip.length_um / 300))
+    """Power in each guide along z.
+
+    Args:
+        launches: For each panel's title, the (N,) amplitudes at the array's start.
+
+    Returns:
+        A Matplotlib figure, with z in µm.
+
+    Example:
+        >>> pq.plot_light(chip, {"a setosa": chip.launch(X[:1])[0]}).axes[0].get_title()
+        'a setosa'
+    """
+    stride = max(1, int(chip.length_um / _LIGHT_COLUMNS))
     slices = chip.geometry.slices(stride)
     steps = propagators(-chip.coupling_model().bands(slices).dense()[0], slices.step_um)
     fields = np.array(list(launches.values())) * chip.port_gains[0]
@@ -128,7 +155,7 @@ def chip_section(chip: Chip, held_out: Dataset) -> Section:
     ]
     labels, launches = held_out.required_labels(), {}
     powers, names = chip.class_powers(held_out.rows), class_names(chip.classes)
-    for number, label in enumerate(chip.classes[:_MOST_SAMPLES]):
+    for number, label in enumerate(chip.classes[:_MOST_PANELS]):
         if (members := np.flatnonzero(labels == label)).size:
             typical = members[np.argsort(powers[members, number])[len(members) // 2]]
             share = powers[typical, number]

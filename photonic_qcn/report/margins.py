@@ -22,7 +22,16 @@ _SEPARATE_STUDIES = (
 
 @styled
 def plot_sweep(sweep: Sweep) -> Figure:
-    """Accuracy with its interval, precision and recall; the tolerated range is shaded."""
+    """Accuracy with its interval, precision and recall; the tolerated range is shaded.
+
+    Returns:
+        A Matplotlib figure, against the swept quantity in its own unit.
+
+    Example:
+        >>> study = pq.tolerance(chip, X, y, sweeps={"wavelength": [1540, 1560]}, draws=0)
+        >>> pq.plot_sweep(study.sweeps["wavelength"]).axes[0].get_xlabel()
+        'Wavelength (nm)'
+    """
     figure = Figure(figsize=(WIDTH_IN, 2.7))
     axes, values = figure.subplots(), sweep.values
     axes.axvspan(*sweep.limits, color="#e8f3e8", label=f"within {100 * sweep.drop:g} points")
@@ -30,6 +39,7 @@ def plot_sweep(sweep: Sweep) -> Figure:
         axes.plot(values, [point.value for point in points], style, markersize=3, label=name)
     bounds = np.array([(point.low, point.high) for point in sweep.scores["accuracy"]])
     axes.fill_between(values, *bounds.T, alpha=0.15, linewidth=0, label="95% interval")
+    # Rates that span more than a decade and a half read better on a logarithmic axis.
     if sweep.is_rate and len(values) > 1 and values[-1] > 30 * values[1]:
         axes.set_xscale("symlog", linthresh=values[1], linscale=0.3)
         axes.xaxis.set_major_formatter("{x:g}")
@@ -41,7 +51,16 @@ def plot_sweep(sweep: Sweep) -> Figure:
 
 @styled
 def plot_yield(result: Yield) -> Figure:
-    """The share of simulated chips that reach each accuracy."""
+    """The share of simulated chips that reach each accuracy.
+
+    Returns:
+        A Matplotlib figure, which marks the network's accuracy and the pass mark.
+
+    Example:
+        >>> study = pq.tolerance(chip, X, y, sweeps={}, draws=20)
+        >>> pq.plot_yield(study.fabrication).axes[0].get_ylabel()
+        'chips that reach it'
+    """
     figure = Figure(figsize=(WIDTH_IN, 2.7))
     axes = figure.subplots()
     levels, counts = np.unique(
@@ -60,7 +79,7 @@ def plot_yield(result: Yield) -> Figure:
     return figure
 
 
-def pictures_of(study: Tolerance) -> dict[str, Picture]:
+def _pictures_of(study: Tolerance) -> dict[str, Picture]:
     """Each plot of a study, by its file's stem."""
     pictures = {
         sweep.file_stem: Picture(plot_sweep(sweep), f"{sweep.title}: {sweep.describe()}.")
@@ -74,21 +93,30 @@ def pictures_of(study: Tolerance) -> dict[str, Picture]:
 
 def tolerance_section(study: Tolerance, pictures: dict[str, Picture] | None = None) -> Section:
     note = [_SEPARATE_STUDIES] if "dephasing" in study.sweeps else []
-    shown = (pictures or pictures_of(study)).values()
+    shown = (pictures or _pictures_of(study)).values()
     return Section("Tolerance", [Grid(study.facts()), *note, *shown])
 
 
 def write_tolerance(study: Tolerance, folder: PathLike, *, overwrite: bool = False) -> Path:
-    """Write a study's CSV files, plots and page together, and return the page."""
-    pictures = pictures_of(study)
+    """Write a study's CSV files, plots and page together.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> study = pq.tolerance(chip, X, y, sweeps={}, draws=20)
+        >>> pq.write_tolerance(study, "margins").name
+        'chip_tolerance.html'
+    """
+    pictures = _pictures_of(study)
     with Outputs("tolerance", overwrite).folder(folder) as scratch:
         study.write_tables(scratch)
         for stem, picture in pictures.items():
             (scratch / f"{stem}.png").write_bytes(picture.png)
-        page = f"{study.trial.kind}_tolerance.html"
+        page = f"{study.evaluation.kind}_tolerance.html"
         write_page(
             scratch / page,
-            f"Tolerance of the {study.trial.kind}",
+            f"Tolerance of the {study.evaluation.kind}",
             [tolerance_section(study, pictures)],
         )
     return Path(folder) / page

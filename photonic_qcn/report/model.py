@@ -1,7 +1,7 @@
 """Plots and the report section of a trained model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from photonic_qcn.models.datasets import describe_inputs
+from photonic_qcn.models.measurement import network_in
 from photonic_qcn.models.metrics import confusion
 from photonic_qcn.models.network import Network
 from photonic_qcn.report.page import (
@@ -21,10 +22,27 @@ from photonic_qcn.report.page import (
 )
 from photonic_qcn.solver.arrays import Real
 
+if TYPE_CHECKING:  # a chip is plotted without scikit-learn
+    from photonic_qcn.models.estimator import Classifier
+
+_MOST_CHARACTERS = 30  # of class names that fit side by side under a matrix
+_MOST_NUMBERED = 16  # classes; with more, a cell is too small for its count
+
 
 @styled
 def plot_model(loss_curve: Real | None, network: Network | None) -> Figure:
-    """The training curve beside the Hamiltonian; either may be absent."""
+    """The training curve beside the Hamiltonian; either may be None.
+
+    Args:
+        loss_curve: (iterations,) the cost.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> pq.plot_model(model.loss_curve_, model.network_).axes[0].get_title()
+        'Training'
+    """
     count = (loss_curve is not None) + (network is not None)
     figure = Figure(figsize=(WIDTH_IN * count / 2, 3.5))
     axes = figure.subplots(1, count, squeeze=False)[0]
@@ -40,18 +58,31 @@ def plot_model(loss_curve: Real | None, network: Network | None) -> Figure:
 def plot_confusions(
     classes: NDArray[Any], truth: NDArray[Any], predictions: Mapping[str, NDArray[Any]]
 ) -> Figure:
-    """One confusion matrix for each named set of predictions."""
+    """One confusion matrix for each named set of predictions.
+
+    Args:
+        classes: (C,) labels, in the order of the axes.
+        truth: (S,) labels.
+        predictions: For each panel's title, (S,) labels.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        >>> pq.plot_confusions(chip.classes, y, {"Truth": y}).axes[0].get_title()
+        'Truth: 100.0%'
+    """
     figure = Figure(figsize=(WIDTH_IN, 3.0 + 0.12 * min(len(classes), 12)))
     names, ticks = class_names(classes), range(len(classes))
-    upright = sum(map(len, names)) > 30
+    is_crowded = sum(map(len, names)) > _MOST_CHARACTERS
     panels = figure.subplots(1, len(predictions), squeeze=False)[0]
     for axes, (title, predicted) in zip(panels, predictions.items(), strict=True):
         counts = confusion(classes, truth, predicted)
         axes.imshow(counts, cmap="Blues", vmin=0)
-        for row, column in np.argwhere(counts) if len(classes) <= 16 else ():
+        for row, column in np.argwhere(counts) if len(classes) <= _MOST_NUMBERED else ():
             colour = "white" if counts[row, column] > counts.max() / 2 else "black"
             axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)
-        axes.set_xticks(ticks, names, rotation=90 * upright)
+        axes.set_xticks(ticks, names, rotation=90 if is_crowded else 0)
         axes.set_yticks(ticks, names)
         accuracy = counts.trace() / counts.sum()
         axes.set(title=f"{title}: {accuracy:.1%}", xlabel="predicted", ylabel="true")
@@ -77,8 +108,8 @@ def _draw_hamiltonian(axes: Axes, network: Network) -> None:
     )
 
 
-def model_section(model: Any) -> Section:
-    picture = plot_model(model.loss_curve_, getattr(model, "network_", None))
+def model_section(model: "Classifier") -> Section:
+    picture = plot_model(model.loss_curve_, network_in(model))
     return Section("Model", [Picture(picture, describe_inputs(model.encoding_) + ".")])
 
 

@@ -18,7 +18,7 @@ from photonic_qcn.files.atomic import PathLike, staged_file, write_text
 P = ParamSpec("P")
 
 WIDTH_IN = 9.0
-_STYLE: Any = {
+_STYLE: Any = {  # Matplotlib types its keys as literals that differ between releases
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -50,7 +50,17 @@ def image_bytes(figure: Figure, kind: str = "png") -> bytes:
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
-    """Write a figure atomically, in the format that the name's ending says."""
+    """Write a figure atomically, in the format that the name's ending says.
+
+    Returns:
+        Nothing. The file is .png, .pdf or .svg, at the resolution of the reports.
+
+    Example:
+        >>> pq.save_figure(pq.plot_array(chip), "array.svg")
+        >>> from pathlib import Path
+        >>> Path("array.svg").read_text(encoding="utf-8")[:5]
+        '<?xml'
+    """
     with staged_file(path) as scratch:
         scratch.write_bytes(image_bytes(figure, Path(path).suffix.lstrip(".").lower() or "png"))
 

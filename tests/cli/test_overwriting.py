@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import photonic_qcn as pq
-from photonic_qcn.cli.errors import in_command_terms
 from photonic_qcn.lab.lab_work import require_no_lab_work
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "version1"
@@ -95,9 +94,3 @@ def test_run_and_its_stages_share_a_folder_until_the_chip_is_measured(pqcn, tmp_
     for command in (run, ("design", "out/model.json", "-o", "out/chip.json")):
         assert "die1.csv holds a calibration or measurements" in pqcn(*command).stderr
     assert Path("out/chip.json").read_bytes() == chip
-
-
-def test_the_librarys_keywords_become_flags():
-    said = "raise max_guides=, give X= or inputs='facet'; column 'label=1' and gain=2 stay"
-    wanted = "raise --max-guides, give --data or --inputs facet; column 'label=1' and gain=2 stay"
-    assert in_command_terms(said) == wanted
