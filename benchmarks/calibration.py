@@ -12,7 +12,7 @@ from photonic_qcn import QCNClassifier, design, load, load_dataset
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.diagnosis import FitError
 from photonic_qcn.calibration.forward.array import ArrayDevice
-from photonic_qcn.calibration.forward.readout import Bench
+from photonic_qcn.calibration.forward.readout import ForwardModel
 from photonic_qcn.calibration.multistart import fit_readings
 from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.calibration.structures import fit_structures
@@ -95,48 +95,50 @@ def speed(chip, scratch):
     whole = command("calibrate", EXAMPLE / "chip.json", table, folder=scratch)[0]
     report("  the command, with Python's start and imports", whole)
 
-    def new_bench():
-        return Bench(ArrayDevice(chip, np.array([1.55])), result.goodness.readings)
+    def new_forward_model():
+        return ForwardModel(ArrayDevice(chip, np.array([1.55])), result.goodness.readings)
 
     def our_fit():
-        return fit_readings(new_bench(), np.random.default_rng(0))
+        return fit_readings(new_forward_model(), np.random.default_rng(0))
 
     def their_fit():
-        return by_finite_differences(new_bench(), fit.posterior)
+        return by_finite_differences(new_forward_model(), fit.posterior)
 
     with single_threaded():
         fit = our_fit()
         found = their_fit()
         ours, theirs = seconds(our_fit), seconds(their_fit)
-    apart = np.abs(found[fit.bench.own] - fit.own) / np.sqrt(fit.own_covariance.diagonal())
+    apart = np.abs(found[fit.model.device_slice] - fit.device_parameters) / np.sqrt(
+        fit.device_covariance.diagonal()
+    )
     report("  the fit alone", ours)
     report("  least_squares with finite differences", theirs)
     report("  times faster", theirs / ours, 10)
     report("  the two fits' largest difference, in standard deviations", apart.max(), most=1)
 
 
-def by_finite_differences(bench, answer):
+def by_finite_differences(forward, answer):
     """The same model, priors and start. It is given the noise levels that our fit has to find."""
-    device, where = bench.device, bench.where
+    device, where = forward.device, forward.groups
     shape = (device.n_outputs, device.n_inputs)
     light, (relative, shot, floor) = answer.light, answer.noise
     sigmas = np.sqrt((relative * answer.predicted) ** 2 + shot**2 * light + floor**2)
 
-    def misses(unknowns):
-        parameters, errors = np.split(unknowns, [bench.size])
-        model = CouplingModel(device.chip.platform, device.builds(parameters[bench.own]))
+    def residuals(unknowns):
+        parameters, errors = np.split(unknowns, [forward.size])
+        model = CouplingModel(device.chip.platform, device.builds(parameters[forward.device_slice]))
         columns = model.quick_transfer(device.chip.slices, device.chip.input_guides)[0]
         columns += answer.model_error / np.sqrt(2) * errors.copy().view(complex).reshape(shape)
-        _, after, background = bench.ports(parameters)
-        powers = np.abs(bench.fields(parameters) @ columns.T) ** 2 * after
+        _, after, background = forward.ports(parameters)
+        powers = np.abs(forward.fields(parameters) @ columns.T) ** 2 * after
         powers = powers * np.exp(parameters[where["row level"], None]) + background
-        priors = (parameters - start * is_phase) / answer.spreads
-        return np.r_[((powers - bench.measured) / sigmas).ravel(), priors, errors]
+        priors = (parameters - start * is_phase) / answer.prior_sigmas
+        return np.r_[((powers - forward.measured) / sigmas).ravel(), priors, errors]
 
-    start = bench.start(np.zeros(bench.own.stop))
-    is_phase = np.isin(np.arange(bench.size), np.arange(bench.size)[where["phase"]])
+    start = forward.start(np.zeros(forward.device_slice.stop))
+    is_phase = np.isin(np.arange(forward.size), np.arange(forward.size)[where["phase"]])
     unknowns = np.r_[start, np.zeros(2 * np.prod(shape))]
-    return least_squares(misses, unknowns, x_scale="jac", ftol=1e-3).x[: bench.size]
+    return least_squares(residuals, unknowns, x_scale="jac", ftol=1e-3).x[: forward.size]
 
 
 def sizes(chip, scratch):

@@ -1,7 +1,6 @@
 """From a chip or a network and a lab's file to a calibration."""
 
 from dataclasses import replace
-from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from photonic_qcn.calibration import screening
 from photonic_qcn.calibration.diagnosis import refusal
 from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.devices import designed, device_for, port_counts
 from photonic_qcn.calibration.forward.network import NetworkDevice
-from photonic_qcn.calibration.forward.readout import Bench, Hints
+from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
 from photonic_qcn.calibration.multistart import Fit, fit_readings
 from photonic_qcn.calibration.result import (
     Calibration,
@@ -18,84 +18,27 @@ from photonic_qcn.calibration.result import (
     chip_result,
     network_result,
 )
-from photonic_qcn.calibration.structures import Structures, coupler_hints, fit_structures
-from photonic_qcn.calibration.subjects import (
-    design_wavelength_um,
-    device_for,
-    port_counts,
-    subject_of,
+from photonic_qcn.calibration.structures import (
+    Structures,
+    coupler_constraints,
+    fit_manifest,
+    fit_structures,
 )
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.table import read_table
+from photonic_qcn.files.table import Table
 from photonic_qcn.lab.heater_table import require_fitted_heaters
-from photonic_qcn.lab.manifest import Manifest, chip_readings, is_manifest, manifest_path
+from photonic_qcn.lab.manifest import Manifest, chip_readings, is_manifest, read_lab_table
 from photonic_qcn.lab.probe_table import Readings, readings_in
-from photonic_qcn.lab.units import is_prefix_apart
+from photonic_qcn.models.measurement import Model
 from photonic_qcn.models.network import Network
-from photonic_qcn.solver.arrays import single_threaded
+from photonic_qcn.solver.arrays import Real, single_threaded
 
-_SEARCH_ROWS = 60
-
-
-def passing_fit(
-    device: ArrayDevice | NetworkDevice,
-    readings: Readings,
-    hints: Hints | None,
-    noise: float | None,
-    rng: np.random.Generator,
-) -> tuple[Fit, NDArray[np.bool_]]:
-    """A fit that passes, and which outputs are dead."""
-
-    def fit_without(ports: NDArray[np.bool_]) -> Fit:
-        rest = replace(readings, powers=np.where(ports, np.nan, readings.powers))
-        screening.require_enough(rest, device)
-        # A few rows find the valley, or show a fault, much sooner than many.
-        sample = screening.thinned(rest, max(_SEARCH_ROWS, 8 * device.n_inputs))
-        if len(rest.powers) > 2 * len(sample.powers) and _spans(sample, rest):
-            return passing(rest, effort=0, first=passing(sample).own)
-        return passing(rest)
-
-    def passing(some: Readings, **search: Any) -> Fit:
-        fit = fit_readings(Bench(device, some, hints), rng, noise=noise, **search)
-        if not fit.goodness.passed:
-            raise refusal(fit, noise, rng)
-        return fit
-
-    screening.require_enough(readings, device)
-    dead = screening.weak_ports(readings, device)
-    fit, revived = fit_without(dead), False
-    for port in np.flatnonzero(dead):
-        gain = screening.follows_the_light(readings.powers[:, port], fit.goodness.fitted[:, port])
-        if gain and is_prefix_apart(gain):
-            raise screening.mixed_units(readings, int(port), gain)
-        if gain:
-            dead[port], revived = False, True
-    return fit_without(dead) if revived else fit, dead
+_SEARCH_ROWS = 60  # a few rows find the minimum, or show a fault, much sooner than many
 
 
-def _spans(sample: Readings, whole: Readings) -> bool:
-    """Whether a sample has every wavelength, and ties as many inputs' phases as the whole."""
-    loose = (screening.unphased_inputs(one.amplitudes != 0).size for one in (sample, whole))
-    return len(set(loose)) == 1 and set(sample.wavelengths_um) == set(whole.wavelengths_um)
-
-
-@overload
-def calibrate(subject: Chip, path: PathLike | Readings, **options: Any) -> Calibration: ...
-
-
-@overload
 def calibrate(
-    subject: Network, path: PathLike | Readings, **options: Any
-) -> NetworkCalibration: ...
-
-
-@overload
-def calibrate(subject: Any, path: PathLike | Readings, **options: Any) -> Any: ...
-
-
-def calibrate(  # type: ignore[misc]
-    subject: Any,
+    subject: Model | Chip,
     path: PathLike | Readings,
     *,
     unit: str | None = None,
@@ -124,67 +67,105 @@ def calibrate(  # type: ignore[misc]
         X: Rows like those that the chip will classify. The correction then favours them.
         random_state: Seed.
 
+    Returns:
+        For a chip, a `Calibration`: the corrected `chip`, `estimates` with 95% intervals (nm and
+        rad/µm), and `predict_powers`, which takes (S, L) amplitudes to (S, N) powers. For a
+        network, a `NetworkCalibration`, which has the refitted `network` in place of `chip`.
+
     Raises:
         FitError: A ValueError, if the fit does not explain the readings. It names the worst rows
-            and ports, and the cause if it is a usual slip.
+            and ports, and the cause if it is a usual labelling error.
+
+    Example:
+        >>> pq.VirtualLab.random(chip).write_csv("rehearsal.csv", pq.plan_probes(chip))
+        >>> result = pq.calibrate(chip, "rehearsal.csv")
+        >>> result.goodness.passed, result.estimates["couplings"][0].unit
+        (True, 'rad/µm')
     """
     for name, value, most in (("noise", noise, 0.3), ("model_error", model_error, 0.05)):
         if value is not None and not 0 < value <= most:
             raise ValueError(f"{name} is a share, above 0 and up to {most:g}; got {value:g}")
-    subject, rng = subject_of(subject), np.random.default_rng(random_state)
-    chip = subject if isinstance(subject, Chip) else None
+    design, rng = designed(subject), np.random.default_rng(random_state)
+    chip = design if isinstance(design, Chip) else None
     if chip is None and (structures is not None or X is not None):
         raise ValueError(
             "test structures and rows apply to a chip, not to a network; leave them out"
         )
-    rows = None if X is None or chip is None else chip.target.encoding.rows(X)
+    rows = None if X is None or chip is None else chip.encoding.rows(X)
+    design_um = chip.platform.process.wavelength_um if chip else 0.0  # a network has none
 
     with single_threaded():
-        readings, manifest = (
-            (path, None)
-            if isinstance(path, Readings)
-            else _read(subject, path, unit, delimiter=delimiter, header_row=header_row)
-        )
+        if isinstance(path, Readings):
+            readings, manifest = path, None
+        else:
+            table = read_lab_table(path, delimiter=delimiter, header_row=header_row)
+            readings, manifest = _readings_of(table, design, design_um, unit)
         span = chip.platform.coverage.wavelength if chip else None
-        readings = screening.usable_rows(readings, span, design_wavelength_um(subject))
-        device = device_for(subject, readings.wavelengths_um, model_error)
+        readings = screening.usable_rows(readings, span, design_um)
+        device = device_for(design, readings.wavelengths_um, model_error)
         if isinstance(device, NetworkDevice):
-            return network_result(device, *passing_fit(device, readings, None, noise, rng))
+            return network_result(device, *_passing_fit(device, readings, None, noise, rng))
 
         if structures is None and manifest and manifest.has_structures():
-            design_nm = 1e3 * design_wavelength_um(subject)
-            structures = fit_structures(
-                manifest.table.path,
-                design_nm,
-                unit=unit,
-                delimiter=delimiter,
-                header_row=header_row,
-            )
+            structures = fit_manifest(Manifest(manifest.table, unit), 1e3 * design_um)
         if structures is not None and not isinstance(structures, Structures):
-            structures = fit_structures(structures, 1e3 * design_wavelength_um(subject))
-        hints = None
+            structures = fit_structures(structures, 1e3 * design_um)
+        constraints = None
         if structures:
-            hints, notes = coupler_hints(structures, device)
-            readings = replace(readings, notes=(*readings.notes, *notes))
-        fit, dead = passing_fit(device, readings, hints, noise, rng)
+            constraints, notes = coupler_constraints(structures, device)
+            readings = readings.noted(*notes)
+        fit, dead = _passing_fit(device, readings, constraints, noise, rng)
         return chip_result(device, fit, dead, rows, structures, rng)
 
 
-def _read(
-    subject: Chip | Network,
-    path: PathLike,
-    unit: str | None,
-    *,
-    delimiter: str | None,
-    header_row: int | None,
+def _readings_of(
+    table: Table, design: Chip | Network, design_um: float, unit: str | None
 ) -> tuple[Readings, Manifest | None]:
-    table = read_table(manifest_path(path), delimiter=delimiter, header_row=header_row)
     if not is_manifest(table):
         require_fitted_heaters(table)
-        return readings_in(table, *port_counts(subject), design_wavelength_um(subject), unit), None
-    if not isinstance(subject, Chip):
+        return readings_in(table, *port_counts(design), design_um, unit), None
+    if not isinstance(design, Chip):
         raise ValueError(
-            f"{path} lists wavelength sweeps, and a network has no wavelength; give a table"
+            f"{table.path} lists wavelength sweeps, and a network has no wavelength; give a table"
         )
     manifest = Manifest(table, unit)
-    return chip_readings(manifest, subject), manifest
+    return chip_readings(manifest, design), manifest
+
+
+def _passing_fit(
+    device: ArrayDevice | NetworkDevice,
+    readings: Readings,
+    constraints: Constraints | None,
+    noise: float | None,
+    rng: np.random.Generator,
+) -> tuple[Fit, NDArray[np.bool_]]:
+    """A fit that passes, and which outputs are dead."""
+
+    def fit_without(ports: NDArray[np.bool_]) -> Fit:
+        rest = replace(readings, powers=np.where(ports, np.nan, readings.powers))
+        screening.require_enough(rest, device)
+        sample = screening.thinned(rest, max(_SEARCH_ROWS, 8 * device.n_inputs))
+        if len(rest.powers) > 2 * len(sample.powers) and _spans(sample, rest):
+            return passing(rest, first=passing(sample).device_parameters)
+        return passing(rest)
+
+    def passing(some: Readings, first: Real | None = None) -> Fit:
+        effort = 1 if first is None else 0
+        fit = fit_readings(
+            ForwardModel(device, some, constraints), rng, noise=noise, effort=effort, first=first
+        )
+        if not fit.goodness.passed:
+            raise refusal(fit, noise, rng)
+        return fit
+
+    screening.require_enough(readings, device)
+    weak = screening.weak_ports(readings, device)
+    fit = fit_without(weak)
+    dead = screening.dead_ports(readings, weak, fit.goodness.fitted)
+    return fit if (dead == weak).all() else fit_without(dead), dead
+
+
+def _spans(sample: Readings, whole: Readings) -> bool:
+    """Whether a sample has every wavelength, and ties as many inputs' phases as the whole."""
+    loose = (screening.unphased_inputs(one.amplitudes != 0).size for one in (sample, whole))
+    return len(set(loose)) == 1 and set(sample.wavelengths_um) == set(whole.wavelengths_um)

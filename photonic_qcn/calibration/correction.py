@@ -1,18 +1,18 @@
 """Making a mis-built chip classify again, with other inputs and other read-out weights.
 
 The corrected chip launches Aψ for the state ψ and weighs the output powers by W. Both are chosen
-so that each class leads its rivals as on the designed chip, at the least expected squared error:
+so that each class leads the others as on the designed chip, at the least expected squared error:
 the lab's noise counts too, which rules out large weights that nearly cancel.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from photonic_qcn.chip.device import AsBuilt, Chip
+from photonic_qcn.models.costs import tie_weights
 from photonic_qcn.solver.arrays import (
     Complex,
     Numbers,
@@ -22,12 +22,12 @@ from photonic_qcn.solver.arrays import (
     normalised,
     random_states,
 )
+from photonic_qcn.solver.optimise import finish_best, minimise
 from photonic_qcn.synthesis.objective import nearby_states
 
-_TEST_STATES = 4000
-_FITTING_STATES = 1000
-_STATES_PER_UNKNOWN = 6
-_TRIAL_STEPS, _MOST_STEPS = 30, 300
+_TEST_STATES = 4000  # give the agreement to under 1%
+_FITTING_STATES, _STATES_PER_UNKNOWN = 1000, 6  # at least, so that the correction cannot overfit
+_TRIAL_STEPS, _MOST_STEPS = 30, 330  # for each start, and for the best in all
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def correct(
 
     # The search runs on the array alone, where every port has the same weight.
     live = built.output_gains > 0
-    array = columns[live] / np.sqrt(built.output_gains[live, None]) / built.input_gains
+    array = columns[live] / uncorrected.with_port_gains(np.ones(columns.shape))[live]
     problem = _Leads(array, states[:count], scores[:count], noise, model_error)
     aimed = np.linalg.lstsq(array, designed.input_columns[live] @ designed.input_matrix)[0]
     inputs, weights = problem.solve([designed.input_matrix, aimed], designed.readout[:, live])
@@ -91,22 +91,21 @@ def correct(
 def _likely_states(
     chip: Chip, rows: Numbers | None, count: int, rng: np.random.Generator
 ) -> tuple[Numbers, str]:
-    encoding = chip.target.encoding
+    encoding = chip.encoding
     if rows is not None:
         return nearby_states(chip.target, rows, count, rng), "states like the given rows"
     features = encoding.n_inputs - 1
     if encoding.name == "bias" and features:
         # This encoding centres the features and gives them a unit mean square length.
-        spread = np.sqrt(rng.chisquare(4, (count, 1)) / 4 / features) * (encoding.offset == 0)
-        states = encoding.offset + spread * rng.standard_normal((count, encoding.n_inputs))
+        sigma = np.sqrt(rng.chisquare(4, (count, 1)) / 4 / features) * (encoding.offset == 0)
+        states = encoding.offset + sigma * rng.standard_normal((count, encoding.n_inputs))
         return normalised(states), "random standardised rows"
-    return random_states(
-        count, encoding.n_inputs, rng, real=not encoding.is_complex
-    ), "random states"
+    states = random_states(count, encoding.n_inputs, rng, real=not encoding.is_complex)
+    return states, "random states"
 
 
 class _Leads:
-    """The expected squared error of the winner's lead over each rival, weighted toward ties."""
+    """The expected squared error of the winner's lead over each class, weighted toward ties."""
 
     def __init__(
         self, array: Complex, states: Numbers, scores: Real, noise: float, model_error: float
@@ -119,27 +118,20 @@ class _Leads:
         self.noise, self.model_error = noise, model_error
         self.winners = np.eye(scores.shape[1])[scores.argmax(axis=1)]
         self.leads = scores.max(axis=1, keepdims=True) - scores
-        small = 0.5 * np.median(np.sort(self.leads, axis=1)[:, 1]) + 0.01 * self.leads.mean()
-        self.weights = (1 - self.winners) / (self.leads**2 + small**2 + 1e-12)
-        self.weights /= self.weights.sum()
+        self.weights = tie_weights(scores, of_median=0.5, of_mean=0.01, floor=1e-12)
         self.split = 2 * array.shape[1] ** 2
 
     def solve(self, starts: list[Numbers], readout: Real) -> tuple[Complex, Real]:
         """Descend a little way from each input matrix, then to the end from the best."""
-
-        def descend(flat: Real, steps: int) -> Any:
-            options = {"maxiter": steps, "maxcor": 20, "ftol": 1e-4}
-            return minimize(self.cost, flat, jac=True, method="L-BFGS-B", options=options)
-
         flats = (np.r_[one.astype(complex).ravel().view(float), readout.ravel()] for one in starts)
-        best = min((descend(flat, _TRIAL_STEPS) for flat in flats), key=lambda found: found.fun)
-        return self.unpack(descend(best.x, _MOST_STEPS).x)
+        run = partial(minimise, self.cost, ftol=1e-4)
+        best = finish_best(run, flats, trial_iter=_TRIAL_STEPS, max_iter=_MOST_STEPS)
+        return self.unpack(best.parameters)
 
     def unpack(self, flat: Real) -> tuple[Complex, Real]:
         outputs, inputs = self.array.shape
-        return flat[: self.split].view(complex).reshape(inputs, inputs), flat[self.split :].reshape(
-            -1, outputs
-        )
+        matrix, readout = np.split(flat, [self.split])
+        return matrix.view(complex).reshape(inputs, inputs), readout.reshape(-1, outputs)
 
     def cost(self, flat: Real) -> tuple[float, Real]:
         inputs, readout = self.unpack(flat)
@@ -147,9 +139,9 @@ class _Leads:
         fields = launched @ self.array.T
         powers = fields.real**2 + fields.imag**2
         scores = powers @ readout.T
-        misses = np.einsum("sc,sc->s", scores, self.winners)[:, None] - scores - self.leads
-        pulls = self.weights * misses
-        d_scores = 2 * (self.winners * pulls.sum(axis=1, keepdims=True) - pulls)
+        residuals = np.einsum("sc,sc->s", scores, self.winners)[:, None] - scores - self.leads
+        weighted = self.weights * residuals
+        d_scores = 2 * (self.winners * weighted.sum(axis=1, keepdims=True) - weighted)
 
         # A port's error moves a lead by the difference of the two classes' weights on it.
         gaps = readout[:, None] - readout
@@ -162,7 +154,7 @@ class _Leads:
             exposure[rows] = self.weights[rows] @ gaps[winner] ** 2
             d_gaps[winner] = 2 * gaps[winner] * (self.weights[rows].T @ variances[rows])
 
-        value = np.vdot(pulls, misses) + np.vdot(exposure, variances)
+        value = np.vdot(weighted, residuals) + np.vdot(exposure, variances)
         d_powers = d_scores @ readout + exposure * (2 * self.noise**2 * powers + blur * totals)
         d_totals = blur * np.einsum("sn,sn->s", exposure, powers)[:, None]
         d_launched = 2 * ((d_powers * fields) @ self.array.conj() + d_totals * launched)

@@ -1,6 +1,6 @@
-"""Coupling, its dispersion and the bends' extra length, from couplers of several lengths.
+"""Coupling, its dispersion and the bends' extra length, from directional couplers.
 
-A coupler of length L crosses the share K = sin²(κ(λ)(L + L0)) of its light. An unbalanced
+One of length L crosses the share K = sin²(κ(λ)(L + L0)) of its light. An unbalanced
 Mach-Zehnder of two such couplers crosses x = 4K(1 − K)cos²(φ/2); a bare coupler crosses x = K.
 With a ratio g between a device's two detectors, the measured share is gx / (gx + 1 − x). One
 length cannot tell K from 1 − K, but all lengths together can.
@@ -14,17 +14,17 @@ from scipy.optimize import least_squares
 
 from photonic_qcn.solver.arrays import Real
 
-LEAST_LENGTHS = 3
-_MOST_RMS = 0.05
-_GAIN_SPREAD = 0.15  # of ln g from one device to the next, where the spectra cannot show it
+_LEAST_LENGTHS = 3  # two fix κ and L0, and a third tests them
+_MOST_RMS = 0.05  # of the shares: above the ripple of real fibre couplers
+_GAIN_SIGMA = 0.15  # of ln g from one device to the next, where the spectra cannot show it
 _MOST_BEND_ANGLE = 0.45 * np.pi  # κ·L0; exchanging cross and bar adds π/2 to it
-_FRINGE_SWING = 0.15
+_FRINGE_SWING = 0.15  # of the share: more than ripple gives a bare coupler
 _FAINT_FRINGE_SWING = 0.02  # enough where the devices are known to be Mach-Zehnders
-_LEAST_FRINGE_POINTS = 24
+_LEAST_FRINGE_POINTS = 24  # fewer cannot tell a fringe from noise
 _LEAST_FRINGES = 0.9  # over less, a fringe's depth cannot be told from its period
-_AMPLE_FRINGES = 1.2
+_AMPLE_FRINGES = 1.2  # leaves the fitted count clear of that limit
 _AMPLE_POINTS_PER_FRINGE = 16  # each point is a mean over its step, which flattens a fringe
-_GROUP_INDICES = (1.0, 8.0)
+_GROUP_INDICES = (1.0, 8.0)  # from vacuum to well above a silicon wire
 _MOST_DISPERSION = 40.0  # d ln κ / d ln λ; silicon wires reach about 15 at wide gaps
 
 
@@ -65,7 +65,7 @@ class CouplerFit:
         return np.sin(self.coupling_per_um * (np.asarray(length_um) + self.extra_length_um)) ** 2
 
 
-class _Model:
+class _CouplerModel:
     """Parameters: κ, its slope over the window, L0, the path difference, then each ln g and φ."""
 
     def __init__(
@@ -91,14 +91,14 @@ class _Model:
         # Ripple is smooth, so a device counts as a few readings against the priors, not as many.
         weight = 1 / (0.01 * np.sqrt(max(1, self.shares.shape[1] / (20 if self.fringes else 2))))
 
-        def misses(parameters: Real) -> Real:
+        def residuals(parameters: Real) -> Real:
             data = np.nan_to_num(self.crossed(parameters) - self.shares)[used]
             gains = parameters[4 : 4 + count]
-            spread = 1.0 if self.fringes else _GAIN_SPREAD
-            priors = np.r_[(gains - gains.mean()) / spread, gains.mean() / 0.5]
+            gain_sigma = 1.0 if self.fringes else _GAIN_SIGMA
+            priors = np.r_[(gains - gains.mean()) / gain_sigma, gains.mean() / 0.5]
             return np.r_[weight * data.ravel(), priors, 1e-3 * (parameters - start)]
 
-        found = least_squares(misses, start, method="lm", x_scale="jac", ftol=1e-6)
+        found = least_squares(residuals, start, method="lm", x_scale="jac", ftol=1e-6)
         return found.x, found.cost, np.linalg.inv(found.jac.T @ found.jac)[:3, :3]
 
 
@@ -115,16 +115,16 @@ def fit_coupler_sweep(
     """Fit shares cross / (cross + bar), (D, W), of D devices. Fringes mark Mach-Zehnders."""
     lengths, at = np.asarray(lengths_um, float), np.asarray(wavelengths_um, float)
     shares = np.asarray(cross_shares, float)
-    if len(distinct := np.unique(lengths)) < LEAST_LENGTHS:
+    if len(distinct := np.unique(lengths)) < _LEAST_LENGTHS:
         raise ValueError(
-            f"a coupler sweep needs {LEAST_LENGTHS} different lengths "
+            f"a coupler sweep needs {_LEAST_LENGTHS} different lengths "
             f"and has {len(distinct)}; measure more"
         )
     path, swings, phases = _fringes(at, shares, wavelength_um)
     fringes = bool(swings.max() > _FRINGE_SWING if imbalance_um is None else imbalance_um)
     if fringes and _fringe_count(path, at) < _LEAST_FRINGES:
         raise _too_narrow(at)
-    model = _Model(lengths, at, shares, wavelength_um, fringes)
+    model = _CouplerModel(lengths, at, shares, wavelength_um, fringes)
     near = np.abs(model.offsets) <= np.sort(np.abs(model.offsets))[len(at) // 5]
     seen = swings if fringes else np.nanmean(shares[:, near], axis=1)
     everything, turns = np.ones(len(lengths), bool), 2 if fringes else 1
@@ -155,26 +155,26 @@ def fit_coupler_sweep(
         )
 
     errors = np.sqrt(covariance.diagonal())
-    if (count := len(lengths)) > LEAST_LENGTHS:
+    if (count := len(lengths)) > _LEAST_LENGTHS:
         others = np.array([model.fit(best, np.arange(count) != k)[0][:3] for k in range(count)])
         errors = np.maximum(errors, np.sqrt(count - 1) * others.std(axis=0))
     fit = CouplerFit(
-        wavelength_um,
-        gap_um,
-        width_um,
-        float(best[0]),
-        float(errors[0]),
-        float(best[1] / model.reach),
-        float(errors[1] / model.reach),
-        float(best[2]),
-        float(errors[2]),
-        fringes,
-        float(best[3] / imbalance_um) if imbalance_um else None,
-        rms,
-        lengths,
-        at,
-        shares,
-        fitted,
+        wavelength_um=wavelength_um,
+        gap_um=gap_um,
+        width_um=width_um,
+        coupling_per_um=float(best[0]),
+        coupling_error=float(errors[0]),
+        dispersion_per_um2=float(best[1] / model.reach),
+        dispersion_error=float(errors[1] / model.reach),
+        extra_length_um=float(best[2]),
+        extra_length_error=float(errors[2]),
+        interferometers=fringes,
+        group_index=float(best[3] / imbalance_um) if imbalance_um else None,
+        rms=rms,
+        lengths_um=lengths,
+        wavelengths_um=at,
+        measured=shares,
+        fitted=fitted,
     )
     _require_physical(fit)
     return fit
@@ -248,10 +248,10 @@ def _likely_couplings(lengths: Real, seen: Real, turns: int) -> list[tuple[float
     fastest = np.pi / 2 / max(steps.min(), steps.mean() / 4)
     rates = np.linspace(0, fastest, 40 * int(np.ptp(lengths) * fastest + 5))[1:]
     offsets = np.linspace(-0.05, 0.95, 60, endpoint=False) * np.pi
-    misses = np.square(np.sin(rates[:, None, None] * lengths + offsets[:, None]) ** 2 - seen).sum(
-        axis=2
-    )
-    profile = np.r_[np.inf, misses.min(axis=1), np.inf]
+    residuals = np.square(
+        np.sin(rates[:, None, None] * lengths + offsets[:, None]) ** 2 - seen
+    ).sum(axis=2)
+    profile = np.r_[np.inf, residuals.min(axis=1), np.inf]
     dips = np.flatnonzero((profile[1:-1] <= profile[:-2]) & (profile[1:-1] < profile[2:]))
     best = dips[np.argsort(profile[dips + 1])[:4]]
-    return [(rates[k] / turns, offsets[misses[k].argmin()] / turns) for k in best]
+    return [(rates[k] / turns, offsets[residuals[k].argmin()] / turns) for k in best]

@@ -1,4 +1,4 @@
-"""Why a fit failed: try the usual slips in a lab's file, and see which one explains it."""
+"""Why a fit failed: undo each usual labelling error in turn, and see which one explains it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,19 +6,34 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from photonic_qcn.calibration.forward.readout import Bench
+from photonic_qcn.calibration.forward.readout import ForwardModel
 from photonic_qcn.calibration.multistart import Fit, fit_readings
 from photonic_qcn.calibration.posterior import Goodness
 from photonic_qcn.lab.probe_table import Readings
-from photonic_qcn.lab.units import LOSS, other_readings
+from photonic_qcn.lab.units import LOSS, in_other_units
 from photonic_qcn.solver.arrays import Integers
 
-_EFFORT = 0.04
-_GOOD_CHI_SQUARE = 2.0
+_EFFORT = 0.04  # two starts each: the right labels fit at once, and there are many to try
+_GOOD_CHI_SQUARE = 2.0  # stricter than a pass, so as not to blame the wrong thing
 
 
 class FitError(ValueError):
-    """A fit that does not explain the readings. `goodness` holds its residuals."""
+    """A fit that does not explain the readings. The message names the likely cause.
+
+    Attributes:
+        goodness: The failed fit: `chi_square` per degree of freedom, and the (S, N) `residuals`
+            of S probes at N outputs, in standard deviations.
+
+    Example:
+        >>> lab, probes = pq.VirtualLab.random(chip), pq.plan_probes(chip)
+        >>> from photonic_qcn.files.table import write_table
+        >>> write_table("reversed.csv", probes.columns(lab.measure(probes)[:, ::-1]))
+        >>> try:
+        ...     pq.calibrate(chip, "reversed.csv")
+        ... except pq.FitError as error:
+        ...     print(error.goodness.passed)
+        False
+    """
 
     def __init__(self, message: str, goodness: Goodness) -> None:
         super().__init__(message)
@@ -29,28 +44,31 @@ class FitError(ValueError):
 
 
 def refusal(fit: Fit, noise: float | None, rng: np.random.Generator) -> FitError:
-    """The error for a failed fit, with its cause if a usual slip explains the readings."""
-    bench, goodness = fit.bench, fit.goodness
+    """The error for a failed fit, with its cause if a labelling error explains the readings."""
+    model, goodness = fit.model, fit.goodness
     cause = (
         "No usual slip explains it: check that the file is from this chip and that those ports are "
         "sound; if the lab or the process is rougher than assumed, state its noise or model error"
     )
-    for remedy, readings in _slips(fit):
+    for remedy, readings in _labelling_errors(fit):
         other = fit_readings(
-            Bench(bench.device, readings, bench.hints), rng, noise=noise, effort=_EFFORT
+            ForwardModel(model.device, readings, model.constraints),
+            rng,
+            noise=noise,
+            effort=_EFFORT,
         )
         if other.goodness.passed and other.goodness.chi_square < _GOOD_CHI_SQUARE:
             cause = remedy
             break
     return FitError(
-        f"the fit does not explain {bench.readings.source}: {goodness.faults[0]}; "
+        f"the fit does not explain {model.readings.source}: {goodness.faults[0]}; "
         f"{goodness.worst()}. {cause}",
         goodness,
     )
 
 
-def _slips(fit: Fit) -> Iterator[tuple[str, Readings]]:
-    readings = fit.bench.readings
+def _labelling_errors(fit: Fit) -> Iterator[tuple[str, Readings]]:
+    readings = fit.model.readings
     probes, backward = readings.amplitudes, np.arange(readings.powers.shape[1])[::-1]
 
     def ports(order: Integers) -> Readings:
@@ -63,7 +81,7 @@ def _slips(fit: Fit) -> Iterator[tuple[str, Readings]]:
         "renumber the columns",
         ports(backward),
     )
-    for unit, powers in other_readings(readings.powers):
+    for unit, powers in in_other_units(readings.powers):
         meaning = "losses in dB" if unit == LOSS else f"in {unit.name}"
         yield (
             f"It fits if the powers are {meaning}, not in mW or counts: give the unit as "
@@ -98,21 +116,18 @@ def _slips(fit: Fit) -> Iterator[tuple[str, Readings]]:
 
 def _likely_orders(fit: Fit) -> Iterator[Integers]:
     """For each guide, the column that rises and falls most as it should."""
-    bench = fit.bench
-    rows = bench.lit & ~bench.readings.superposed
-    designed = bench.device.single_input_powers(np.zeros((1, bench.own.stop)))[0]
-    apart = np.einsum("sl,snl->sn", np.abs(bench.amplitudes) ** 2, designed[bench.bands])
-    tried = [list(range(apart.shape[1]))]
+    model = fit.model
+    rows = model.lit & ~model.readings.superposed
+    designed = model.device.single_input_powers(np.zeros((1, model.device_slice.stop)))[0]
+    incoherent = np.einsum("sl,snl->sn", np.abs(model.amplitudes) ** 2, designed[model.bands])
+    tried = [list(range(incoherent.shape[1]))]
     for expected, measured in (
-        (apart[rows], bench.measured[rows]),
-        (fit.posterior.predicted, bench.measured),
+        (incoherent[rows], model.measured[rows]),
+        (fit.posterior.predicted, model.measured),
     ):
         first, second = (np.sqrt(values.clip(0)) for values in (expected, measured))
-        likeness = (
-            first.T
-            @ second
-            / np.outer(*(np.linalg.norm(v, axis=0) + 1e-9 for v in (first, second)))
-        )
+        sizes = np.outer(*(np.linalg.norm(v, axis=0) + 1e-9 for v in (first, second)))
+        likeness = first.T @ second / sizes
         order = linear_sum_assignment(likeness, maximize=True)[1]
         if order.tolist() not in tried:
             tried.append(order.tolist())

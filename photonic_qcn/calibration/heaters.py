@@ -38,7 +38,18 @@ def least_probes(n_inputs: int) -> int:
 
 
 def heater_probes(stage: InputStage, count: int | None, rng: np.random.Generator) -> Real:
-    """(S, 2L − 1) heater powers to measure, each up to the power expected to give 2π."""
+    """Random heater powers to measure, each up to the power expected to give 2π.
+
+    Returns:
+        (S, 2L − 1) powers in mW for a stage of L inputs. S is `count`, or by default 200 or more.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> from photonic_qcn.layout.export import default_stage
+        >>> stage = default_stage(chip)
+        >>> pq.heater_probes(stage, 120, rng).shape
+        (120, 9)
+    """
     stage.require_heaters()
     least = least_probes(stage.n_inputs)
     count = max(200, 2 * least) if count is None else count
@@ -52,8 +63,20 @@ def fit_heaters(chip: Chip, stage: InputStage, powers_mw: Real, outputs: Real) -
 
     Outputs are in any linear unit, and the laser may drift between probes.
 
+    Returns:
+        The calibrated `stage`, and the rms `residual` of the normalised output amplitudes.
+
     Raises:
         ValueError: If the probes are too few, or no stage explains them.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> from photonic_qcn.layout.export import default_stage
+        >>> stage = default_stage(chip)
+        >>> die = pq.VirtualDie.random(chip, stage, rng)
+        >>> powers_mw = pq.heater_probes(stage, 120, rng)
+        >>> pq.fit_heaters(chip, stage, powers_mw, die.measure(powers_mw, rng)).stage.calibrated
+        True
     """
     _require_usable(chip, stage, powers_mw, outputs)
     expected = np.pi * powers_mw / stage.pi_power_mw
@@ -63,7 +86,7 @@ def fit_heaters(chip: Chip, stage: InputStage, powers_mw: Real, outputs: Real) -
     rng, fits = np.random.default_rng(0), []
     with single_threaded():
         for attempt in range(_ATTEMPTS):
-            # Later attempts start from half of the probes, to fall into other valleys.
+            # Later attempts start from half of the probes, to fall into other local minima.
             rows = rng.random(len(shares)) < (0.5 if attempt else 1)
             fits.append(model.refined(model.first_guess(rows, stage.splitter_rad)))
             residuals = sorted(fit.residual for fit in fits if fit.is_in_order)
@@ -105,7 +128,7 @@ def _require_usable(chip: Chip, stage: InputStage, powers_mw: Real, outputs: Rea
     if (still := np.ptp(powers_mw, axis=0) < stage.pi_power_mw / 4).any():
         raise ValueError(
             f"the power of heater {stage.heaters[still.argmax()]} hardly varies; give it in mW, "
-            "from the probes of `pqcn heaters probes`"
+            "from the probes of heater_probes()"
         )
 
 

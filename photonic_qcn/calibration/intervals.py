@@ -1,4 +1,4 @@
-"""Physical quantities from a fit, with their intervals, and which of them the data determined."""
+"""95% confidence intervals of physical quantities, and what the readings leave undetermined."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ from photonic_qcn.solver.arrays import Real
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.geometry import Slices
 
-SIGMAS_95 = 1.96
-DETERMINED = 0.5  # the data at least halve the prior's spread
-_NUDGE_NM = 0.01
-_SAMPLED_SLICES = 40
+_SIGMAS_95 = 1.96
+_DETERMINED = 0.5  # the data at least halve the prior's spread
+_NUDGE_NM = 0.01  # the step of the finite differences
+_SAMPLED_SLICES = 40  # enough for a Jacobian, which only sizes the intervals
 
 _UNPHASED = (
     "No probe lit two inputs at once, so the inputs' phases are unknown and are taken as set. "
@@ -51,13 +51,8 @@ class Estimate:
         designed, fitted, low, high = (
             f"{value:.{digits}f}" for value in (self.designed, self.fitted, self.low, self.high)
         )
-        return (
-            self.name,
-            designed,
-            fitted,
-            f"{low} to {high}",
-            "data" if self.determined else "prior",
-        )
+        known_from = "data" if self.determined else "prior"
+        return self.name, designed, fitted, f"{low} to {high}", known_from
 
 
 @dataclass(frozen=True)
@@ -69,29 +64,35 @@ class Direction:
 
     @property
     def determined(self) -> bool:
-        return self.spread_left < DETERMINED
+        return self.spread_left < _DETERMINED
 
 
-def _with_intervals(
-    fit: Fit, names: Sequence[str], unit: str, designed: Real, fitted: Real, slopes: Real
+def confidence_intervals(
+    fit: Fit, names: Sequence[str], unit: str, designed: Real, fitted: Real, jacobian: Real
 ) -> list[Estimate]:
-    """Quantities (Q,) with derivatives (Q, P). An interval reaches over every rival solution."""
-    spreads = np.sqrt(((slopes @ fit.own_covariance) * slopes).sum(axis=1))
-    before = np.linalg.norm(slopes * fit.posterior.spreads[fit.bench.own], axis=1)
-    solutions = fitted + (np.array([fit.own, *fit.rivals]) - fit.own) @ slopes.T
-    low, high = (
-        solutions.min(axis=0) - SIGMAS_95 * spreads,
-        solutions.max(axis=0) + SIGMAS_95 * spreads,
+    """Propagate the posterior's covariance to quantities (Q,) through their Jacobian (Q, P).
+
+    An interval reaches over every degenerate solution.
+    """
+    margins = _SIGMAS_95 * np.sqrt(((jacobian @ fit.device_covariance) * jacobian).sum(axis=1))
+    prior_sigmas = np.linalg.norm(
+        jacobian * fit.posterior.prior_sigmas[fit.model.device_slice], axis=1
     )
-    determined = high - low < 2 * SIGMAS_95 * DETERMINED * before
+    solutions = (
+        fitted
+        + (np.array([fit.device_parameters, *fit.degenerate_solutions]) - fit.device_parameters)
+        @ jacobian.T
+    )
+    low, high = solutions.min(axis=0) - margins, solutions.max(axis=0) + margins
+    determined = high - low < 2 * _SIGMAS_95 * _DETERMINED * prior_sigmas
     columns = (values.tolist() for values in (designed, fitted, low, high, determined))
     return [Estimate(name, unit, *row) for name, *row in zip(names, *columns, strict=True)]
 
 
 def directions(fit: Fit, names: Sequence[str]) -> list[Direction]:
     """The posterior's principal axes in units of the prior, the best determined first."""
-    spreads = fit.posterior.spreads[fit.bench.own]
-    variances, axes = np.linalg.eigh(fit.own_covariance / np.outer(spreads, spreads))
+    prior_sigmas = fit.posterior.prior_sigmas[fit.model.device_slice]
+    variances, axes = np.linalg.eigh(fit.device_covariance / np.outer(prior_sigmas, prior_sigmas))
     found = []
     for variance, axis in zip(variances, axes.T, strict=True):
         main = np.argsort(-np.abs(axis))[:3]
@@ -103,47 +104,47 @@ def directions(fit: Fit, names: Sequence[str]) -> list[Direction]:
 
 
 def array_parameter_names(n_guides: int) -> list[str]:
-    widths = [f"width {i}" for i in range(n_guides)]
-    return ["shared width", "thickness", *widths, *_between("pitch", n_guides)]
+    return ["shared width", "thickness", *_each("width", n_guides), *_between("pitch", n_guides)]
 
 
 def deviations(fit: Fit, device: ArrayDevice) -> list[Estimate]:
     """The offsets from the drawing, in nm: the mean width, the thickness, each width and gap."""
     guides = device.n_outputs
-    builds = device.builds(np.eye(len(fit.own)))
+    builds = device.builds(np.eye(len(fit.device_parameters)))
     widths = np.asarray(builds.width_nm)[:, 0].T
     gaps = np.asarray(builds.pitch_nm).T - (widths[1:] + widths[:-1]) / 2
-    slopes = np.vstack([widths.mean(axis=0), np.asarray(builds.thickness_nm), widths, gaps])
-    names = [
-        "mean width",
-        "thickness",
-        *(f"width {i}" for i in range(guides)),
-        *_between("gap", guides),
-    ]
-    return _with_intervals(fit, names, "nm", np.zeros(len(slopes)), slopes @ fit.own, slopes)
+    jacobian = np.vstack([widths.mean(axis=0), np.asarray(builds.thickness_nm), widths, gaps])
+    names = ["mean width", "thickness", *_each("width", guides), *_between("gap", guides)]
+    return confidence_intervals(
+        fit, names, "nm", np.zeros(len(jacobian)), jacobian @ fit.device_parameters, jacobian
+    )
 
 
 class ArrayTerms:
-    """Means along a stretch of the array of each β and each |κ|, in rad/µm, and their slopes."""
+    """Means along a stretch of the array of each β and each |κ|, in rad/µm, and their jacobian."""
 
     def __init__(self, fit: Fit, device: ArrayDevice, stretch_um: tuple[float, float]) -> None:
         self.fit, self.device, guides = fit, device, device.n_outputs
         drawn = _stretch(device.chip.slices, stretch_um)
-        self.designed, self.fitted = self._means(np.array([0 * fit.own, fit.own]), drawn)
-        nudged = fit.own + _NUDGE_NM * np.eye(len(fit.own) + 1, len(fit.own), -1)
+        self.designed, self.fitted = self._means(
+            np.array([0 * fit.device_parameters, fit.device_parameters]), drawn
+        )
+        nudged = fit.device_parameters + _NUDGE_NM * np.eye(
+            len(fit.device_parameters) + 1, len(fit.device_parameters), -1
+        )
         sampled = self._means(nudged, _stretch(drawn, (0, np.inf), _SAMPLED_SLICES))
-        self.slopes = (sampled[1:] - sampled[0]).T / _NUDGE_NM
+        self.jacobian = (sampled[1:] - sampled[0]).T / _NUDGE_NM
         self.betas, self.kappas = np.split(np.eye(2 * guides - 1), [guides])
 
     def combined(self, names: Sequence[str], rows: Real) -> list[Estimate]:
-        values = (rows @ part for part in (self.designed, self.fitted, self.slopes))
-        return _with_intervals(self.fit, names, "rad/µm", *values)
+        values = (rows @ part for part in (self.designed, self.fitted, self.jacobian))
+        return confidence_intervals(self.fit, names, "rad/µm", *values)
 
     def couplings(self) -> list[Estimate]:
         return self.combined(_between("coupling", self.device.n_outputs), self.kappas)
 
     def propagation_constants(self) -> list[Estimate]:
-        return self.combined([f"β {i}" for i in range(len(self.betas))], self.betas)
+        return self.combined(_each("β", len(self.betas)), self.betas)
 
     def detunings(self) -> list[Estimate]:
         names = [f"β {i + 1} − β {i}" for i in range(len(self.kappas))]
@@ -187,20 +188,26 @@ def chain_elements(terms: ArrayTerms, sites: SiteMap) -> tuple[Network, list[Est
     built = upper + upper.conj().T
     built[order, order] = fitted[len(signed) : -2]
     refitted = network.replace(hamiltonian=built, drain_rate=fitted[-2:].clip(0))
-    return refitted, _with_intervals(terms.fit, names, "", designed, fitted, rows @ terms.slopes)
+    return refitted, confidence_intervals(
+        terms.fit, names, "", designed, fitted, rows @ terms.jacobian
+    )
 
 
 def network_elements(fit: Fit, device: NetworkDevice) -> list[Estimate]:
     """Each on-site energy and hopping, in the order of the device's parameters."""
     labels = site_names(device.network)
-    names = [
-        f"energy of {labels[a]}"
-        if a == b
-        else f"{labels[a]} – {labels[b]}{' (imaginary)' * (unit != 1)}"
-        for a, b, unit in zip(device.rows, device.columns, device.units.tolist(), strict=True)
-    ]
+    names = []
+    for a, b, unit in zip(device.rows, device.columns, device.units, strict=True):
+        name = f"energy of {labels[a]}" if a == b else f"{labels[a]} – {labels[b]}"
+        names.append(name if unit == 1 else f"{name} (imaginary)")
     designed = (device.network.hamiltonian[device.rows, device.columns] / device.units).real
-    return _with_intervals(fit, names, "", designed, designed + fit.own, np.eye(len(designed)))
+    return confidence_intervals(
+        fit, names, "", designed, designed + fit.device_parameters, np.eye(len(designed))
+    )
+
+
+def _each(what: str, n_guides: int) -> list[str]:
+    return [f"{what} {i}" for i in range(n_guides)]
 
 
 def _between(what: str, n_guides: int) -> list[str]:
@@ -223,21 +230,23 @@ def array_ambiguities(fit: Fit, phases_known: bool) -> list[str]:
             "Negating all detunings leaves single-input intensities unchanged, so the sign of each "
             "fitted detuning rests on the drawn widths and the weak coupling past a neighbour.",
         ]
-    if fit.rivals:
-        widths = slice(2, 2 + fit.bench.device.n_outputs)
-        own = fit.own[widths] - fit.own[widths].mean()
-        others = [rival[widths] - rival[widths].mean() for rival in fit.rivals]
-        mirror = any(np.linalg.norm(other + own) < 0.5 * np.linalg.norm(own) for other in others)
+    if fit.degenerate_solutions:
+        widths = slice(2, 2 + fit.model.device.n_outputs)
+        mismatch = fit.device_parameters[widths] - fit.device_parameters[widths].mean()
+        others = [other[widths] - other[widths].mean() for other in fit.degenerate_solutions]
+        mirror = any(
+            np.linalg.norm(other + mismatch) < 0.5 * np.linalg.norm(mismatch) for other in others
+        )
         found.append(
             f"{len(others) + 1} different builds explain the readings equally well"
             + (", one of them with the fitted detunings negated" if mirror else "")
             + ". The intervals cover them all; probes of two inputs at once tell them apart."
         )
-    covariance = fit.own_covariance
-    slopes = np.zeros((2, len(covariance)))
-    slopes[0, 0], slopes[1, 1] = 1, 1
-    slopes[0, 2 : 2 + fit.bench.device.n_outputs] = 1 / fit.bench.device.n_outputs
-    (width, both), (_, thickness) = slopes @ covariance @ slopes.T
+    covariance = fit.device_covariance
+    jacobian = np.zeros((2, len(covariance)))
+    jacobian[0, 0], jacobian[1, 1] = 1, 1
+    jacobian[0, 2 : 2 + fit.model.device.n_outputs] = 1 / fit.model.device.n_outputs
+    (width, both), (_, thickness) = jacobian @ covariance @ jacobian.T
     if abs(tie := both / np.sqrt(width * thickness)) > _TIED:
         found.append(
             f"The mean width and the thickness trade against each other (correlation {tie:+.2f}); "
@@ -253,16 +262,16 @@ def array_ambiguities(fit: Fit, phases_known: bool) -> list[str]:
 
 def network_ambiguities(fit: Fit, device: NetworkDevice) -> list[str]:
     negation = "Negating all detunings and hoppings leaves single-input intensities unchanged."
-    found = [] if fit.bench.readings.superposed.any() else [_UNPHASED, negation]
+    found = [] if fit.model.readings.superposed.any() else [_UNPHASED, negation]
     if rotations := device.hidden_rotations():
         found.append(
             f"Rotations of the hidden layer ({rotations} angles) change its hoppings and no "
             "intensity. Of all those networks, this is the nearest to the design."
         )
-    if fit.rivals:
+    if fit.degenerate_solutions:
         found.append(
-            f"{len(fit.rivals) + 1} different networks explain the readings equally well. The "
-            "intervals cover them all."
+            f"{len(fit.degenerate_solutions) + 1} different networks explain the readings equally "
+            "well. The intervals cover them all."
         )
     return [
         *found,

@@ -1,4 +1,4 @@
-"""Finding the right valley: starts worth trying, and a descent that outliers do not pull."""
+"""Multistart search for the deepest local minimum, and for solutions degenerate with it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,47 +8,131 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from photonic_qcn.calibration.forward.readout import Bench, OutsideModel
-from photonic_qcn.calibration.posterior import Goodness, Posterior, judge, refine
+from photonic_qcn.calibration.forward.readout import ForwardModel, OutsideModel
+from photonic_qcn.calibration.posterior import (
+    OUTLIER_SIGMAS,
+    Goodness,
+    Posterior,
+    goodness_of_fit,
+    refine,
+)
 from photonic_qcn.solver.arrays import Real
 
-_AMPLITUDE_ERROR = 0.02  # what the descent takes as a fair miss in √power
-_OUTLIER_SCALE = 3.0  # in fair misses
+_AMPLITUDE_SIGMA = 0.02  # of √power, while the lab's noise is still unknown
+_CAUCHY_SCALE = 3.0  # in those sigmas: a residual beyond it hardly field_derivatives on the fit
 _DARK = 0.003  # keeps √power smooth at a dark port
 _ALONE = 0.95  # of the light in one input: a tree of heaters leaks a little into the others
-_MOST_STEPS = 40
-_STARTS_PER_ROUND = 6
+_MOST_STEPS = 40  # a start that needs more is cheaper to replace
+_MOST_STARTS, _CANDIDATES = 48, 300  # at full effort; a candidate costs far less than a descent
+_STARTS_PER_ROUND = 6  # the best of each round's candidates
 _WIDENINGS = (1, 2, 4, 1.5, 3, 8)  # of the prior, for the candidates of each round
-
-_CLEAR_CHI_SQUARE, _CLEAR_NOISE = 1.5, 0.025  # a fit this good is not a false valley
-_CONFIRMING_STARTS = 6  # tried after any other fit that passes
-_RIVAL_COST = 6.0  # in χ²: a valley within this of the best explains the readings as well
-_RIVAL_SIGMAS = 4.0
 _FULL_EFFORT_SIZE = 600  # outputs² × wavelengths
 
+_CLEAR_CHI_SQUARE, _CLEAR_NOISE = 1.5, 0.025  # a fit this good is not a false minimum
+_CONFIRMING_STARTS = 6  # tried after any other fit that passes
+_DEGENERATE_COST = 6.0  # in χ²: a minimum within this of the best explains the readings as well
+_DISTINCT_SIGMAS = 4.0  # beyond the posterior's own radius, a minimum is another solution
 
-class Valley(NamedTuple):
+
+class LocalMinimum(NamedTuple):
+    """The device's and the lab's parameters (P,), and their cost in `robust_fit`."""
+
     parameters: Real
     cost: float
 
 
-def starts(bench: Bench, rng: np.random.Generator, candidates: int) -> Iterator[Real]:
+@dataclass(frozen=True)
+class Fit:
+    """The best fit, and other device parameters that explain the readings as well."""
+
+    model: ForwardModel
+    posterior: Posterior
+    goodness: Goodness
+    degenerate_solutions: tuple[Real, ...] = ()
+
+    @property
+    def device_parameters(self) -> Real:
+        return self.posterior.parameters[self.model.device_slice]
+
+    @property
+    def device_covariance(self) -> Real:
+        return self.posterior.covariance[self.model.device_slice, self.model.device_slice]
+
+
+def fit_readings(
+    model: ForwardModel,
+    rng: np.random.Generator,
+    *,
+    noise: float | None = None,
+    effort: float = 1,
+    first: Real | None = None,
+) -> Fit:
+    """Descend from one start after another, and refine each new best, until a fit passes.
+
+    Args:
+        noise: Each reading's sigma as a share of it, if the user states it.
+        effort: Scales the number of starts.
+        first: The device's parameters to try first.
+
+    Returns:
+        The best fit. It may have failed: see `goodness.passed`.
+    """
+    # Large devices get fewer tries, so that a hopeless file is refused in a fair time.
+    effort *= min(1, _FULL_EFFORT_SIZE / (model.device.n_outputs**2 * model.n_bands))
+    n_starts = max(2, round(_MOST_STARTS * effort))
+    candidates = max(_STARTS_PER_ROUND, round(_CANDIDATES * min(effort, 1)))
+    # Without superpositions the readings cannot tell some builds apart, so look for them all.
+    may_be_degenerate = not model.readings.superposed.any()
+    minima: list[LocalMinimum] = []
+    best, best_cost, confirmations = None, np.inf, 0
+    given = [] if first is None else [first]
+    for start in islice(chain(given, starts(model, rng, candidates)), n_starts):
+        if (minimum := robust_fit(model, start)) is None:
+            continue
+        minima.append(minimum)
+        if best is None or minimum.cost < best_cost - 1:
+            posterior = refine(model, minimum.parameters, noise)
+            best, best_cost = (
+                Fit(model, posterior, goodness_of_fit(model, posterior, noise)),
+                minimum.cost,
+            )
+        if best.goodness.passed:
+            confirmations += 1
+            is_settled = _is_clear(best.goodness, noise) and not may_be_degenerate
+            if is_settled or confirmations > _CONFIRMING_STARTS:
+                break
+    if best is None:
+        raise ValueError("the chip lies outside its platform's tables; check the platform's bias")
+    if not (may_be_degenerate and best.goodness.passed):
+        return best
+    if mirror := robust_fit(model, model.device.mirrored(best.device_parameters)):
+        minima.append(mirror)
+    return _with_degenerate_solutions(model, best.posterior, minima, noise)
+
+
+def _is_clear(goodness: Goodness, noise: float | None) -> bool:
+    is_quiet = goodness.noise <= (noise or _CLEAR_NOISE)
+    return is_quiet and goodness.chi_square < _CLEAR_CHI_SQUARE and not goodness.outliers.any()
+
+
+def starts(model: ForwardModel, rng: np.random.Generator, candidates: int) -> Iterator[Real]:
     """The device as designed, then random builds whose single-input powers are most alike."""
-    spreads = bench.spreads()[bench.own]
-    yield np.zeros(len(spreads))
-    widest = bench.spreads(**{name: prior.widest for name, prior in bench.priors.items()})[
-        bench.own
-    ]
-    launched = np.abs(bench.amplitudes) ** 2
+    prior_sigmas = model.prior_sigmas()[model.device_slice]
+    yield np.zeros(len(prior_sigmas))
+    widest = {name: prior.max_sigma for name, prior in model.priors.items()}
+    bounds = (
+        0.6 * model.prior_sigmas(**widest)[model.device_slice]
+    )  # clear of the edge of the tables
+    launched = np.abs(model.amplitudes) ** 2
     alone = np.flatnonzero(launched.max(axis=1) > _ALONE * launched.sum(axis=1))
-    inputs, seen = np.abs(bench.amplitudes[alone]).argmax(axis=1), bench.fitted[alone]
-    measured = np.sqrt(bench.measured[alone].clip(0))
+    inputs, seen = np.abs(model.amplitudes[alone]).argmax(axis=1), model.present[alone]
+    measured = np.sqrt(model.measured[alone].clip(0))
     while True:
         for widening in _WIDENINGS:
-            drawn = rng.standard_normal((candidates, len(spreads)))
-            drawn = (drawn * widening * spreads).clip(-0.6 * widest, 0.6 * widest)
+            drawn = rng.standard_normal((candidates, len(prior_sigmas)))
+            drawn = (drawn * widening * prior_sigmas).clip(-bounds, bounds)
             if alone.size:
-                powers = bench.device.single_input_powers(drawn)[:, bench.bands[alone], :, inputs]
+                powers = model.device.single_input_powers(drawn)[:, model.bands[alone], :, inputs]
                 sizes = np.sqrt(powers.clip(0)) * seen[:, None]
                 likeness = np.einsum("sbn,sn->sb", sizes, measured)
                 likeness /= np.linalg.norm(sizes, axis=2).clip(1e-9)
@@ -56,36 +140,46 @@ def starts(bench: Bench, rng: np.random.Generator, candidates: int) -> Iterator[
             yield from drawn[:_STARTS_PER_ROUND]
 
 
-def descend(bench: Bench, own: Real) -> Valley | None:
-    """Levenberg–Marquardt on √power under a Cauchy loss; None if the start has no model."""
-    measured = np.sqrt(bench.measured.clip(0) + _DARK)
+def robust_fit(model: ForwardModel, start: Real) -> LocalMinimum | None:
+    """Minimise Σ c² ln(1 + r²/c²) + the prior's χ², with r = (√P_model − √P_measured) / σ.
+
+    This is Levenberg–Marquardt under a Cauchy loss, which outliers do not pull.
+
+    Args:
+        start: The device's parameters; in nm for an array.
+
+    Returns:
+        None if the device has no model at the start.
+    """
+    measured = np.sqrt(model.measured.clip(0) + _DARK)
 
     def evaluate(parameters: Real) -> tuple[float, Real, Real]:
-        predicted, slopes, *_ = bench.predict(parameters, fine=False)
+        predicted, jacobian, *_ = model.predict(parameters, fine=False)
         root = np.sqrt((predicted + _DARK).clip(_DARK / 10))
-        misses = (root - measured) * bench.counted(predicted) / _AMPLITUDE_ERROR
-        excess = 1 + (misses / _OUTLIER_SCALE) ** 2
-        weights = bench.counted(predicted) / np.sqrt(excess)
-        rows = (slopes * (weights / (2 * _AMPLITUDE_ERROR * root))[..., None]).reshape(
-            -1, bench.size
-        )
-        cost, gradient, curvature = bench.prior_terms(parameters, spreads)
+        counted = model.counted(predicted)
+        residuals = (root - measured) * counted / _AMPLITUDE_SIGMA
+        excess = 1 + (residuals / _CAUCHY_SCALE) ** 2
+        weights = counted / np.sqrt(excess)
+        weighted = jacobian * (weights / (2 * _AMPLITUDE_SIGMA * root))[..., None]
+        rows = weighted.reshape(-1, model.size)
+        cost, gradient, curvature = model.prior_terms(parameters, prior_sigmas)
         return (
-            cost + _OUTLIER_SCALE**2 * float(np.log(excess).sum()),
-            gradient + (misses * weights).ravel() @ rows,
+            cost + _CAUCHY_SCALE**2 * float(np.log(excess).sum()),
+            gradient + (residuals * weights).ravel() @ rows,
             curvature + rows.T @ rows,
         )
 
     try:
-        parameters = bench.start(own)
-        spreads = _loose_spreads(bench, parameters)
+        parameters = model.start(start)
+        prior_sigmas = _loose_prior_sigmas(model, parameters)
         cost, gradient, curvature = evaluate(parameters)
     except OutsideModel:
         return None
     damping = 3.0
     for _ in range(_MOST_STEPS):
-        damped = cho_factor(curvature + np.diag(damping / spreads**2), check_finite=False)
+        damped = cho_factor(curvature + np.diag(damping / prior_sigmas**2), check_finite=False)
         step = -cho_solve(damped, gradient, check_finite=False)
+        # `refine` finishes the descent, so stop once a step promises little.
         if -gradient @ step < 0.05 + 0.002 * cost:
             break
         try:
@@ -96,109 +190,55 @@ def descend(bench: Bench, own: Real) -> Valley | None:
             parameters, (cost, gradient, curvature), damping = parameters + step, trial, damping / 4
         else:
             damping = max(8 * damping, 1)
-    return Valley(parameters, cost)
+    return LocalMinimum(parameters, cost)
 
 
-def _loose_spreads(bench: Bench, start: Real) -> Real:
+def _loose_prior_sigmas(model: ForwardModel, start: Real) -> Real:
     """Priors wide enough for a poor process and an unsteady lab; the refinement narrows them."""
-    loose = {name: min(3 * one.spread, one.widest) for name, one in bench.device.priors.items()}
-    rows = float(np.hypot(0.2, 2 * start[bench.where["row level"]].std()))
+    loose = {name: min(3 * one.sigma, one.max_sigma) for name, one in model.device.priors.items()}
+    rows = float(np.hypot(0.2, 2 * start[model.groups["row level"]].std()))
     ports = {"input ripple": 0.15, "output ripple": 0.15, "shared background": 0.01}
-    return bench.spreads(**loose | ports | {"row level": rows})
+    return model.prior_sigmas(**loose | ports | {"row level": rows})
 
 
-@dataclass(frozen=True)
-class Fit:
-    """The best fit, and other device parameters that explain the readings as well."""
-
-    bench: Bench
-    posterior: Posterior
-    goodness: Goodness
-    rivals: tuple[Real, ...]
-
-    @property
-    def own(self) -> Real:
-        """The device's parameters."""
-        return self.posterior.parameters[self.bench.own]
-
-    @property
-    def own_covariance(self) -> Real:
-        return self.posterior.covariance[self.bench.own, self.bench.own]
-
-
-def fit_readings(
-    bench: Bench,
-    rng: np.random.Generator,
-    *,
-    noise: float | None = None,
-    effort: float = 1,
-    first: Real | None = None,
+def _with_degenerate_solutions(
+    model: ForwardModel, first: Posterior, minima: list[LocalMinimum], noise: float | None
 ) -> Fit:
-    """Fit a bench's readings. The result may have failed: see `goodness.passed`.
-
-    `effort` scales the number of starts, and `first` is the device's parameters to try first.
-    """
-    # Large devices get fewer tries, so that a hopeless file is refused in a fair time.
-    effort *= min(1, _FULL_EFFORT_SIZE / (bench.device.n_outputs**2 * bench.n_bands))
-    tries, candidates = max(2, round(48 * effort)), max(6, round(300 * min(effort, 1)))
-    # Without superpositions the readings cannot tell some builds apart, so look for them all.
-    thorough = not bench.readings.superposed.any()
-    valleys: list[Valley] = []
-    best: tuple[Valley, Posterior, Goodness] | None = None
-    spare = _CONFIRMING_STARTS
-    given = [] if first is None else [first]
-    for start in islice(chain(given, starts(bench, rng, candidates)), tries):
-        if (valley := descend(bench, start)) is None:
-            continue
-        valleys.append(valley)
-        if best is None or valley.cost < best[0].cost - 1:
-            posterior = refine(bench, valley.parameters, noise)
-            best = valley, posterior, judge(bench, posterior, noise)
-        goodness = best[2]
-        if goodness.passed:
-            clear = goodness.chi_square < _CLEAR_CHI_SQUARE and not goodness.outliers.any()
-            spare -= 1
-            if spare < 0 or (clear and goodness.noise <= (noise or _CLEAR_NOISE) and not thorough):
-                break
-    if best is None:
-        raise ValueError("the chip lies outside its platform's tables; check the platform's bias")
-    if not (thorough and best[2].passed):
-        return Fit(bench, *best[1:], ())
-
-    if mirror := descend(bench, bench.device.mirrored(best[1].parameters[bench.own])):
-        valleys.append(mirror)
-    return _with_rivals(bench, best[1], valleys, noise)
-
-
-def _with_rivals(bench: Bench, first: Posterior, valleys: list[Valley], noise: float | None) -> Fit:
-    """Refine each distinct valley that is nearly as deep as the deepest, and keep the best."""
-    found, deepest = [first], min(valley.cost for valley in valleys)
+    """Refine each distinct minimum that is nearly as deep as the deepest, and keep the best."""
+    found, deepest = [first], min(minimum.cost for minimum in minima)
 
     def is_new(parameters: Real) -> bool:
-        far = _RIVAL_SIGMAS + np.sqrt(bench.own.stop)
-        return all(_distance(bench, parameters, known) > far for known in found)
+        far = _DISTINCT_SIGMAS + np.sqrt(model.device_slice.stop)
+        return all(_mahalanobis_distance(model, parameters, known) > far for known in found)
 
-    for valley in sorted(valleys, key=lambda valley: valley.cost):
-        if valley.cost < deepest + _RIVAL_COST and is_new(valley.parameters):
-            posterior = refine(bench, valley.parameters, noise)
+    for minimum in sorted(minima, key=lambda minimum: minimum.cost):
+        if minimum.cost < deepest + _DEGENERATE_COST and is_new(minimum.parameters):
+            posterior = refine(model, minimum.parameters, noise)
             if is_new(posterior.parameters):
                 found.append(posterior)
 
     def misfit(posterior: Posterior) -> float:
-        misses = (bench.measured - posterior.predicted) / first.sigmas
-        capped = np.minimum(misses[first.counted] ** 2, 25).sum()
-        return float(capped + bench.prior_terms(posterior.parameters, first.spreads)[0])
+        residuals = (model.measured - posterior.predicted) / first.sigmas
+        capped = np.minimum(residuals[first.counted] ** 2, OUTLIER_SIGMAS**2).sum()
+        return float(capped + model.prior_terms(posterior.parameters, first.prior_sigmas)[0])
 
     best, *others = sorted(found, key=misfit)
     # The model's own error can favour either of two mirror images by a good deal.
-    margin = _RIVAL_COST + 0.5 * first.freedom
-    rivals = [
-        other.parameters[bench.own] for other in others if misfit(other) < misfit(best) + margin
+    margin = _DEGENERATE_COST + 0.5 * first.dof
+    degenerate_solutions = [
+        other.parameters[model.device_slice]
+        for other in others
+        if misfit(other) < misfit(best) + margin
     ]
-    return Fit(bench, best, judge(bench, best, noise), tuple(rivals))
+    return Fit(model, best, goodness_of_fit(model, best, noise), tuple(degenerate_solutions))
 
 
-def _distance(bench: Bench, parameters: Real, known: Posterior) -> float:
+def _mahalanobis_distance(model: ForwardModel, parameters: Real, known: Posterior) -> float:
     """How many standard deviations the device's parameters are from a fit's."""
-    offset = (parameters - known.parameters)[bench.own]
-    return float(np.sqrt(offset @ np.linalg.solve(known.covariance[bench.own, bench.own], offset)))
+    offset = (parameters - known.parameters)[model.device_slice]
+    return float(
+        np.sqrt(
+            offset
+            @ np.linalg.solve(known.covariance[model.device_slice, model.device_slice], offset)
+        )
+    )

@@ -1,4 +1,4 @@
-"""From a valley to the best parameters, their covariance, the lab's noise and the goodness of fit.
+"""The posterior about a local minimum, with the lab's noise, and the test of its goodness of fit.
 
 A reading's error has two parts. The lab's noise is new for every reading. The model's own error
 is the same each time, so repeating probes does not average it away; it is carried as a low-rank
@@ -13,48 +13,50 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
-from photonic_qcn.calibration.forward.readout import Bench, OutsideModel, Prediction
+from photonic_qcn.calibration.forward.readout import ForwardModel, OutsideModel, Prediction
 from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.solver.arrays import Real
 
-OUTLIER_SIGMAS = 5.0
-MOST_NOISE = 0.05  # more is taken for a misfit, unless the user states it
-# The noise's three terms have variances in proportion to power², power and 1.
+OUTLIER_SIGMAS = 5.0  # Gaussian noise reaches this once in two million readings
+_MOST_NOISE = 0.05  # more is taken for a misfit, unless the user states it
+# Relative, shot and dark noise: their variances are in proportion to power², power and 1.
 _NOISE_START = np.array([0.02, 0.002, 0.0005])
-_NOISE_LEAST = np.array([0.001, 1e-5, 1e-5])
-_NOISE_MOST = np.array([MOST_NOISE, 0.01, 0.004])
-_USUAL_NOISE = 0.01
-_PRIOR_WEIGHT = 2.0  # an assumed spread counts as this many observations of it
-_MOST_ROUNDS = 30
+_NOISE_LEAST = np.array([0.001, 1e-5, 1e-5])  # so that no reading gets an endless weight
+_NOISE_MOST = np.array([_MOST_NOISE, 0.01, 0.004])  # so that noise cannot hide a wrong model
+_USUAL_NOISE = 0.01  # of a fibre-coupled power meter; a few readings fall back on it
+_PRIOR_WEIGHT = 2.0  # an assumed sigma counts as this many observations of it
+_MOST_ROUNDS = 30  # only a guard: a fit that is right settles in a few
 _HOPELESS_ROUND, _HOPELESS_KEPT = 3, 0.8  # a fit that keeps so few readings by then is given up
-_FOLDS = 8
+_FOLDS = 8  # each costs one linear solve
 
-MOST_CHI_SQUARE = 3.0
+# What a fit must meet. They are loose, as a wrong file fails them by far.
+_MOST_CHI_SQUARE = 3.0
 _NOISY_CHI_SQUARE = 1.5  # the limit once the noise is as large as it may be
 _LEAST_BACKGROUND, _MOST_BACKGROUND = -0.2, 0.4  # of all the power; a dark level may be overdone
-_MOST_OUTLIERS = 0.1
-_MOST_AT_ONE_PORT = 0.3
-_NAMED = 3
+_MOST_OUTLIERS, _MOST_AT_ONE_PORT = 0.1, 0.3  # shares of the readings
+_NAMED = 3  # rows and ports in a message
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """A finished fit, in the bench's units. Arrays over readings are (S, N).
+    """A finished fit, in the forward model's units. Arrays over readings are (S, N).
 
     Attributes:
-        spreads: (P,) the prior's standard deviations, as the data left them.
+        prior_sigmas: (P,) the prior's standard deviations, as the data left them.
         noise: The lab's noise: as a share of a reading, per √reading, and constant.
         model_error: The size of the model's error that the readings suggest.
-        sigmas: Each reading's expected miss, from the noise and the model's stated error.
+        light: The part of the `predicted` readings that is not background.
+        sigmas: Each reading's standard deviation, from the noise and the model's stated error.
         counted: The readings that exist and, if clipped, contradict the fit.
         kept: Those of them that are not outliers.
-        freedom: The number of kept readings, less the parameters that they determine.
+        dof: The number of kept readings, less the parameters that they determine.
+        converged: Whether further steps would gain next to nothing.
         left_out: Each row as predicted by a fit without it.
     """
 
     parameters: Real
     covariance: Real
-    spreads: Real
+    prior_sigmas: Real
     noise: Real
     model_error: float
     light: Real
@@ -62,12 +64,12 @@ class Posterior:
     sigmas: Real
     counted: NDArray[np.bool_]
     kept: NDArray[np.bool_]
-    freedom: float
-    settled: bool
+    dof: float
+    converged: bool
     left_out: Real
 
 
-class _Errors:
+class _InverseCovariance:
     """The inverse covariance of each output's readings, by Woodbury's identity. Axes are (N, S)."""
 
     def __init__(self, variances: Real, kept: NDArray[np.bool_], shapes: Real) -> None:
@@ -79,112 +81,132 @@ class _Errors:
     def solve(self, values: Real) -> Real:
         return self.weights * values - self.spanned @ (self.scaled.swapaxes(1, 2) @ values)
 
-    def cost(self, misses: Real) -> float:
-        return float(np.vdot(misses.T[..., None], self.solve(misses.T[..., None])))
+    def cost(self, residuals: Real) -> float:
+        return float(np.vdot(residuals.T[..., None], self.solve(residuals.T[..., None])))
 
 
-class _Fit:
-    """The state of the fit as it alternates between the parameters and the errors' sizes."""
+class _Refinement:
+    """The state of the fit as it alternates between the parameters and the errors' sizes.
 
-    def __init__(self, bench: Bench, parameters: Real, noise: float | None) -> None:
-        self.bench, self.stated = bench, noise
-        self.noise, self.error = _NOISE_START.copy(), bench.device.model_error
+    `move` linearises the model, `reestimate` sizes the errors and proposes a step, and `advance`
+    takes it. The `jacobian` (N, S, P) and the model error's `shapes` (N, S, K) go output by output,
+    as readings at different outputs share no error.
+    """
+
+    def __init__(self, model: ForwardModel, parameters: Real, noise: float | None) -> None:
+        self.model, self.stated_noise = model, noise
+        self.noise, self.model_error = _NOISE_START.copy(), model.device.model_error
         self.noise[0] = noise or self.noise[0]
-        self.widths = {
-            name: float(np.clip(_rms(parameters[bench.where[name]]), prior.spread, prior.widest))
-            for name, prior in bench.priors.items()
-        }
-        self.move(parameters, bench.predict(parameters, fine=True))
+        self.group_sigmas = {}
+        for name, prior in model.priors.items():
+            found = _rms(parameters[model.groups[name]])
+            self.group_sigmas[name] = min(max(found, prior.sigma), prior.max_sigma)
+        self.move(parameters, model.predict(parameters, fine=True))
 
     def move(self, parameters: Real, prediction: Prediction) -> None:
-        bench = self.bench
+        """Linearise the model at new parameters, and choose the outliers again."""
+        model = self.model
         self.parameters, self.prediction = parameters, prediction
-        self.misses = bench.measured - prediction.readings
-        self.slopes = np.ascontiguousarray(prediction.slopes.swapaxes(0, 1))
-        shapes = bench.device.error_shapes(
-            parameters[bench.own], bench.fields(parameters), bench.bands
+        self.residuals = model.measured - prediction.readings
+        self.jacobian = np.ascontiguousarray(prediction.jacobian.swapaxes(0, 1))
+        shapes = model.device.error_shapes(
+            parameters[model.device_slice], model.fields(parameters), model.bands
         )
         self.shapes = (shapes * prediction.gains[..., None]).swapaxes(0, 1).copy()
         light = prediction.light.clip(0)
-        self.terms = np.array([np.square(prediction.readings), light, np.ones_like(light)])
-        self.counted = bench.counted(prediction.readings)
-        self.kept = self.counted & (np.abs(self.misses) < OUTLIER_SIGMAS * self.sigmas())
+        self.noise_terms = np.array([np.square(prediction.readings), light, np.ones_like(light)])
+        self.counted = model.counted(prediction.readings)
+        self.kept = self.counted & (np.abs(self.residuals) < OUTLIER_SIGMAS * self.sigmas())
 
     def variances(self) -> Real:
+        """(S, N) the part of each reading's variance that it shares with no other."""
         # At a dark port the model's error shows only through its square.
-        dark = np.square(self.prediction.gains * self.error**2)
-        return np.tensordot(self.noise**2, self.terms, 1) + dark
+        dark = np.square(self.prediction.gains * self.model_error**2)
+        return np.tensordot(self.noise**2, self.noise_terms, 1) + dark
 
     def sigmas(self) -> Real:
-        stated = self.bench.device.model_error
+        """(S, N) to judge residuals by: with the model's stated error, which no misfit inflates."""
+        stated = self.model.device.model_error
         modelled = stated**2 * np.square(self.shapes).sum(axis=2).T
         dark = np.square(self.prediction.gains * 2 * stated**2)
-        return np.sqrt(np.tensordot(self.noise**2, self.terms, 1) + modelled + dark)
+        return np.sqrt(np.tensordot(self.noise**2, self.noise_terms, 1) + modelled + dark)
 
     def solve(self, kept: NDArray[np.bool_]) -> tuple[Real, tuple[Real, bool]]:
         """The Gauss–Newton step on some of the readings, and the factored curvature."""
-        self.errors = _Errors(self.variances(), kept, self.error * self.shapes)
-        self.spreads = self.bench.spreads(**self.widths)
-        self.weighted = self.errors.solve(self.slopes)
-        flat = self.weighted.reshape(-1, self.bench.size)
-        _, gradient, curvature = self.bench.prior_terms(self.parameters, self.spreads)
-        curvature += flat.T @ self.slopes.reshape(flat.shape)
+        self.errors = _InverseCovariance(self.variances(), kept, self.model_error * self.shapes)
+        self.prior_sigmas = self.model.prior_sigmas(**self.group_sigmas)
+        self.weighted_jacobian = self.errors.solve(self.jacobian)
+        flat = self.weighted_jacobian.reshape(-1, self.model.size)
+        _, gradient, curvature = self.model.prior_terms(self.parameters, self.prior_sigmas)
+        curvature += flat.T @ self.jacobian.reshape(flat.shape)
         factor = cho_factor(curvature, check_finite=False)
-        self.pull = self.misses.T.ravel() @ flat - gradient
-        return cho_solve(factor, self.pull, check_finite=False), factor
+        self.downhill = self.residuals.T.ravel() @ flat - gradient
+        return cho_solve(factor, self.downhill, check_finite=False), factor
 
-    def resize(self) -> Real:
-        """Update the errors' sizes and the priors' widths once, and return the step."""
-        bench, (step, factor) = self.bench, self.solve(self.kept)
-        self.covariance = cho_solve(factor, np.eye(bench.size), check_finite=False)
-        errors, shapes = self.errors, self.error * self.shapes
-        left = errors.solve((self.misses.T - self.slopes @ step)[..., None])
-        explained = self.weighted @ self.covariance
-        free = errors.weights[..., 0] - (errors.spanned * errors.scaled).sum(axis=2)
-        free -= np.einsum("nsp,nsp->ns", explained, self.weighted)
+    def reestimate(self) -> Real:
+        """Update the noise, the model's error and the priors' sigmas once, and return the step.
 
-        squares = self.noise**4 * np.tensordot(self.terms, left[..., 0].T ** 2)
-        counts = self.noise**2 * np.tensordot(self.terms, free.T)
-        squares[0] += _PRIOR_WEIGHT * _USUAL_NOISE**2
-        counts[0] += _PRIOR_WEIGHT
-        self.noise = np.sqrt(squares / counts.clip(1e-12)).clip(_NOISE_LEAST, _NOISE_MOST)
-        self.noise[0] = self.stated or self.noise[0]
+        Each variance becomes the sum of squares that it explains, over the dof that it is left.
+        """
+        step, factor = self.solve(self.kept)
+        self.covariance = cho_solve(factor, np.eye(self.model.size), check_finite=False)
+        remaining = self.errors.solve((self.residuals.T - self.jacobian @ step)[..., None])
+        explained = self.weighted_jacobian @ self.covariance
+        self.noise = self._likeliest_noise(remaining, explained)
+        self.model_error = self._likeliest_model_error(remaining, explained)
 
-        across, stated = shapes.swapaxes(1, 2), bench.device.model_error
-        count = np.vdot(errors.spanned, shapes) - np.vdot(
-            across @ explained, across @ self.weighted
-        )
-        error = _spread(stated, self.error**2 * np.square(across @ left).sum(), count)
-        self.error = float(np.clip(error, stated / 3, 30 * stated))
-
-        self.determined = 1 - self.covariance.diagonal() / self.spreads**2
-        moved = self.parameters + step
-        for name, prior in bench.priors.items():
-            where = bench.where[name]
-            width = _spread(
-                prior.spread, np.square(moved[where]).sum(), self.determined[where].sum()
-            )
-            self.widths[name] = min(max(width, prior.spread), prior.widest)
+        self.determined = 1 - self.covariance.diagonal() / self.prior_sigmas**2
+        squares = np.square(self.parameters + step)
+        for name, prior in self.model.priors.items():
+            group = self.model.groups[name]
+            sigma = _pooled_sigma(prior.sigma, squares[group].sum(), self.determined[group].sum())
+            self.group_sigmas[name] = min(max(sigma, prior.sigma), prior.max_sigma)
         return step
+
+    def _likeliest_noise(self, remaining: Real, explained: Real) -> Real:
+        errors = self.errors
+        free = errors.weights[..., 0] - (errors.spanned * errors.scaled).sum(axis=2)
+        free -= np.einsum("nsp,nsp->ns", explained, self.weighted_jacobian)
+        squares = self.noise**4 * np.tensordot(self.noise_terms, remaining[..., 0].T ** 2)
+        dof = self.noise**2 * np.tensordot(self.noise_terms, free.T)
+        squares[0] += _PRIOR_WEIGHT * _USUAL_NOISE**2
+        dof[0] += _PRIOR_WEIGHT
+        noise: Real = np.sqrt(squares / dof.clip(1e-12)).clip(_NOISE_LEAST, _NOISE_MOST)
+        noise[0] = self.stated_noise or noise[0]
+        return noise
+
+    def _likeliest_model_error(self, remaining: Real, explained: Real) -> float:
+        shapes, stated = self.model_error * self.shapes, self.model.device.model_error
+        across = shapes.swapaxes(1, 2)
+        absorbed = np.vdot(across @ explained, across @ self.weighted_jacobian)  # by the parameters
+        dof = np.vdot(self.errors.spanned, shapes) - absorbed
+        error = _pooled_sigma(
+            stated, self.model_error**2 * np.square(across @ remaining).sum(), dof
+        )
+        # A lucky fit must not shrink it far, while a poor one may need much more.
+        return float(np.clip(error, stated / 3, 30 * stated))
 
     def advance(self, step: Real) -> bool:
         """Take as much of a step as lowers the cost."""
 
         def cost(parameters: Real, prediction: Prediction) -> float:
-            misses = self.bench.measured - prediction.readings
-            return self.errors.cost(misses) + self.bench.prior_terms(parameters, self.spreads)[0]
+            residuals = self.model.measured - prediction.readings
+            return (
+                self.errors.cost(residuals)
+                + self.model.prior_terms(parameters, self.prior_sigmas)[0]
+            )
 
         before = cost(self.parameters, self.prediction)
         for share in (1, 0.3, 0.1, 0.02):
             trial = self.parameters + share * step
             try:
-                prediction = self.bench.predict(trial, fine=True)
+                prediction = self.model.predict(trial, fine=True)
                 if cost(trial, prediction) >= before:
-                    # The valley curves: take back what the linear model did not foresee.
+                    # The cost curves: take back what the linear model did not foresee.
                     bend = (prediction.readings - self.prediction.readings).T
-                    bend -= self.slopes @ (share * step)
-                    trial -= self.covariance @ np.tensordot(bend, self.weighted)
-                    prediction = self.bench.predict(trial, fine=True)
+                    bend -= self.jacobian @ (share * step)
+                    trial -= self.covariance @ np.tensordot(bend, self.weighted_jacobian)
+                    prediction = self.model.predict(trial, fine=True)
             except OutsideModel:
                 continue
             if cost(trial, prediction) < before:
@@ -198,53 +220,53 @@ class _Fit:
         predicted = self.prediction.readings.copy()
         for fold in np.unique(folds):
             step = self.solve(self.kept & (folds != fold)[:, None])[0]
-            step[self.bench.where["row level"]] = 0  # shares do not depend on it
-            predicted[folds == fold] += self.prediction.slopes[folds == fold] @ step
+            step[self.model.groups["row level"]] = 0  # shares do not depend on it
+            predicted[folds == fold] += self.prediction.jacobian[folds == fold] @ step
         return predicted
 
 
-def refine(bench: Bench, parameters: Real, noise: float | None = None) -> Posterior:
-    """Polish a valley on the drawn walls. `noise` is a stated share of each reading."""
+def refine(model: ForwardModel, parameters: Real, noise: float | None = None) -> Posterior:
+    """The posterior near a local minimum (P,). `noise` is a stated share of each reading."""
     try:
-        fit, settled = _Fit(bench, parameters, noise), False
+        fit, converged = _Refinement(model, parameters, noise), False
     except OutsideModel:
-        # The valley lies at the tables' edge, and the grid puts the drawn walls just beyond it.
-        if np.abs(parameters[bench.own]).max() < 1:
+        # The minimum lies at the tables' edge, and the grid puts the drawn walls just beyond it.
+        if np.abs(parameters[model.device_slice]).max() < 1:
             raise
         inside = parameters.copy()
-        inside[bench.own] *= 0.9
-        return refine(bench, inside, noise)
+        inside[model.device_slice] *= 0.9
+        return refine(model, inside, noise)
     for number in range(_MOST_ROUNDS):
         kept = fit.kept
         if number >= _HOPELESS_ROUND and kept.sum() < _HOPELESS_KEPT * fit.counted.sum():
             break
-        fit.resize()
-        step = fit.resize()
-        gain = float(fit.pull @ step)
+        fit.reestimate()  # twice, as it costs less than a new Jacobian
+        step = fit.reestimate()
+        gain = float(fit.downhill @ step)
         moved = fit.advance(step)
         # The derivatives are good to a percent or so, which stops a fit just short of the bottom.
-        settled = gain < (1 if moved else np.sqrt(bench.size).item())
-        if not moved or (settled and (kept == fit.kept).all()):
+        converged = gain < (1 if moved else np.sqrt(model.size).item())
+        if not moved or (converged and (kept == fit.kept).all()):
             break
     return Posterior(
-        fit.parameters,
-        fit.covariance,
-        fit.spreads,
-        fit.noise,
-        fit.error,
-        fit.prediction.light,
-        fit.prediction.readings,
-        fit.sigmas(),
-        fit.counted,
-        fit.kept,
-        max(float(fit.kept.sum() - fit.determined.sum()), 1.0),
-        settled,
-        fit.left_out(),
+        parameters=fit.parameters,
+        covariance=fit.covariance,
+        prior_sigmas=fit.prior_sigmas,
+        noise=fit.noise,
+        model_error=fit.model_error,
+        light=fit.prediction.light,
+        predicted=fit.prediction.readings,
+        sigmas=fit.sigmas(),
+        counted=fit.counted,
+        kept=fit.kept,
+        dof=max(float(fit.kept.sum() - fit.determined.sum()), 1.0),
+        converged=converged,
+        left_out=fit.left_out(),
     )
 
 
-def _spread(assumed: float, squares: float, count: float) -> float:
-    return float(np.sqrt((_PRIOR_WEIGHT * assumed**2 + squares) / (_PRIOR_WEIGHT + max(count, 0))))
+def _pooled_sigma(assumed: float, squares: float, dof: float) -> float:
+    return float(np.sqrt((_PRIOR_WEIGHT * assumed**2 + squares) / (_PRIOR_WEIGHT + max(dof, 0))))
 
 
 def _rms(values: Real) -> float:
@@ -260,7 +282,7 @@ class Goodness:
         outliers: The readings that were set aside.
         chi_square: Per degree of freedom, without the outliers. It is near 1 or below.
         noise: The lab's noise, as a share of each reading.
-        rms: Root-mean-square miss of the ports' shares of each row.
+        rms: Root-mean-square error of the ports' shares of each row.
         left_out_rms: The same for rows left out of the fit, noise included.
         faults: Why the fit is refused; empty if it passes.
     """
@@ -270,7 +292,7 @@ class Goodness:
     residuals: Real
     outliers: NDArray[np.bool_]
     chi_square: float
-    freedom: float
+    dof: float
     noise: float
     rms: float
     left_out_rms: float
@@ -290,60 +312,60 @@ class Goodness:
         )
 
 
-def judge(bench: Bench, fit: Posterior, noise: float | None) -> Goodness:
+def goodness_of_fit(model: ForwardModel, fit: Posterior, noise: float | None) -> Goodness:
     """Test a fit against its readings. `noise` is the share that the user stated, if any."""
-    residuals = np.where(fit.counted, (bench.measured - fit.predicted) / fit.sigmas, np.nan)
+    residuals = np.where(fit.counted, (model.measured - fit.predicted) / fit.sigmas, np.nan)
     outliers = fit.counted & ~fit.kept
-    chi_square = float(np.square(residuals[fit.kept]).sum() / fit.freedom)
-    faults = list(_faults(bench, fit, residuals, chi_square, noise))
+    chi_square = float(np.square(residuals[fit.kept]).sum() / fit.dof)
+    faults = list(_faults(model, fit, residuals, chi_square, noise))
 
     def rms(predicted: Real) -> float:
-        used = fit.kept & bench.lit[:, None]
+        used = fit.kept & model.lit[:, None]
         measured, predicted = (
             values * used / (values * used).sum(axis=1, keepdims=True).clip(1e-12)
-            for values in (bench.measured.clip(0), predicted.clip(0))
+            for values in (model.measured.clip(0), predicted.clip(0))
         )
         return float(np.sqrt(np.square(measured - predicted).sum() / max(1, used.sum())))
 
     return Goodness(
-        bench.readings,
-        fit.predicted * bench.unit,
-        residuals,
-        outliers,
-        chi_square,
-        fit.freedom,
-        float(fit.noise[0]),
-        rms(fit.predicted),
-        rms(fit.left_out),
-        tuple(faults),
+        readings=model.readings,
+        fitted=fit.predicted * model.unit,
+        residuals=residuals,
+        outliers=outliers,
+        chi_square=chi_square,
+        dof=fit.dof,
+        noise=float(fit.noise[0]),
+        rms=rms(fit.predicted),
+        left_out_rms=rms(fit.left_out),
+        faults=tuple(faults),
     )
 
 
 def _faults(
-    bench: Bench, fit: Posterior, residuals: Real, chi_square: float, noise: float | None
+    model: ForwardModel, fit: Posterior, residuals: Real, chi_square: float, noise: float | None
 ) -> Iterator[str]:
     outliers, counted = fit.counted & ~fit.kept, fit.counted
     if outliers.sum() > max(1, _MOST_OUTLIERS * counted.sum()):
         overall = np.nanmean(np.square(residuals))
         yield f"χ² is {overall:.0f} a reading, and {outliers.sum()} of {counted.sum()} miss by far"
-    if chi_square > MOST_CHI_SQUARE:
-        yield f"χ² is {chi_square:.1f} per degree of freedom, against {MOST_CHI_SQUARE:g}"
-    if noise is None and fit.noise[0] >= MOST_NOISE and chi_square > _NOISY_CHI_SQUARE:
-        yield f"the readings scatter by more than {MOST_NOISE:.0%}"
+    if chi_square > _MOST_CHI_SQUARE:
+        yield f"χ² is {chi_square:.1f} per degree of freedom, against {_MOST_CHI_SQUARE:g}"
+    if noise is None and fit.noise[0] >= _MOST_NOISE and chi_square > _NOISY_CHI_SQUARE:
+        yield f"the readings scatter by more than {_MOST_NOISE:.0%}"
     # A port that is wrong throughout is no run of bad luck.
     for port in np.flatnonzero(_too_many(outliers, counted)):
         yield f"{outliers[:, port].sum()} readings of out_{port} miss by far"
     rows = outliers.sum(axis=1) > _MOST_AT_ONE_PORT * counted.sum(axis=1)
-    lit = bench.amplitudes != 0
+    lit = model.amplitudes != 0
     for port in np.flatnonzero(_too_many(rows[:, None] & lit, lit, 0.5)):
         yield f"most rows that light input {port} miss by far"
     # Enough background, or a wild enough device, would explain any readings.
     dark = 1 - fit.light[counted].sum() / fit.predicted[counted].sum()
     if not _LEAST_BACKGROUND <= dark <= _MOST_BACKGROUND:
         yield f"it needs {dark:.0%} of the power to be background"
-    for name, prior in bench.device.priors.items():
-        if prior.spread < prior.widest <= fit.spreads[bench.where[name]][0]:
-            yield f"it needs a spread of over {prior.widest:.2g} in {name}, far from the design"
+    for name, prior in model.device.priors.items():
+        if prior.sigma < prior.max_sigma <= fit.prior_sigmas[model.groups[name]][0]:
+            yield f"it needs a spread of over {prior.max_sigma:.2g} in {name}, far from the design"
 
 
 def _too_many(

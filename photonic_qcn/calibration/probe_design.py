@@ -1,25 +1,24 @@
-"""Which probes to measure."""
-
-from typing import Any
+"""Which probes to measure: a greedy D-optimal design."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from photonic_qcn.calibration.forward.readout import Bench
+from photonic_qcn.calibration.forward.devices import designed, device_for
+from photonic_qcn.calibration.forward.readout import Device, ForwardModel
 from photonic_qcn.calibration.screening import MOST_ROWS, MOST_WAVELENGTHS, readings_needed
-from photonic_qcn.calibration.subjects import design_wavelength_um, device_for, subject_of
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.lab.probe_table import Probes, Readings
+from photonic_qcn.models.measurement import Model
 from photonic_qcn.solver.arrays import Complex, Real, single_threaded
 
-_PAIRS_PER_INPUT = 1.5
+_PAIRS_PER_INPUT = 1.5  # one ties the phases together, and the rest test them
 _FARTHEST_PAIR = 6  # in inputs; light from further apart hardly meets
 _SWEEP_SHARES = (-0.6, -0.3, 0, 0.3, 0.6)  # of the way to the ends of the platform's range
-_NOISE, _DARK = 0.01, 1e-3
+_NOISE, _DARK = 0.01, 1e-3  # of the lab that the plan assumes
 
 
 def plan_probes(
-    subject: Any,
+    subject: Model | Chip,
     *,
     single_input: bool = False,
     count: int | None = None,
@@ -34,12 +33,23 @@ def plan_probes(
         single_input: Never light two inputs at once; use several wavelengths instead.
         count: The most probes to list.
         wavelengths_nm: Where to light each input alone, besides the design wavelength.
+
+    Returns:
+        S settings of the L inputs: complex `amplitudes` (S, L) of unit power and, if there are
+        several, `wavelengths_um` (S,). `write_csv` writes the table to fill in.
+
+    Example:
+        >>> probes = pq.plan_probes(chip)
+        >>> probes.amplitudes.shape[1] == len(chip.input_guides)
+        True
+        >>> probes.write_csv("to_measure.csv", chip.n_guides)
     """
-    subject = subject_of(subject)
-    design_um = design_wavelength_um(subject)
-    device = device_for(subject, np.array([design_um]))
+    design = designed(subject)
+    chip = design if isinstance(design, Chip) else None
+    design_um = chip.platform.process.wavelength_um if chip else 0.0  # a network has none
+    device = device_for(design, np.array([design_um]))
     inputs, single_input = device.n_inputs, single_input or device.n_inputs == 1
-    wavelengths = _wavelengths(subject, wavelengths_nm, single_input)
+    wavelengths = _wavelengths(chip, wavelengths_nm, single_input)
     probes = np.tile(np.eye(inputs, dtype=complex), (len(wavelengths), 1))
     at = np.repeat(wavelengths, inputs)
 
@@ -50,17 +60,11 @@ def plan_probes(
     if count is not None and not least <= count <= MOST_ROWS:
         raise ValueError(f"this plan takes from {least} to {MOST_ROWS} probes, not {count}")
     if not single_input:
-        # A network is known only through its effects, so it takes every pair, at four phases.
-        usual = (
-            np.ceil(_PAIRS_PER_INPUT * inputs)
-            if isinstance(subject, Chip)
-            else inputs * (inputs - 1)
-        )
-        wanted = (
-            max(usual, np.ceil((least - len(probes)) / 2))
-            if count is None
-            else (count - len(probes)) // 2
-        )
+        # A network is information only through its effects, so it takes every pair, at four phases.
+        usual = np.ceil(_PAIRS_PER_INPUT * inputs) if chip else inputs * (inputs - 1)
+        wanted = max(usual, np.ceil((least - len(probes)) / 2))
+        if count is not None:
+            wanted = (count - len(probes)) // 2
         with single_threaded():
             pairs = _best_pairs(device, design_um, int(min(wanted, (MOST_ROWS - len(probes)) // 2)))
         probes, at = np.r_[probes, pairs], np.r_[at, np.full(len(pairs), design_um)]
@@ -70,15 +74,14 @@ def plan_probes(
     return Probes(probes[rows], at[rows] if len(wavelengths) > 1 else None)
 
 
-def _wavelengths(subject: Any, given_nm: ArrayLike | None, single_input: bool) -> Real:
-    design_um = design_wavelength_um(subject)
-    if not isinstance(subject, Chip):
+def _wavelengths(chip: Chip | None, given_nm: ArrayLike | None, single_input: bool) -> Real:
+    if chip is None:
         if given_nm is not None:
             raise ValueError("a network has no wavelength; leave the wavelengths out")
-        return np.array([design_um])
-    span = subject.platform.coverage.wavelength
+        return np.zeros(1)
+    design_um, span = chip.platform.process.wavelength_um, chip.platform.coverage.wavelength
     if given_nm is None:
-        reach = min(design_um - span.low, span.high - design_um) * single_input
+        reach = min(design_um - span.low, span.high - design_um) if single_input else 0
         given_nm = [1e3 * (design_um + reach * share) for share in _SWEEP_SHARES]
     wavelengths: Real = np.unique(np.r_[design_um, np.ravel(given_nm) * 1e-3].round(6))
     span.require(wavelengths)
@@ -87,7 +90,7 @@ def _wavelengths(subject: Any, given_nm: ArrayLike | None, single_input: bool) -
     return wavelengths
 
 
-def _best_pairs(device: Any, design_um: float, count: int) -> Complex:
+def _best_pairs(device: Device, design_um: float, count: int) -> Complex:
     """Add, one by one, the pair that most shrinks the parameters' joint uncertainty."""
     inputs = device.n_inputs
     first, second = np.triu_indices(inputs, 1)
@@ -102,35 +105,31 @@ def _best_pairs(device: Any, design_um: float, count: int) -> Complex:
         return np.resize(np.r_[pairs, opposite], (2 * count, inputs))
 
     probes = np.r_[alone, pairs.reshape(-1, inputs)]
-    evidence = np.concatenate(
-        [
-            _evidence(device, design_um, block)
-            for block in np.array_split(probes, 1 + len(probes) // 64)
-        ]
-    )
-    singles = evidence[:inputs].reshape(-1, evidence.shape[2])
-    candidates = evidence[inputs:].reshape(len(pairs), -1, evidence.shape[2])
-    known = np.eye(evidence.shape[2]) + singles.T @ singles
+    blocks = np.array_split(probes, 1 + len(probes) // 64)  # each row adds a parameter, its level
+    jacobian = np.concatenate([_whitened_jacobian(device, design_um, block) for block in blocks])
+    singles = jacobian[:inputs].reshape(-1, jacobian.shape[2])
+    candidates = jacobian[inputs:].reshape(len(pairs), -1, jacobian.shape[2])
+    information = np.eye(jacobian.shape[2]) + singles.T @ singles
     chosen: list[int] = []
     group = np.arange(inputs)  # inputs whose phases the chosen pairs tie together
     for _ in range(count):
-        whitened = candidates @ np.linalg.cholesky(np.linalg.inv(known))
+        whitened = candidates @ np.linalg.cholesky(np.linalg.inv(information))
         gains = np.linalg.slogdet(np.eye(whitened.shape[1]) + whitened @ whitened.swapaxes(1, 2))[1]
         gains[chosen] = -np.inf
         if (joins := group[first] != group[second]).any():
             gains[~joins] = -np.inf
         chosen.append(best := int(gains.argmax()))
         group[group == group[second[best]]] = group[first[best]]
-        known += candidates[best].T @ candidates[best]
+        information += candidates[best].T @ candidates[best]
     return pairs[sorted(chosen)].reshape(-1, inputs)
 
 
-def _evidence(device: Any, design_um: float, probes: Complex) -> Real:
+def _whitened_jacobian(device: Device, design_um: float, probes: Complex) -> Real:
     """(S, N, P) each reading's change per prior standard deviation, in units of its error."""
     blank = np.ones((len(probes), device.n_outputs))
     at = np.full(len(probes), design_um)
-    bench = Bench(device, Readings("", probes, at, blank, 0 * blank, at.astype(str)))
-    powers, slopes, *_ = bench.predict(np.zeros(bench.size), fine=False)
+    model = ForwardModel(device, Readings("", probes, at, blank, 0 * blank, at.astype(str)))
+    powers, jacobian, *_ = model.predict(np.zeros(model.size), fine=False)
     errors = np.sqrt((_NOISE * powers) ** 2 + 2 * powers.clip(0) * device.model_error**2 + _DARK**2)
-    shared = slice(bench.where["phase"].stop)
-    return (slopes * bench.spreads())[..., shared] / errors[..., None]
+    shared = slice(model.groups["phase"].stop)
+    return (jacobian * model.prior_sigmas())[..., shared] / errors[..., None]

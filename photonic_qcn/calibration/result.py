@@ -12,16 +12,10 @@ from photonic_qcn.calibration import intervals, screening
 from photonic_qcn.calibration.correction import Correction, correct
 from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.network import NetworkDevice
-from photonic_qcn.calibration.intervals import (
-    Direction,
-    Estimate,
-    array_ambiguities,
-    network_ambiguities,
-)
+from photonic_qcn.calibration.intervals import Direction, Estimate
 from photonic_qcn.calibration.multistart import Fit
 from photonic_qcn.calibration.posterior import Goodness
 from photonic_qcn.calibration.structures import Structures
-from photonic_qcn.calibration.subjects import design_wavelength_um
 from photonic_qcn.chip.device import AsBuilt, Chip
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import listed
@@ -103,32 +97,29 @@ class FitResult:
     def facts(self) -> list[tuple[str, str]]:
         """The headline results, in words."""
         fit, at = self.goodness, 1e3 * self.ports.wavelengths_um
-        where = f" at {len(at)} wavelengths" if len(at) > 1 else f" at {at[0]:g} nm" * bool(at[0])
+        where = f" at {at[0]:g} nm" if at[0] else ""
+        if len(at) > 1:
+            where = f" at {len(at)} wavelengths"
+        n_directions = len(self.directions)
         determined = sum(direction.determined for direction in self.directions)
-        return [
-            (
-                "Readings",
-                f"{len(fit.fitted)} probes{where}, {fit.outliers.sum()} outliers set aside",
-            ),
-            (
-                "Fit",
-                f"passes: χ² {fit.chi_square:.2f} per degree of freedom, noise {fit.noise:.1%}",
-            ),
-            (
-                "Left-out probes",
-                f"port shares to {fit.left_out_rms:.4f} rms (fitted: {fit.rms:.4f})",
-            ),
-            (
-                "Determined",
-                f"{determined} of {len(self.directions)} directions; the rest are the prior",
-            ),
-        ]
+        facts = {
+            "Readings": f"{len(fit.fitted)} probes{where}, {fit.outliers.sum()} outliers set aside",
+            "Fit": f"passes: χ² {fit.chi_square:.2f} per degree of freedom, noise {fit.noise:.1%}",
+            "Left-out probes": f"port shares to {fit.left_out_rms:.4f} rms (fitted: {fit.rms:.4f})",
+            "Determined": f"{determined} of {n_directions} directions; the rest are the prior",
+        }
+        return list(facts.items())
 
     def summary(self) -> dict[str, Any]:
         """Everything but the residuals, as plain values for JSON."""
         fit, ports = self.goodness, self.ports
-        figures = ("passed", "chi_square", "freedom", "noise", "rms", "left_out_rms")
-        return {name: getattr(fit, name) for name in figures} | {
+        return {
+            "passed": fit.passed,
+            "chi_square": fit.chi_square,
+            "freedom": fit.dof,
+            "noise": fit.noise,
+            "rms": fit.rms,
+            "left_out_rms": fit.left_out_rms,
             "converged": self.converged,
             "probes": len(fit.fitted),
             "unit": fit.readings.unit,
@@ -184,10 +175,8 @@ class Calibration(FitResult):
     @property
     def bias(self) -> Bias:
         """The process's offsets from the drawing, those already in the platform included."""
-        known, (width, thickness) = (
-            self.chip.platform.process.bias,
-            self.estimates["deviations"][:2],
-        )
+        known = self.chip.platform.process.bias
+        width, thickness = self.estimates["deviations"][:2]
         found = {
             "width_nm": round(known.width_nm + width.fitted, 2),
             "thickness_nm": round(known.thickness_nm + thickness.fitted, 2),
@@ -198,7 +187,7 @@ class Calibration(FitResult):
             raise ValueError(
                 f"a bias of {found['width_nm']:+g} nm in width and {found['thickness_nm']:+g} nm "
                 "in thickness is more than a platform can carry; put the built thickness in a "
-                "platform of your own, and run `pqcn platform build`"
+                "platform of your own, and run build_platform()"
             ) from None
 
     def save_platform(self, path: PathLike) -> None:
@@ -230,45 +219,43 @@ class Calibration(FitResult):
         }
 
 
-def _shared_fields(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> dict[str, Any]:
-    """The fields that every result has, apart from its estimates."""
-    bench, goodness, readings = fit.bench, fit.goodness, fit.bench.readings
-    before, after, background = bench.ports(fit.posterior.parameters)
+def _fitted_ports(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> Ports:
+    model, readings = fit.model, fit.model.readings
+    before, after, background = model.ports(fit.posterior.parameters)
     after = after * ~dead
     tops = np.abs(before).max(axis=1), after.max(axis=1)
     wavelengths = np.unique(readings.wavelengths_um)
-    ports = Ports(
-        wavelengths,
-        before / tops[0][:, None] * np.exp(-1j * np.angle(before[:, :1])),
-        after / tops[1][:, None],
-        tops[0] ** 2 * tops[1] * bench.unit / bench.launched,
-        background * ~dead * bench.unit,
-        int(np.abs(wavelengths - design_um).argmin()),
+    return Ports(
+        wavelengths_um=wavelengths,
+        input_gains=before / tops[0][:, None] * np.exp(-1j * np.angle(before[:, :1])),
+        output_gains=after / tops[1][:, None],
+        levels=tops[0] ** 2 * tops[1] * model.unit / model.launched,
+        background=background * ~dead * model.unit,
+        nearest=int(np.abs(wavelengths - design_um).argmin()),
     )
+
+
+def _notes(fit: Fit, dead: NDArray[np.bool_]) -> list[str]:
+    """What the fit set aside or assumed."""
+    model, goodness, readings = fit.model, fit.goodness, fit.model.readings
     notes = list(readings.notes)
     if dead.any():
         notes.append(f"Dead or unmeasured outputs, left out: {_output_names(dead)}.")
-    if (clipped := readings.clipping.astype(bool) & bench.fitted).any():
+    if (clipped := readings.clipping.astype(bool) & model.present).any():
         notes.append(
             f"{clipped.sum()} readings at a detector's limit count only as bounds: "
             f"{_output_names(clipped.any(axis=0))}."
         )
     if goodness.outliers.any():
-        notes.append(f"Outliers, left out: {screening.listed(readings.cells(goodness.outliers))}.")
-    if not fit.posterior.settled:
+        notes.append(f"Outliers, left out: {listed(readings.cells(goodness.outliers))}.")
+    if not fit.posterior.converged:
         notes.append("The fit explains the readings but had not settled; its intervals are rough.")
-    for name, prior in bench.device.priors.items():
-        if (widened := fit.posterior.spreads[bench.where[name]][0]) > 2 * prior.spread:
+    for name, prior in model.device.priors.items():
+        if (widened := fit.posterior.prior_sigmas[model.groups[name]][0]) > 2 * prior.sigma:
             notes.append(
-                f"The readings widened the prior on {name} "
-                f"from {prior.spread:.2g} to {widened:.2g}."
+                f"The readings widened the prior on {name} from {prior.sigma:.2g} to {widened:.2g}."
             )
-    return {
-        "goodness": goodness,
-        "ports": ports,
-        "notes": notes,
-        "converged": fit.posterior.settled,
-    }
+    return notes
 
 
 class _DrawnEffects:
@@ -290,17 +277,20 @@ def _network_effects(network: Network, band: int) -> Complex:
 
 
 def _output_names(chosen: NDArray[np.bool_]) -> str:
-    return screening.listed([f"out_{port}" for port in np.flatnonzero(chosen)])
+    return listed([f"out_{port}" for port in np.flatnonzero(chosen)])
 
 
 def network_result(device: NetworkDevice, fit: Fit, dead: NDArray[np.bool_]) -> NetworkCalibration:
     elements = intervals.network_elements(fit, device)
-    network = device.network.replace(hamiltonian=device.hamiltonian(fit.own))
+    network = device.network.replace(hamiltonian=device.hamiltonian(fit.device_parameters))
     return NetworkCalibration(
-        **_shared_fields(fit, dead, 0),
+        goodness=fit.goodness,
+        ports=_fitted_ports(fit, dead, 0),
+        notes=_notes(fit, dead),
+        converged=fit.posterior.converged,
         estimates={"network": elements},
         directions=intervals.directions(fit, [f"[{element.name}]" for element in elements]),
-        ambiguities=network_ambiguities(fit, device),
+        ambiguities=intervals.network_ambiguities(fit, device),
         effects_at=partial(_network_effects, network),
         network=network,
     )
@@ -314,10 +304,9 @@ def chip_result(
     structures: Structures | None,
     rng: np.random.Generator,
 ) -> Calibration:
-    chip, readings = device.chip, fit.bench.readings
-    design_um = design_wavelength_um(chip)
-    common = _shared_fields(fit, dead, design_um)
-    ports, builds = common["ports"], device.builds(fit.own)
+    chip, readings = device.chip, fit.model.readings
+    design_um = chip.platform.process.wavelength_um
+    ports, builds = _fitted_ports(fit, dead, design_um), device.builds(fit.device_parameters)
     near = np.abs(readings.wavelengths_um - design_um) < _PHASES_HOLD_UM
     phases_known = not screening.unphased_inputs(readings.amplitudes[near] != 0).size
     if readings.superposed.any() and not phases_known:
@@ -329,7 +318,7 @@ def chip_result(
     built = AsBuilt(
         width_nm=np.ravel(builds.width_nm),
         pitch_nm=np.ravel(builds.pitch_nm),
-        thickness_nm=float(fit.own[1]),
+        thickness_nm=float(fit.device_parameters[1]),
         input_gains=gains if phases_known else np.abs(gains) + 0j,
         output_gains=ports.output_gains[ports.nearest],
         background=ports.background / ports.levels[ports.nearest],
@@ -351,11 +340,14 @@ def chip_result(
         straight = intervals.ArrayTerms(fit, device, chip.sites.straight_um)
         network, tables["network"] = intervals.chain_elements(straight, chip.sites)
     return Calibration(
-        **common,
+        goodness=fit.goodness,
+        ports=ports,
+        notes=_notes(fit, dead),
+        converged=fit.posterior.converged,
         estimates=tables,
         directions=intervals.directions(fit, intervals.array_parameter_names(chip.n_guides)),
-        ambiguities=array_ambiguities(fit, phases_known),
-        effects_at=_DrawnEffects(device, fit.own),
+        ambiguities=intervals.array_ambiguities(fit, phases_known),
+        effects_at=_DrawnEffects(device, fit.device_parameters),
         correction=correction,
         phases_known=phases_known,
         network=network,

@@ -9,14 +9,15 @@ from scipy.sparse.csgraph import connected_components
 from photonic_qcn.calibration.forward.readout import Device
 from photonic_qcn.files.table import listed
 from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM, Readings
-from photonic_qcn.lab.units import UNIT_STEP
+from photonic_qcn.lab.units import UNIT_STEP, is_prefix_apart, mixed_units
 from photonic_qcn.solver.arrays import Real
 from photonic_qcn.waveguides.tables import Span
 
 MOST_ROWS = 600  # by then the model's error outweighs the noise
-MOST_WAVELENGTHS = 9
-_SPARE_READINGS = 3
+MOST_WAVELENGTHS = 9  # the spectra are smooth, and each wavelength costs a solve
+_SPARE_READINGS = 3  # beyond the unknowns, so that a fit can fail
 _WEAK = 0.02  # of a typical port's gain
+_LIVE_CORRELATION = 0.95  # with the expected light; noise alone hardly ever reaches it
 _TIES = 3  # this many equal extremes are a detector's limit
 
 
@@ -65,16 +66,9 @@ def weak_ports(readings: Readings, device: Device) -> NDArray[np.bool_]:
         )
     typical = np.median(gains[bright & (gains > 0)])
     if (high := bright & (gains > UNIT_STEP * typical)).any():
-        raise mixed_units(readings, int(high.argmax()), gains[high][0] / typical)
+        raise mixed_units(readings.source, int(high.argmax()), gains[high][0] / typical)
     same = np.where(seen, powers, -np.inf).max(axis=0) == np.where(seen, powers, np.inf).min(axis=0)
     return (counts == 0) | (bright & ((gains < _WEAK * typical) | (same & (counts >= _TIES))))
-
-
-def mixed_units(readings: Readings, port: int, ratio: float) -> ValueError:
-    return ValueError(
-        f"{readings.source} seems to have mixed units: out_{port} reads {ratio:.2g} times what the "
-        "other outputs do; give every output in one unit"
-    )
 
 
 def readings_needed(device: Device, n_wavelengths: int, *, superposed: bool) -> int:
@@ -86,7 +80,7 @@ def readings_needed(device: Device, n_wavelengths: int, *, superposed: bool) -> 
 def require_enough(readings: Readings, device: Device) -> None:
     """Refuse readings that leave an input unlit or unphased, or are fewer than the unknowns."""
     lit, start = readings.amplitudes != 0, f"{readings.source} has too few probes"
-    remedy = "measure the rows that `pqcn probes` lists"
+    remedy = "measure the rows that plan_probes() lists"
     if (unlit := np.flatnonzero(~lit.any(axis=0))).size:
         raise ValueError(f"{start}: no measured row lights input {listed(unlit)}; {remedy}")
     count = int(np.isfinite(readings.powers[lit.any(axis=1)]).sum())
@@ -171,11 +165,16 @@ def _with_clipping(readings: Readings) -> Readings:
     return replace(readings, clipping=clipping)
 
 
-def follows_the_light(measured: Real, expected: Real) -> float | None:
-    """The gain of a weak port whose readings rise and fall as they should; None if it is dead."""
-    seen = np.isfinite(measured)
-    if seen.sum() < 2 * _TIES or not np.ptp(measured[seen]) or not np.ptp(expected[seen]):
-        return None
-    if np.corrcoef(measured[seen], expected[seen])[0, 1] < 0.95:
-        return None
-    return float(np.polyfit(expected[seen], measured[seen], 1)[0])
+def dead_ports(readings: Readings, weak: NDArray[np.bool_], fitted: Real) -> NDArray[np.bool_]:
+    """(N,) the weak ports whose readings do not rise and fall as a fit (S, N) without them does."""
+    dead = weak.copy()
+    for port in np.flatnonzero(weak):
+        seen = np.isfinite(readings.powers[:, port])
+        measured, expected = readings.powers[seen, port], fitted[seen, port]
+        varies = seen.sum() >= 2 * _TIES and np.ptp(measured) and np.ptp(expected)
+        if varies and np.corrcoef(measured, expected)[0, 1] >= _LIVE_CORRELATION:
+            gain = float(np.polyfit(expected, measured, 1)[0])
+            if is_prefix_apart(gain):
+                raise mixed_units(readings.source, int(port), gain)
+            dead[port] = False
+    return dead

@@ -1,36 +1,37 @@
-"""A die's test structures: coupler sweeps, loopbacks and loss spirals."""
+"""A die's test structures: directional couplers, loopbacks and loss spirals."""
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from photonic_qcn.calibration.coupler_fit import CouplerFit, fit_coupler_sweep, spans_a_fringe
 from photonic_qcn.calibration.forward.array import ArrayDevice
-from photonic_qcn.calibration.forward.readout import Hints
+from photonic_qcn.calibration.forward.readout import Constraints
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.table import listed, read_table
-from photonic_qcn.lab.manifest import Entry, Manifest, manifest_path
+from photonic_qcn.files.table import listed
+from photonic_qcn.lab.manifest import Entry, Manifest, read_lab_table
 from photonic_qcn.lab.spectra import Sweep, laser_powers
 from photonic_qcn.solver.arrays import Real
-from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
-from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
+from photonic_qcn.waveguides.coupling import coupling_per_um
 
-_WINDOW_POINTS = 250
-_SMOOTHING_UM = 1e-3
+_WINDOW_NM = 20  # over this a directional coupler's κ is linear in the wavelength
+_WINDOW_POINTS = 250  # more would only resample the same smooth spectrum
+_SMOOTHING_UM = 1e-3  # evens out the ripple of reflections between fibre couplers
 _COUPLING_SCATTER_DB = 0.3  # between the fibre couplers of two structures
 
 _TABLE_ERROR = 0.01  # of κ, between the tables and a coupler elsewhere on the die
-_NUDGE_NM = 0.1
+_NUDGE_NM = 0.1  # the step of the finite differences
 
 
 @dataclass(frozen=True)
 class Loopback:
-    """Two couplers joined by a short guide.
+    """Two fibre couplers joined by a short guide.
 
     Attributes:
-        loss_db: Of both couplers, from the laser's power; from 1 mW if the file gives none.
+        loss_db: Of both together, from the laser's power; from 1 mW if the file gives none.
         bandwidth_nm: Of the band within 3 dB of the peak, as far as the sweep reaches.
     """
 
@@ -68,25 +69,15 @@ class Structures:
             shares = (
                 f"{fit.power_coupling(at):.2f} at {at:g} µm" for at in np.unique(fit.lengths_um)
             )
+            coupling = f"{fit.coupling_per_um:.4g} ± {fit.coupling_error:.2g} rad/µm"
+            dispersion = f"{1e-3 * fit.dispersion_per_um2:.3g} ± {1e-3 * fit.dispersion_error:.2g}"
+            extra = f"{fit.extra_length_um:.2f} ± {fit.extra_length_error:.2f} µm"
+            sweep = f"{len(fit.lengths_um)} {kind}{gap}, fitted to {fit.rms:.3f} rms{index}"
             facts += [
-                (
-                    "Coupler sweep",
-                    f"{len(fit.lengths_um)} {kind}{gap}, fitted to {fit.rms:.3f} rms{index}",
-                ),
-                (
-                    "Coupling",
-                    f"{fit.coupling_per_um:.4g} ± {fit.coupling_error:.2g} rad/µm "
-                    f"at {self.wavelength_nm:g} nm",
-                ),
-                (
-                    "Its dispersion",
-                    f"{1e-3 * fit.dispersion_per_um2:.3g} "
-                    f"± {1e-3 * fit.dispersion_error:.2g} rad/µm per nm",
-                ),
-                (
-                    "Bends' extra length",
-                    f"{fit.extra_length_um:.2f} ± {fit.extra_length_error:.2f} µm",
-                ),
+                ("Coupler sweep", sweep),
+                ("Coupling", f"{coupling} at {self.wavelength_nm:g} nm"),
+                ("Its dispersion", f"{dispersion} rad/µm per nm"),
+                ("Bends' extra length", extra),
                 ("Power coupling", ", ".join(shares)),
             ]
         for one in self.loopbacks:
@@ -113,7 +104,7 @@ class Structures:
 def fit_structures(
     path: PathLike,
     wavelength_nm: float = 1550,
-    window_nm: float = 20,
+    window_nm: float = _WINDOW_NM,
     *,
     unit: str | None = None,
     delimiter: str | None = None,
@@ -130,90 +121,108 @@ def fit_structures(
         header_row: The line that names its columns, from 1, if it is not detected.
 
     Returns:
-        The coupling of each gap's couplers, each loopback's loss, and the spirals' dB/cm.
+        `couplers`, with κ in rad/µm for each gap; `loopbacks`, each with its loss in dB; and
+        `loss`, the spirals' dB/cm.
 
     Raises:
         ValueError: If a channel is dark, or a fit is unphysical.
+
+    Example:
+        >>> from photonic_qcn.files.table import write_table
+        >>> for file, dbm in (("short.csv", -11), ("long.csv", -13)):
+        ...     write_table(file, {"wavelength_nm": [1549, 1550, 1551], "power_dBm": [dbm] * 3})
+        >>> spirals = {"file": ["short.csv", "long.csv"], "length_um": [10_000, 30_000]}
+        >>> write_table("spirals.csv", spirals | {"kind": ["spiral"] * 2})
+        >>> round(pq.fit_structures("spirals.csv").loss.db_per_cm, 3)
+        1.0
     """
     if not (100 < wavelength_nm < 20_000 and 0 < window_nm < wavelength_nm):
         raise ValueError(
             f"wavelengths are in nm; got {wavelength_nm:g} and a window of {window_nm:g}"
         )
-    manifest = Manifest(
-        read_table(manifest_path(path), delimiter=delimiter, header_row=header_row), unit
-    )
+    table = read_lab_table(path, delimiter=delimiter, header_row=header_row)
+    return fit_manifest(Manifest(table, unit), wavelength_nm, window_nm)
+
+
+def fit_manifest(
+    manifest: Manifest, wavelength_nm: float, window_nm: float = _WINDOW_NM
+) -> Structures:
+    """`fit_structures` for a manifest that is already read."""
     if not manifest.has_structures():
         raise ValueError(
             f"{manifest.table.path} gives no file for any coupler, loopback or spiral; add them"
         )
-    centre, half = 1e-3 * wavelength_nm, 5e-4 * window_nm
+    centre_um, half_um = 1e-3 * wavelength_nm, 5e-4 * window_nm
     sweeps: dict[tuple[float | None, float | None], list[Entry]] = defaultdict(list)
     for entry in manifest.measured("coupler"):
         sweeps[entry.gap_um, entry.width_um].append(entry)
     couplers, notes = [], []
     for entries in sweeps.values():
-        fit, fitted_half = _couplers(manifest, entries, centre, half)
+        fit, fitted_half_um = _couplers(manifest, entries, centre_um, half_um)
         couplers.append(fit)
-        if fitted_half != half:
+        if fitted_half_um != half_um:
             low, high = 1e3 * fit.wavelengths_um[[0, -1]]
             notes.append(
                 f"A window of {window_nm:g} nm does not suit the fringes, so the couplers were "
                 f"fitted from {low:.1f} to {high:.1f} nm."
             )
     loopbacks = [
-        _loopback(manifest, entry, centre, half) for entry in manifest.measured("loopback")
+        _loopback(manifest, entry, centre_um, half_um) for entry in manifest.measured("loopback")
     ]
-    loss = _propagation_loss(manifest, centre, half)
+    loss = _propagation_loss(manifest, centre_um, half_um)
     return Structures(wavelength_nm, couplers, loopbacks, loss, notes + manifest.notes())
 
 
 def _couplers(
-    manifest: Manifest, entries: list[Entry], centre: float, half: float
+    manifest: Manifest, entries: list[Entry], centre_um: float, half_um: float
 ) -> tuple[CouplerFit, float]:
     """The fit, and the half-width of the window that suits the devices' fringes."""
     for entry in entries:
         if entry.length_um is None or entry.length_um < 0 or entry.port not in ("bar", "cross"):
             raise manifest.fault(entry.line, "needs a length_um, and bar or cross as its port")
         sweep, channel = manifest.trace(entry)
-        sweep.require_readings(channel, centre, half)
+        sweep.require_readings(channel, centre_um, half_um)
     # One port of one coupler may be dark because the other has all the light.
     groups = [[e for e in entries if e.port == port] for port in ("bar", "cross")]
     groups += [
         [e for e in entries if e.length_um == length] for length in {e.length_um for e in entries}
     ]
     for group in filter(None, groups):
-        _require_light(manifest, group, centre, half)
+        _require_light(manifest, group, centre_um, half_um)
 
     first = entries[0]
-    reach = np.abs(manifest.trace(first)[0].wavelengths_um - centre).max()
-    wider = half * 2.0 ** np.arange(1, np.ceil(np.log2(max(reach / half, 1))) + 1)
-    design = {
-        "gap_um": first.gap_um,
-        "width_um": first.width_um,
-        "imbalance_um": first.imbalance_um,
-    }
+    reach = np.abs(manifest.trace(first)[0].wavelengths_um - centre_um).max()
+    wider = half_um * 2.0 ** np.arange(1, np.ceil(np.log2(max(reach / half_um, 1))) + 1)
+    fit = partial(
+        fit_coupler_sweep,
+        gap_um=first.gap_um,
+        width_um=first.width_um,
+        imbalance_um=first.imbalance_um,
+    )
     faults = []
-    for tried in (half, *wider, *half / np.array([2, 4, 8, 16])):
-        lengths, at, shares = _cross_shares(manifest, entries, centre, tried)
-        if spans_a_fringe(at, shares, centre, expected=bool(first.imbalance_um)):
+    for tried in (half_um, *wider, *half_um / np.array([2, 4, 8, 16])):
+        lengths, at, shares = _cross_shares(manifest, entries, centre_um, tried)
+        if spans_a_fringe(at, shares, centre_um, expected=bool(first.imbalance_um)):
             try:
-                return fit_coupler_sweep(lengths, at, shares, centre, **design), tried
+                return fit(lengths, at, shares, centre_um), tried
             except ValueError as error:
                 faults.append(error)
     # Over a wide band, long bare couplers swing as fringes do.
     try:
-        lengths, at, shares = _cross_shares(manifest, entries, centre, half)
-        return fit_coupler_sweep(lengths, at, shares, centre, **design), half
+        lengths, at, shares = _cross_shares(manifest, entries, centre_um, half_um)
+        return fit(lengths, at, shares, centre_um), half_um
     except ValueError as error:
         raise (faults[0] if faults else error) from None
 
 
 def _cross_shares(
-    manifest: Manifest, entries: list[Entry], centre: float, half: float
+    manifest: Manifest, entries: list[Entry], centre_um: float, half_um: float
 ) -> tuple[list[float], Real, Real]:
     """D devices' lengths, W wavelengths of a window, and the (D, W) cross / (cross + bar)."""
     traces = [manifest.trace(entry) for entry in entries]
-    at = traces[0][0].window(centre, max(half, _least_half_width(traces[0][0])), _WINDOW_POINTS)
+    at = traces[0][0].window(
+        centre_um, max(half_um, _least_half_width(traces[0][0])), _WINDOW_POINTS
+    )
     step = np.ptp(at) / max(1, len(at) - 1)
     ports: dict[tuple[float, str], list[Real]] = defaultdict(list)
     lasers = laser_powers([sweep for sweep, _ in traces])
@@ -237,34 +246,36 @@ def _least_half_width(sweep: Sweep) -> float:
     return float(np.diff(sweep.wavelengths_um).max() / 2)
 
 
-def _require_light(manifest: Manifest, entries: list[Entry], centre: float, half: float) -> None:
+def _require_light(
+    manifest: Manifest, entries: list[Entry], centre_um: float, half_um: float
+) -> None:
     """Refuse rows whose channels are all at their detectors' floor."""
     traces = [manifest.trace(entry) for entry in entries]
-    if not all(sweep.is_dark(channel, centre, half) for sweep, channel in traces):
+    if not all(sweep.is_dark(channel, centre_um, half_um) for sweep, channel in traces):
         return
     sweep, channel = traces[0]
     lit = [
         name
         for name in sweep.detectors
-        if name in sweep.channels and not sweep.is_dark(name, centre, half)
+        if name in sweep.channels and not sweep.is_dark(name, centre_um, half_um)
     ]
     remedy = f"the light is on {listed(lit)}" if lit else "measure it again, or drop the row"
     raise manifest.fault(
         entries[0].line,
         f"names a dark channel: channel {channel} of {sweep.path.name} is at the noise floor near "
-        f"{1e3 * centre:g} nm; {remedy}",
+        f"{1e3 * centre_um:g} nm; {remedy}",
     )
 
 
-def _loss_db(sweep: Sweep, channel: str, laser_mw: float, centres_um: Real, half: float) -> Real:
-    return -10 * np.log10((sweep.mean_near(channel, centres_um, half) / laser_mw).clip(1e-20))
+def _loss_db(sweep: Sweep, channel: str, laser_mw: float, centres_um: Real, half_um: float) -> Real:
+    return -10 * np.log10((sweep.mean_near(channel, centres_um, half_um) / laser_mw).clip(1e-20))
 
 
-def _loopback(manifest: Manifest, entry: Entry, centre: float, half: float) -> Loopback:
+def _loopback(manifest: Manifest, entry: Entry, centre_um: float, half_um: float) -> Loopback:
     sweep, channel = manifest.trace(entry)
-    sweep.require_readings(channel, centre, half)
-    _require_light(manifest, [entry], centre, half)
-    at = sweep.window(centre, np.inf, 1000)
+    sweep.require_readings(channel, centre_um, half_um)
+    _require_light(manifest, [entry], centre_um, half_um)
+    at = sweep.window(centre_um, np.inf, 1000)
     losses = _loss_db(sweep, channel, sweep.laser_mw or 1, at, _SMOOTHING_UM)
     if sweep.laser_mw and (gain_db := -np.nanmin(losses)) > _COUPLING_SCATTER_DB:
         raise manifest.fault(
@@ -274,13 +285,15 @@ def _loopback(manifest: Manifest, entry: Entry, centre: float, half: float) -> L
         )
     return Loopback(
         entry.label or entry.file,
-        float(np.interp(centre, at, losses)),
+        float(np.interp(centre_um, at, losses)),
         float(1e3 * at[np.nanargmin(losses)]),
         float(1e3 * np.ptp(at[losses <= np.nanmin(losses) + 3])),
     )
 
 
-def _propagation_loss(manifest: Manifest, centre: float, half: float) -> PropagationLoss | None:
+def _propagation_loss(
+    manifest: Manifest, centre_um: float, half_um: float
+) -> PropagationLoss | None:
     if not (entries := manifest.measured("spiral")):
         return None
     if unsized := [entry for entry in entries if entry.length_um is None]:
@@ -295,9 +308,9 @@ def _propagation_loss(manifest: Manifest, centre: float, half: float) -> Propaga
     traces = [manifest.trace(entry) for entry in entries]
     lasers, losses = laser_powers([sweep for sweep, _ in traces]), np.empty(len(entries))
     for number, ((sweep, channel), laser) in enumerate(zip(traces, lasers, strict=True)):
-        sweep.require_readings(channel, centre, half)
-        _require_light(manifest, [entries[number]], centre, half)
-        losses[number] = _loss_db(sweep, channel, laser, np.array([centre]), half)[0]
+        sweep.require_readings(channel, centre_um, half_um)
+        _require_light(manifest, [entries[number]], centre_um, half_um)
+        losses[number] = _loss_db(sweep, channel, laser, np.array([centre_um]), half_um)[0]
     offsets = lengths_cm - lengths_cm.mean()
     slope = offsets @ losses / (offsets @ offsets)
     error = None
@@ -315,7 +328,9 @@ def _propagation_loss(manifest: Manifest, centre: float, half: float) -> Propaga
     return PropagationLoss(float(slope), error)
 
 
-def coupler_hints(structures: Structures, device: ArrayDevice) -> tuple[Hints, list[str]]:
+def coupler_constraints(
+    structures: Structures, device: ArrayDevice
+) -> tuple[Constraints, list[str]]:
     """What each coupler sweep says of the shared width and thickness, and a note on each."""
     platform, size = device.chip.platform, 2 * device.n_outputs + 1
     rows, values, notes = [], [], []
@@ -324,35 +339,34 @@ def coupler_hints(structures: Structures, device: ArrayDevice) -> tuple[Hints, l
             notes.append("The coupler sweep is not used as a prior: the manifest gives no gap_um.")
             continue
         name = f"The coupler sweep at a gap of {fit.gap_um:g} µm"
-        widths = np.full((1, 2), fit.width_um or platform.process.rules.guide_width_um)
-        pair = Slices(
-            1.0, widths, centres_from_gaps(widths, np.array([[fit.gap_um]])), 0 * widths, 0 * widths
-        )
-        # As drawn, then wider, then thicker.
-        builds = ProcessDeviations(
-            _NUDGE_NM * np.array([0, 1, 0])[:, None, None],
-            0.0,
-            _NUDGE_NM * np.array([0, 0, 1]),
-            fit.wavelength_um,
-        )
         try:
             platform.coverage.gap.require(fit.gap_um)
-            logs = np.log(CouplingModel(platform, builds).bands(pair).couplings[:, 0, 0, 0].real)
+            # As drawn, then wider, then thicker.
+            kappas = coupling_per_um(
+                platform,
+                width_um=fit.width_um or platform.process.rules.guide_width_um,
+                gap_um=fit.gap_um,
+                extra_width_nm=[0, _NUDGE_NM, 0],
+                extra_thickness_nm=[0, 0, _NUDGE_NM],
+                wavelength_um=fit.wavelength_um,
+            )
         except ValueError as error:
             notes.append(f"{name} is not used as a prior: {str(error).split(';')[0]}.")
             continue
-        slopes, miss = (logs[1:] - logs[0]) / _NUDGE_NM, np.log(fit.coupling_per_um) - logs[0]
-        spread = np.hypot(fit.coupling_error / fit.coupling_per_um, _TABLE_ERROR)
-        reach = np.abs(slopes) @ [device.priors[part].widest for part in ("width", "thickness")]
-        if abs(miss) > reach + 3 * spread:
+        gradient = np.log(kappas[1:] / kappas[0]) / _NUDGE_NM
+        residual = np.log(fit.coupling_per_um / kappas[0])
+        sigma = np.hypot(fit.coupling_error / fit.coupling_per_um, _TABLE_ERROR)
+        reach = np.abs(gradient) @ [
+            device.priors[part].max_sigma for part in ("width", "thickness")
+        ]
+        if abs(residual) > reach + 3 * sigma:
             raise ValueError(
                 f"the couplers at a gap of {fit.gap_um:g} µm give {fit.coupling_per_um:.3g} rad/µm "
-                f"and the platform {np.exp(logs[0]):.3g}, which no bias explains; check their "
+                f"and the platform {kappas[0]:.3g}, which no bias explains; check their "
                 "gap_um and width_um, and that they are from this chip's die"
             )
-        rows.append(np.r_[slopes, np.zeros(size - 2)] / spread)
-        values.append(miss / spread)
-        notes.append(
-            f"{name} is used as a prior: its coupling is {np.expm1(miss):+.1%} from the design's."
-        )
-    return Hints(np.reshape(rows, (-1, size)), np.array(values)), notes
+        rows.append(np.r_[gradient, np.zeros(size - 2)] / sigma)
+        values.append(residual / sigma)
+        change = np.expm1(residual)
+        notes.append(f"{name} is used as a prior: its coupling is {change:+.1%} from the design's.")
+    return Constraints(np.reshape(rows, (-1, size)), np.array(values)), notes

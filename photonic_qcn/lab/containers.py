@@ -3,7 +3,6 @@
 Libraries open the containers. Nothing here knows a vendor, or which series is what.
 """
 
-import csv
 import json
 import re
 from collections import Counter
@@ -16,13 +15,12 @@ import numpy as np
 import pandas as pd
 
 from photonic_qcn.files.atomic import read_text
-from photonic_qcn.files.dialect import is_number, is_workbook
-from photonic_qcn.files.table import Table, read_table
-from photonic_qcn.lab.probe_table import meter_readings
-from photonic_qcn.lab.units import is_unit, split_unit
+from photonic_qcn.files.dialect import is_number, is_workbook, lines_of
+from photonic_qcn.files.table import Table, read_rows, read_table
+from photonic_qcn.lab.units import is_unit, meter_readings, split_unit
 from photonic_qcn.solver.arrays import Real
 
-MAX_VALUES = 50_000_000
+_MAX_VALUES = 50_000_000  # 400 MB; a compressed file can hold far more than memory
 AXIS_WORDS = r"wave.?len|lambda|λ|freq|wavenumber|(?<![a-z])(?:wls?|wvl|wav|lam)(?![a-z])"
 
 # A row of wavelengths ends in a number and is followed by a row that starts with a name.
@@ -58,9 +56,9 @@ def is_container(path: Path) -> bool:
 def read_contents(path: Path) -> Contents:
     """Open a table by columns or by rows, or a MAT, HDF5, npz, JSON or Touchstone file."""
     if (opener := _opener(path)) is None:
-        text = "" if is_workbook(path) else "\n".join(read_text(path).splitlines())
+        text = "" if is_workbook(path) else lines_of(read_text(path)).read()
         row = _AXIS_ROW.search(text)
-        return _table_rows(path, text, row.start(), row[1]) if row else _table_columns(path)
+        return _table_rows(path, text[: row.start()], row[1]) if row else _table_columns(path)
     kind, open_tree = opener
     try:
         vectors = list(_vectors(open_tree(path)))
@@ -109,16 +107,13 @@ def _with_units_row(table: Table) -> Table:
     return replace(table, frame=frame.set_axis(headings, axis=1))
 
 
-def _table_rows(path: Path, text: str, start: int, delimiter: str) -> Contents:
+def _table_rows(path: Path, title: str, delimiter: str) -> Contents:
     """One row per quantity, each starting with its name. `Table` reads the numbers."""
-    title, series = text[:start], dict[str, Real]()
-    rows = csv.reader(text[start:].splitlines(), delimiter=delimiter, skipinitialspace=True)
-    for line, row in enumerate(rows, title.count("\n") + 1):
-        while row and not row[-1].strip():
-            row.pop()
+    series: dict[str, Real] = {}
+    for line, row in read_rows(path, first_line=title.count("\n") + 1, delimiter=delimiter).items():
         if len(row) < 2 or row[0].startswith("#"):
             continue
-        name, cells = row[0].strip(), row[1:]
+        name, cells = row[0], row[1:]
         if is_unit(cells[0]):
             name, cells = _heading(name, cells[0]), cells[1:]
         if series and len(cells) != len(first := next(iter(series.values()))):
@@ -186,8 +181,8 @@ def _open_hdf5(path: Path) -> Any:
             return dict(node.attrs) | {name: contents(node[name]) for name in own}
         if not isinstance(node, h5py.Dataset) or node.shape is None:
             return None
-        if node.size > MAX_VALUES:
-            raise ValueError(f"{node.name} has over {MAX_VALUES:,} values")
+        if node.size > _MAX_VALUES:
+            raise ValueError(f"{node.name} has over {_MAX_VALUES:,} values")
         if h5py.check_ref_dtype(node.dtype):
             return [contents(node.file[reference]) for reference in np.ravel(node[()])]
         if _text(node.attrs.get("MATLAB_class")) == "char":

@@ -111,8 +111,8 @@ def require_fitted_heaters(table: Table) -> None:
     if _UNCALIBRATED in table.text("status", allow_missing=True):
         raise ValueError(
             f"{table.path} was set through heaters that are not fitted, so its amp_i and phase_i "
-            "are not what reached the array; run `pqcn heaters fit`, give its file to "
-            "`pqcn settings` as --stage, and measure that table"
+            "are not what reached the array; run fit_heaters(), give the result to "
+            "probe_settings() as stage=, and measure that table"
         )
 
 
@@ -156,7 +156,7 @@ def _states_in(table: Table, stage: InputStage, design_um: float) -> Probes:
         raise ValueError(
             f"{table.path}, row {table.lines[away.argmax()]} is at {1e3 * at[away][0]:g} nm, and "
             f"heater settings hold only at {1e3 * design_um:g} nm; "
-            "use the default plan of `pqcn probes`"
+            "use the default plan of plan_probes()"
         )
     return Probes(probes.amplitudes / norms, at)
 

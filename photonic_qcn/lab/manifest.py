@@ -4,10 +4,9 @@ It is the die's port map with `file` and `channel` columns added, or a few lines
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,10 @@ from photonic_qcn.lab.containers import is_container
 from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.lab.spectra import Sweep, laser_powers, read_sweep
 from photonic_qcn.lab.units import DBM
-from photonic_qcn.layout.ports import KINDS, Port
+from photonic_qcn.layout.ports import KINDS, Port, port_cells
 
-STRUCTURE_KINDS = ("loopback", "coupler", "spiral")
+_MARKS = ("file", "channel", "kind")  # the columns that make a table a manifest
+_STRUCTURE_KINDS = ("loopback", "coupler", "spiral")
 
 _BAND_SHARES = np.linspace(-0.9, 0.9, 7)  # of the way to the ends of the platform's range
 _HALF_BAND_UM = 5e-4  # averaging over this evens out noise and reflections' ripple
@@ -52,8 +52,10 @@ class Entry(Port):
         )
 
 
-def manifest_path(path: PathLike) -> Path:
-    """The file itself, or a folder's manifest.csv."""
+def read_lab_table(
+    path: PathLike, *, delimiter: str | None = None, header_row: int | None = None
+) -> Table:
+    """A probe table or a manifest; of a folder, its manifest.csv."""
     path = Path(path)
     if is_container(path) and not path.is_dir():
         raise ValueError(
@@ -61,19 +63,20 @@ def manifest_path(path: PathLike) -> Path:
         )
     if path.is_dir() and not (path / "manifest.csv").is_file():
         raise ValueError(f"{path} has no manifest.csv to tie its files to ports; write one")
-    return path / "manifest.csv" if path.is_dir() else path
+    file = path / "manifest.csv" if path.is_dir() else path
+    return read_table(file, delimiter=delimiter, header_row=header_row, known_columns=_MARKS)
 
 
 def files_of(
     path: PathLike, *, delimiter: str | None = None, header_row: int | None = None
 ) -> list[Path]:
     """A table or a manifest, and every sweep that it names."""
-    table = read_table(manifest_path(path), delimiter=delimiter, header_row=header_row)
+    table = read_lab_table(path, delimiter=delimiter, header_row=header_row)
     return [table.path, *(Manifest(table).files() if is_manifest(table) else ())]
 
 
 def is_manifest(table: Table) -> bool:
-    return any(table.find(name) for name in ("file", "channel", "kind"))
+    return any(table.find(name) for name in _MARKS)
 
 
 class Manifest:
@@ -90,14 +93,10 @@ class Manifest:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        columns = {
-            field.name: self._column(field.name.rstrip("_"), is_text=field.type is str)
-            for field in fields(Entry)
-            if field.name != "line"
-        }
         entries = []
-        for row, line in enumerate(self.table.lines):
-            entry = Entry(line=int(line), **{name: cells[row] for name, cells in columns.items()})
+        rows = port_cells(self.table, Entry, partial=True)
+        for line, cells in zip(self.table.lines, rows, strict=True):
+            entry = Entry(line=int(line), **cells)
             entry = replace(entry, port=entry.port.casefold())
             entry = replace(entry, kind=entry.kind.casefold() or _implied_kind(entry))
             if entry.kind not in KINDS:
@@ -127,7 +126,7 @@ class Manifest:
         return [entry for entry in filled if entry.file]
 
     def has_structures(self) -> bool:
-        return any(map(self.measured, STRUCTURE_KINDS))
+        return any(map(self.measured, _STRUCTURE_KINDS))
 
     def trace(self, entry: Entry) -> tuple[Sweep, str]:
         """A row's sweep, and its channel in it."""
@@ -154,14 +153,6 @@ class Manifest:
         if failed := [file for (file, _, _), sweep in self._sweeps.items() if not sweep.aligned]:
             notes.append(f"The fibres' fine alignment failed in {listed(failed)}.")
         return notes
-
-    def _column(self, name: str, *, is_text: bool) -> list[Any]:
-        if not self.table.find(name):
-            return ["" if is_text else None] * len(self.table)
-        if is_text:
-            return self.table.text(name, allow_missing=True).tolist()
-        numbers = self.table.numbers([name], allow_missing=True)[:, 0]
-        return [None if np.isnan(number) else float(number) for number in numbers]
 
     def _path(self, file: str) -> Path:
         return self.table.path.parent / file.replace("\\", "/")
@@ -208,14 +199,14 @@ def chip_readings(manifest: Manifest, chip: Chip) -> Readings:
     centres, powers = centres[bright], powers[bright].reshape(-1, chip.n_guides)
     names = [f"input {lit} at {1e3 * at:.0f} nm" for at in centres for lit in range(inputs)]
     return Readings(
-        str(manifest.table.path),
-        np.tile(np.eye(inputs, dtype=complex), (len(centres), 1)),
-        np.repeat(centres, inputs),
-        powers,
-        clipping[bright].reshape(powers.shape),
-        np.array(names),
-        "mW",
-        tuple(manifest.notes()),
+        source=str(manifest.table.path),
+        amplitudes=np.tile(np.eye(inputs, dtype=complex), (len(centres), 1)),
+        wavelengths_um=np.repeat(centres, inputs),
+        powers=powers,
+        clipping=clipping[bright].reshape(powers.shape),
+        names=np.array(names),
+        unit="mW",
+        notes=tuple(manifest.notes()),
     )
 
 
@@ -227,9 +218,9 @@ def _port_traces(manifest: Manifest, chip: Chip) -> dict[tuple[int, int], tuple[
     for entry in manifest.entries:
         if entry.kind != "output" or not (entry.file or entry.channel):
             continue
-        guide = _index(manifest, entry, "guide", chip.n_guides)
+        guide = _index(manifest, entry.line, "guide", entry.guide, chip.n_guides)
         for source in [entry] if entry.file else [s for s in lit_by if s.device == entry.device]:
-            lit = _index(manifest, source, "input", len(chip.input_guides))
+            lit = _index(manifest, source.line, "input", source.input, len(chip.input_guides))
             if source is not entry and source.guide not in (None, chip.input_guides[lit]):
                 raise manifest.fault(
                     source.line,
@@ -242,9 +233,8 @@ def _port_traces(manifest: Manifest, chip: Chip) -> dict[tuple[int, int], tuple[
                     f"gives input {lit} to guide {guide} again; keep one device's sweeps",
                 )
             sweep, channel = traces[lit, guide] = manifest.trace(entry.with_file_of(source))
-            if (
-                other := used.setdefault((source.file, sweep.channel_name(channel)), entry.line)
-            ) != entry.line:
+            other = used.setdefault((source.file, sweep.channel_name(channel)), entry.line)
+            if other != entry.line:
                 raise manifest.fault(
                     entry.line, f"uses the same file and channel as row {other}; correct one"
                 )
@@ -256,12 +246,12 @@ def _port_traces(manifest: Manifest, chip: Chip) -> dict[tuple[int, int], tuple[
     return traces
 
 
-def _index(manifest: Manifest, entry: Entry, name: str, count: int) -> int:
-    if (value := getattr(entry, name)) is None:
-        raise manifest.fault(entry.line, f"needs its {name}, from 0 to {count - 1}")
+def _index(manifest: Manifest, line: int, name: str, value: int | None, count: int) -> int:
+    if value is None:
+        raise manifest.fault(line, f"needs its {name}, from 0 to {count - 1}")
     if value not in range(count):
         raise manifest.fault(
-            entry.line,
+            line,
             f"has {name} {value:g} and the chip's are 0 to {count - 1}; is it from another chip?",
         )
-    return int(value)
+    return value

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,8 +12,7 @@ from photonic_qcn.files.atomic import PathLike, write_text
 from photonic_qcn.files.dialect import is_workbook
 from photonic_qcn.files.table import Table, column_key, listed, table_text, write_table
 from photonic_qcn.lab import units
-from photonic_qcn.lab.units import wavelengths_um
-from photonic_qcn.solver.arrays import Complex, Real
+from photonic_qcn.solver.arrays import Complex, Integers, Real
 
 SIMULATED_TITLE = "# Simulated by the virtual lab of photonic-qcn; no device was measured"
 
@@ -23,9 +21,9 @@ _PHASE_UNITS = {"": 1.0, "rad": 1.0, "radians": 1.0, "deg": np.pi / 180, "degree
 _REMARK = re.compile(
     r"|unnamed:?\d*|#|n|no\.?|probe|row|index|id|sample|label|class|units?|notes?|comments?|remarks?"
     r"|date|time|datetime|timestamp|operator"
-    r"|status|[mp]\d+(?:rad|mw)|totalmw|in\d+(?:amplitude|rad)"  # from `pqcn settings`
+    r"|status|[mp]\d+(?:rad|mw)|totalmw|in\d+(?:amplitude|rad)"  # in tables of settings
 )
-SAME_WAVELENGTH_UM = 5e-5
+SAME_WAVELENGTH_UM = 5e-5  # a laser's setting and a wavemeter's reading agree to this
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ def numbered_columns(table: Table, stems: str, count: int, shown: str, what: str
     if sorted(found) != list(range(count)):
         wanted = f"the chip has {count} {what}, {shown}_0 to {shown}_{count - 1}"
         if not found:
-            fault, remedy = f"no {shown} columns", "start from the table that `pqcn probes` writes"
+            fault, remedy = f"no {shown} columns", "start from the table that plan_probes() gives"
         elif sorted(found) == list(range(1, count + 1)):
             fault, remedy = f"{shown}_1 to {shown}_{count}", "count from 0"
         elif max(found) >= count:
@@ -104,21 +102,13 @@ def is_simulated(table: Table) -> bool:
     return any(row[0].startswith(SIMULATED_TITLE.split(";")[0]) for row in table.title)
 
 
-def meter_readings(table: Table, names: list[str]) -> Real:
-    """(S, len(names)) numbers. NaN is missing, and −inf is no light, from a meter in dBm."""
-    cells = table.frame[names]
-    dark = cells.isin([-np.inf, "-inf", "-Inf", "-INF", "−inf", "-Infinity", "-∞"]).to_numpy()
-    blanked = replace(table, frame=cells.mask(dark))
-    return np.where(dark, -np.inf, blanked.numbers(names, allow_missing=True))
-
-
 def output_powers(table: Table, n_outputs: int, unit: str | None = None) -> Outputs:
     """The `out_j` columns. Their unit is `unit`, or is in their names, a column or the title."""
     source = str(table.path)
     columns = numbered_columns(table, "out|output", n_outputs, "out", "outputs")
     stated = _stated_unit(table, columns)
     given = units.power_unit(unit, "the option") if unit else None
-    readings = meter_readings(table, list(columns))
+    readings = units.meter_readings(table, list(columns))
     if not np.isfinite(readings).any():
         raise ValueError(f"{source} has no measurements yet; fill in its out_j columns")
     if not any(one and one.decibels for one in (stated, given)):
@@ -170,9 +160,9 @@ class Probes:
     def __len__(self) -> int:
         return len(self.amplitudes)
 
-    def columns(self, powers: ArrayLike, unit: str = "") -> dict[str, Any]:
+    def columns(self, powers: ArrayLike, unit: str = "") -> dict[str, ArrayLike]:
         """The columns of a probe table with these powers (S, N); NaN is left for the user."""
-        columns: dict[str, Any] = {}
+        columns: dict[str, ArrayLike] = {}
         if self.wavelengths_um is not None:
             columns["wavelength_nm"] = np.round(1e3 * self.wavelengths_um, 6)
         for name, values in (
@@ -180,7 +170,7 @@ class Probes:
             ("phase", np.angle(self.amplitudes)),
         ):
             columns |= {f"{name}_{i}": column.round(8) + 0.0 for i, column in enumerate(values.T)}
-        return columns | output_columns(powers, unit)
+        return {**columns, **output_columns(powers, unit)}
 
     def write_csv(self, path: PathLike, n_outputs: int) -> None:
         """Write the table whose `out_j` columns the user fills in."""
@@ -205,7 +195,7 @@ class Readings:
     amplitudes: Complex
     wavelengths_um: Real
     powers: Real
-    clipping: NDArray[Any]
+    clipping: Integers
     names: NDArray[np.str_]
     unit: str = ""
     notes: tuple[str, ...] = ()
@@ -215,16 +205,22 @@ class Readings:
         """(S,) whether a row lights several inputs."""
         return np.count_nonzero(self.amplitudes, axis=1) > 1
 
-    def rows(self, chosen: NDArray[Any]) -> "Readings":
-        names = ("amplitudes", "wavelengths_um", "powers", "clipping", "names")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+    def rows(self, chosen: Integers | NDArray[np.bool_]) -> "Readings":
+        return replace(
+            self,
+            amplitudes=self.amplitudes[chosen],
+            wavelengths_um=self.wavelengths_um[chosen],
+            powers=self.powers[chosen],
+            clipping=self.clipping[chosen],
+            names=self.names[chosen],
+        )
 
     def cells(self, chosen: NDArray[np.bool_]) -> list[str]:
         """How a message names the (S, N) chosen readings."""
         return [f"row {self.names[row]} out_{port}" for row, port in np.argwhere(chosen)]
 
-    def noted(self, note: str) -> "Readings":
-        return replace(self, notes=(*self.notes, note))
+    def noted(self, *notes: str) -> "Readings":
+        return replace(self, notes=(*self.notes, *notes))
 
 
 def probes_in(table: Table, n_inputs: int) -> tuple[Probes, list[str]]:
@@ -251,7 +247,7 @@ def probes_in(table: Table, n_inputs: int) -> tuple[Probes, list[str]]:
             if wavelengths is not None:
                 raise ValueError(f"{table.path} has two wavelength columns; keep wavelength_nm")
             values = table.numbers([name])[:, 0]
-            wavelengths = wavelengths_um(values, name, str(table.path))
+            wavelengths = units.wavelengths_um(values, name, str(table.path))
             used.append(name)
     return Probes(amplitudes, wavelengths), used
 
@@ -272,14 +268,14 @@ def readings_in(
         )
     wavelengths = probes.wavelengths_um
     readings = Readings(
-        str(table.path),
-        probes.amplitudes,
-        np.full(len(table), design_um) if wavelengths is None else wavelengths,
-        outputs.powers,
-        np.zeros(outputs.powers.shape, int),
-        table.lines.astype(str),
-        outputs.unit,
-        (*outputs.notes, *(f"The table's reader {note}." for note in table.notes)),
+        source=str(table.path),
+        amplitudes=probes.amplitudes,
+        wavelengths_um=np.full(len(table), design_um) if wavelengths is None else wavelengths,
+        powers=outputs.powers,
+        clipping=np.zeros(outputs.powers.shape, int),
+        names=table.lines.astype(str),
+        unit=outputs.unit,
+        notes=(*outputs.notes, *(f"The table's reader {note}." for note in table.notes)),
     )
     if not outputs.overrange.any():
         return readings

@@ -22,8 +22,7 @@ _NOT_POWER = re.compile(
 )
 _REFERENCE = re.compile(r"(?<![a-z])ref(?![a-z])|reference|monitor|laser|dark|return", re.I)
 _S_PARAMETER = re.compile(r"s(\d+(?=,)|\d),?(\d+)", re.I)
-_LASER = re.compile(r"laser power\W*?(-?\d+(?:\.\d+)?)\s*dBm", re.I)
-_FLOOR_TIES = 10
+_FLOOR_TIES = 10  # so many equal lowest readings are not chance
 _SAME_AXIS = 1e-4  # relative: a wavelength and its frequency, or one as set and as read
 # A photodiode's floor lies near −60 dBm. Beside a lit channel, a higher one can be told too.
 _FLOOR_MW, _HIGHEST_FLOOR_MW = 10**-5.5, 10**-4.5
@@ -150,7 +149,13 @@ def read_sweep(path: PathLike, *, axis: str | None = None, unit: str | None = No
             sign), counts, pA to A, mV, V or linear.
 
     Returns:
-        The wavelengths in µm, and each channel's powers in mW.
+        `wavelengths_um` (W,) in rising order, and `channels`, each with its (W,) powers in mW.
+
+    Example:
+        >>> from photonic_qcn.files.table import write_table
+        >>> write_table("sweep.csv", {"wavelength_nm": [1549, 1551], "power_dBm": [-10, -20]})
+        >>> pq.read_sweep("sweep.csv").channel("power").round(6).tolist()
+        [0.1, 0.01]
     """
     path = checked_path(path)
     given = units.power_unit(unit, f"the reading of {path}") if unit else None
@@ -172,7 +177,7 @@ def read_sweep(path: PathLike, *, axis: str | None = None, unit: str | None = No
     titled = units.unit_in_title(contents.title)
     stated = {name: units.unit_in_heading(name) or titled for name in names}
     unlabelled = {name: series[name] for name in names if not (stated[name] or given)}
-    stated |= (apparent := _apparent_units(unlabelled))
+    stated |= (apparent := units.apparent_units(unlabelled))
     powers = {}
     unread = {
         name: f"{path}: {name!r} does not look like a power; if it is one, give its unit"
@@ -192,9 +197,8 @@ def read_sweep(path: PathLike, *, axis: str | None = None, unit: str | None = No
     if not powers.keys() & detectors:
         raise ValueError(unread[detectors[0]])
 
-    laser = _LASER.search(contents.title)
-    laser_mw = 10 ** (float(laser[1]) / 10) if laser else None
-    if laser and all(one.unit in (units.DB, units.LOSS) for one in powers.values()):
+    laser_mw = units.laser_power_mw(contents.title)
+    if laser_mw and all(one.unit in (units.DB, units.LOSS) for one in powers.values()):
         laser_mw = 1.0  # a ratio has the laser's power divided out already
     return Sweep(
         path,
@@ -277,18 +281,6 @@ def _is_reference(heading: str) -> bool:
     if match := _S_PARAMETER.fullmatch(units.split_unit(heading)[0]):
         return int(match[1]) <= int(match[2])
     return bool(_REFERENCE.search(heading))
-
-
-def _apparent_units(series: dict[str, Real]) -> dict[str, units.PowerUnit | None]:
-    """The unit of each unlabelled channel, or None. An unlit one is judged beside the others."""
-    own = {name: units.apparent_unit(values) for name, values in series.items()}
-    if units.DBM in own.values():
-        return {
-            name: units.DBM if unit == units.DBM or not np.isfinite(series[name]).any() else None
-            for name, unit in own.items()
-        }
-    shared = units.apparent_unit(np.concatenate([np.empty(0), *series.values()]))
-    return {name: shared if np.isfinite(series[name]).any() else units.LINEAR for name in series}
 
 
 def _named(headings: Sequence[str], wanted: str) -> str | None:

@@ -1,29 +1,32 @@
-"""The units of a lab's files: of powers, and of the axis of a sweep.
+"""Parsing a lab's units: dBm, dB, watts and photocurrents, overrange codes, and wavelengths.
 
-Every reader of measured powers turns them into linear powers here, once. A unit that a file states
-is obeyed, one that the numbers make plain is assumed and noted, and any other is asked for.
+Every reader of measured powers calls `linear_powers`, once, and nothing converts them again. A unit
+that a file states is obeyed, one that the numbers make plain is assumed and noted, and any other is
+asked for.
 """
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.constants import speed_of_light
 
+from photonic_qcn.files.table import Table
 from photonic_qcn.solver.arrays import Real
 
 POWER_UNITS = "pW to W, dBm, dB, loss (in dB, of either sign), counts, pA to A, mV, V or linear"
 UNIT_STEP = 200.0  # a port or a row this far from the rest is in another unit, or dark
 
 _OVERRANGE = 1e30  # meters write 9.9e37 for a reading out of their range
-_MOST_DECIBELS = 100.0
+_MOST_DECIBELS = 100.0  # 10 MW: a larger number is a code, or not in decibels
 _PREFIXES = {"f": 1e-15, "p": 1e-12, "n": 1e-9, "µ": 1e-6, "m": 1e-3, "": 1.0}
-_OPTICAL_UM = (0.2, 20.0)
+_OPTICAL_UM = (0.2, 20.0)  # spans under 1,000, so that the size tells nm from µm
 _UM_PER = {"nm": 1e-3, "um": 1.0, "m": 1e6, "pm": 1e-6, "mm": 1e3, "cm": 1e4, "å": 1e-4}
 _HZ_PER = {"thz": 1e12, "ghz": 1e9, "hz": 1.0, "mhz": 1e6, "khz": 1e3}
+_HZ_PER |= dict.fromkeys(("cm1", "1/cm"), 100 * speed_of_light)
 _OTHER_UNITS = re.compile(r"[fpnum]?s|sec|ps/nm|deg|degrees?|°|rad|radians?|°c|degc|k")
 _SPELLINGS = {
     r"microns?$": "um",
@@ -37,6 +40,7 @@ _SPELLINGS = {
     r"volts?": "v",
     r"angstroms?": "å",
 }
+_LASER = re.compile(r"laser power\W*?(-?\d+(?:\.\d+)?)\s*dBm", re.I)
 _LOSS = re.compile(r"loss|attenuation|(?<![a-z])il(?![a-z])", re.I)
 _TRANSMISSION = re.compile(r"trans|gain|power|(?<![a-z])[st]\d*(?![a-z])", re.I)
 _TITLED = re.compile(
@@ -44,9 +48,6 @@ _TITLED = re.compile(
     r"(?P<unit>dBm|dB|[fpnuµμm]?[WA]|counts|cps|loss)\b(?!/)",
     re.I,
 )
-
-
-_HZ_PER |= dict.fromkeys(("cm1", "1/cm"), 100 * speed_of_light)
 
 
 class UnclearUnit(ValueError):
@@ -75,20 +76,10 @@ class PowerUnit:
 
 
 DBM = PowerUnit("dBm", "mW", decibels=True, optical=True)
-
-
 DB = PowerUnit("dB", "", decibels=True, optical=True)
-
-
 LOSS = PowerUnit("loss", "", decibels=True, either_sign=True, optical=True)
-
-
 LINEAR = PowerUnit("linear", "")
-
-
 _COUNTS = PowerUnit("counts", "counts")
-
-
 _POWER_UNITS = {
     f"{prefix.replace('µ', 'u')}{base.lower()}": PowerUnit(
         prefix + base, prefix + base, 1e3 * size, either_sign=base != "W", optical=base == "W"
@@ -96,23 +87,11 @@ _POWER_UNITS = {
     for prefix, size in _PREFIXES.items()
     for base in "WAV"
 }
-
-
 _POWER_UNITS |= {"dbm": DBM, "dbmw": DBM, "dbm/nm": DBM, "db": DB}
-
-
 _POWER_UNITS |= {"dbw": PowerUnit("dBW", "W", 1e3, decibels=True, optical=True)}
-
-
 _POWER_UNITS |= {"%": PowerUnit("%", "%", 0.01), "kcps": PowerUnit("kcps", "kcps", 1e3)}
-
-
 _POWER_UNITS |= dict.fromkeys(("counts", "count", "cts", "cps", "counts/s"), _COUNTS)
-
-
 _POWER_UNITS |= dict.fromkeys(("linear", "lin", "au", "arb", "arbunits"), LINEAR)
-
-
 _POWER_UNITS |= dict.fromkeys(("loss", "lossdb", "dbloss", "il", "ildb", "insertionlossdb"), LOSS)
 
 
@@ -134,6 +113,25 @@ class Powers:
     @property
     def milliwatts(self) -> Real:
         return self.values * self.unit.mw_per_linear
+
+
+def decibels_to_linear(decibels: Real) -> Real:
+    """dBm as mW, or dB as a ratio."""
+    return 10 ** (decibels / 10)
+
+
+def laser_power_mw(title: str) -> float | None:
+    """The laser's power, if a file's title states it in dBm."""
+    match = _LASER.search(title)
+    return float(decibels_to_linear(np.array(match[1], float))) if match else None
+
+
+def meter_readings(table: Table, names: list[str]) -> Real:
+    """(S, len(names)) numbers. NaN is missing, and −inf is no light, from a meter in dBm."""
+    cells = table.frame[names]
+    dark = cells.isin([-np.inf, "-inf", "-Inf", "-INF", "−inf", "-Infinity", "-∞"]).to_numpy()
+    blanked = replace(table, frame=cells.mask(dark))
+    return np.where(dark, -np.inf, blanked.numbers(names, allow_missing=True))
 
 
 def power_unit(text: str, where: str) -> PowerUnit:
@@ -200,7 +198,7 @@ def agreed_unit(stated: set[PowerUnit], source: str) -> PowerUnit | None:
     return next(iter(stated), None)
 
 
-def apparent_unit(readings: Real) -> PowerUnit | None:
+def _apparent_unit(readings: Real) -> PowerUnit | None:
     """`DBM` or `LINEAR`, whichever the numbers make plain; None if they make neither plain.
 
     Linear powers are positive, but for a small dark offset. Powers in dBm are mostly negative, and
@@ -217,6 +215,18 @@ def apparent_unit(readings: Real) -> PowerUnit | None:
     near_zero = np.abs(values) < 0.03 * min(depth, _MOST_DECIBELS)
     crosses_zero = highest > 0.05 * depth
     return DBM if crosses_zero or near_zero.mean() < 0.02 else None
+
+
+def apparent_units(series: dict[str, Real]) -> dict[str, PowerUnit | None]:
+    """The unit of each unlabelled channel, or None. An unlit one is judged beside the others."""
+    own = {name: _apparent_unit(values) for name, values in series.items()}
+    if DBM in own.values():
+        return {
+            name: DBM if unit == DBM or not np.isfinite(series[name]).any() else None
+            for name, unit in own.items()
+        }
+    shared = _apparent_unit(np.concatenate([np.empty(0), *series.values()]))
+    return {name: shared if np.isfinite(series[name]).any() else LINEAR for name in series}
 
 
 def linear_powers(
@@ -241,7 +251,7 @@ def linear_powers(
     """
     overrange = (np.abs(readings) > _OVERRANGE) & (readings != -np.inf)
     values = np.where(overrange, np.nan, readings)
-    finite, apparent = values[np.isfinite(values)], apparent_unit(values)
+    finite, apparent = values[np.isfinite(values)], _apparent_unit(values)
     unit, notes = agreed_unit({one for one in (stated, given) if one}, source), []
     if unit is None:
         if apparent is None:
@@ -275,7 +285,7 @@ def linear_powers(
                 f"{source} has a power of {np.nanmax(values):g} {unit.name}; check the unit"
             )
         overrange |= codes
-        values = 10 ** (np.where(codes, np.nan, values) / 10)
+        values = decibels_to_linear(np.where(codes, np.nan, values))
     else:
         overrange |= np.isinf(values)
     return Powers(np.where(overrange, np.nan, values), unit, overrange, tuple(notes))
@@ -323,7 +333,15 @@ def is_prefix_apart(ratio: float) -> bool:
     return bool(np.abs(np.log10(ratio / np.array([1e-3, 1e-6, 1e-9]))).min() < 0.6)
 
 
-def other_readings(powers: Real) -> Iterator[tuple[PowerUnit, Real]]:
+def mixed_units(source: str, port: int, ratio: float) -> ValueError:
+    """The error for an output whose gain only another unit explains."""
+    return ValueError(
+        f"{source} seems to have mixed units: out_{port} reads {ratio:.2g} times what the "
+        "other outputs do; give every output in one unit"
+    )
+
+
+def in_other_units(powers: Real) -> Iterator[tuple[PowerUnit, Real]]:
     """What powers that were taken as linear would be, in each other unit that they could be in."""
     if np.nanmax(powers) - np.nanmin(powers) > 3 and np.nanmax(powers) < _MOST_DECIBELS:
         for unit in (DBM, LOSS):

@@ -23,9 +23,9 @@ from photonic_qcn.solver.arrays import Complex, Real, checked_rows
 from photonic_qcn.waveguides.coupling import COUPLING_MODEL_ERROR, CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.variation import DeviationSampler
 
-_LEVEL_MW = 0.05  # what is left of the laser after the couplers
+_LEVEL_MW = 0.05  # what is left of the laser after the fibre couplers
 _BACKGROUND = 5e-4  # of that level, at most
-_PITCH_NM = 1.0
+_PITCH_NM = 1.0  # the drawing's grid
 _GRATING_WIDTH_UM = 0.03  # half the 3 dB bandwidth of a pair of gratings
 _PHASE_PER_UM = 100.0  # spread of the inputs' phase slopes, from routes of unequal length
 
@@ -42,6 +42,11 @@ class VirtualLab:
         output_gains: (N,).
         background_mw: (N,).
         noise: Standard deviation of each reading, as a share of it.
+
+    Example:
+        >>> lab, probes = pq.VirtualLab.random(chip, 1), pq.plan_probes(chip)
+        >>> lab.measure(probes).shape == (len(probes), chip.n_guides)
+        True
     """
 
     chip: Chip
@@ -67,13 +72,13 @@ class VirtualLab:
         if not (0 <= spread <= 20 and 0 <= gain_db <= 10 and 0 <= noise <= 0.3):
             raise ValueError("need spread from 0 to 20, gain_db from 0 to 10, noise from 0 to 0.3")
         rng = np.random.default_rng(random_state)
-        guides, inputs, usual = (
-            chip.n_guides,
-            len(chip.input_guides),
-            chip.platform.process.variation,
+        guides, inputs = chip.n_guides, len(chip.input_guides)
+        usual = chip.platform.process.variation
+        variation = usual.replace(
+            width_nm=spread * usual.width_nm,
+            thickness_nm=spread * usual.thickness_nm,
+            mismatch_nm=spread * usual.mismatch_nm,
         )
-        names = ("width_nm", "thickness_nm", "mismatch_nm")
-        variation = usual.replace(**{name: spread * getattr(usual, name) for name in names})
         pitches = ProcessDeviations(
             pitch_nm=_PITCH_NM * min(spread, 3) * rng.standard_normal(guides - 1)
         )
@@ -81,14 +86,14 @@ class VirtualLab:
         error = rng.standard_normal((guides, 2 * inputs)).view(complex) / np.sqrt(2)
         before, after = (10 ** (rng.uniform(-gain_db, gain_db, n) / 10) for n in (inputs, guides))
         return cls(
-            chip,
-            builds,
-            COUPLING_MODEL_ERROR * error,
-            np.sqrt(before) * np.exp(2j * np.pi * rng.random(inputs)),
-            _PHASE_PER_UM * rng.standard_normal(inputs),
-            after,
-            _LEVEL_MW * _BACKGROUND * rng.random(guides),
-            noise,
+            chip=chip,
+            builds=builds,
+            error=COUPLING_MODEL_ERROR * error,
+            input_gains=np.sqrt(before) * np.exp(2j * np.pi * rng.random(inputs)),
+            phase_slopes_per_um=_PHASE_PER_UM * rng.standard_normal(inputs),
+            output_gains=after,
+            background_mw=_LEVEL_MW * _BACKGROUND * rng.random(guides),
+            noise=noise,
         )
 
     def columns(self, wavelength_um: float | None = None) -> Complex:
@@ -129,7 +134,20 @@ class VirtualLab:
 
 @dataclass(frozen=True)
 class VirtualDie:
-    """The true stage, the true (N, L) array with its detectors' gains, and their relative noise."""
+    """A simulated die whose heaters and outputs differ from the drawn ones.
+
+    Attributes:
+        stage: The true input stage.
+        array: (N, L) the true array, with its detectors' gains.
+        noise: Standard deviation of each reading, as a share of it.
+
+    Example:
+        >>> rng = np.random.default_rng(0)
+        >>> from photonic_qcn.layout.export import default_stage
+        >>> stage = default_stage(chip)
+        >>> pq.VirtualDie.random(chip, stage, rng).measure(np.zeros((3, 9)), rng).shape
+        (3, 9)
+    """
 
     stage: InputStage
     array: Complex

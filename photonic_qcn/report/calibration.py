@@ -20,14 +20,21 @@ from photonic_qcn.report.text import estimate_header, with_unit
 
 _INK, _GREY, _ALARM = "#35557a", "#9aa3ae", "#c8402f"
 _MOST_LABELS = 16
-_SIGMAS_SHOWN = 5
-
+_SIGMAS_SHOWN = 5  # where outliers begin
 _MOST_DIRECTIONS = 40
 
 
 @styled
 def plot_fit(goodness: Goodness) -> Figure:
-    """Each reading against the fit, and the residuals by probe and port."""
+    """Each reading against the fit, and the residuals by probe and port.
+
+    Returns:
+        A figure of the (S, N) readings in the file's unit, and the residuals in sigmas.
+
+    Example:
+        >>> len(pq.plot_fit(pq.calibrate(chip, "measured.csv").goodness).axes)
+        3
+    """
     figure = Figure(figsize=(WIDTH_IN, 3.8))
     left, right = figure.subplots(1, 2, width_ratios=(1, 1.35))
     measured, fitted, outliers = goodness.readings.powers, goodness.fitted, goodness.outliers
@@ -54,7 +61,7 @@ def plot_fit(goodness: Goodness) -> Figure:
     names = goodness.readings.names
     wordy = max(map(len, names)) > 4
     ticks = np.arange(0, len(names), -(-len(names) // 12))
-    right.set_xticks(ticks, names[ticks], rotation=90 * wordy)
+    right.set_xticks(ticks, names[ticks], rotation=90 if wordy else 0)
     right.yaxis.set_major_locator(MaxNLocator(integer=True))
     right.set(xlabel="probe" if wordy else "row of the file", ylabel="output", title="Residuals")
     figure.colorbar(image, ax=right, label="measured − fitted (standard deviations)", extend="both")
@@ -63,7 +70,16 @@ def plot_fit(goodness: Goodness) -> Figure:
 
 @styled
 def plot_estimates(tables: Mapping[str, Sequence[Estimate]]) -> Figure:
-    """Fitted less designed, with 95% intervals; one panel for each table."""
+    """Fitted less designed, with 95% intervals; one panel for each table.
+
+    Returns:
+        A figure in each table's own unit. Quantities that are mostly the prior are grey.
+
+    Example:
+        >>> couplings = pq.calibrate(chip, "measured.csv").estimates["couplings"]
+        >>> pq.plot_estimates({"couplings": couplings}).axes[0].get_title()
+        'Couplings'
+    """
     figure = Figure(figsize=(WIDTH_IN, 3.4))
     panels = figure.subplots(1, len(tables), squeeze=False)[0]
     for axes, (title, table) in zip(panels, tables.items(), strict=True):
@@ -85,7 +101,22 @@ def plot_estimates(tables: Mapping[str, Sequence[Estimate]]) -> Figure:
 
 @styled
 def plot_coupler_sweep(fit: CouplerFit) -> Figure:
-    """Each device's spectrum under its fit, and the power coupling against length."""
+    """Each device's spectrum under its fit, and the power coupling against length.
+
+    Args:
+        fit: One of the `couplers` that `fit_structures` returns.
+
+    Returns:
+        A figure of the (D, W) cross shares against nm, and the coupled share against µm.
+
+    Example:
+        >>> from photonic_qcn.calibration.coupler_fit import fit_coupler_sweep
+        >>> lengths_um = np.array([0, 5, 10, 15])
+        >>> shares = np.sin(np.outer(lengths_um + 2, [0.079, 0.08, 0.081])) ** 2
+        >>> fit = fit_coupler_sweep(lengths_um, [1.545, 1.55, 1.555], shares, 1.55)
+        >>> len(pq.plot_coupler_sweep(fit).axes)
+        2
+    """
     figure = Figure(figsize=(WIDTH_IN, 3.4))
     left, right = figure.subplots(1, 2, width_ratios=(1.5, 1))
     colours = colormaps["viridis"](0.9 * fit.lengths_um / fit.lengths_um.max())
@@ -154,7 +185,7 @@ def _estimates_section(result: FitResult) -> Section:
     caption = "95% intervals. Grey ones are mostly the prior."
     blocks: list[str | Grid | Picture] = [
         Picture(plot_estimates({name: tables[name] for name in names}), caption)
-        for names in (shown, ["network"] * ("network" in tables))
+        for names in (shown, ["network"] if "network" in tables else [])
         if names
     ]
     for name, table in tables.items():

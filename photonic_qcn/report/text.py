@@ -35,7 +35,7 @@ def _estimate_table(name: str, table: Sequence[Estimate]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if len(table) > len(shown):
-        lines.append(f"… and {len(table) - len(shown)} more, in --json and --report")
+        lines.append(f"… and {len(table) - len(shown)} more, in the JSON summary and the report")
     return "\n".join(lines)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.layout.polygons import array_cell, write_cells
-from photonic_qcn.waveguides.coupling import CouplingModel
+from photonic_qcn.waveguides.coupling import CouplingModel, coupling_per_um
 from photonic_qcn.waveguides.geometry import Walls
 
 
@@ -91,3 +91,15 @@ def write_measured_manifest(path, lab_folder):
     ]
     path.write_text("\n".join(["file,channel,port,length_um,gap_um,imbalance_um", *rows]))
     return path
+
+
+def built_coupling(lab, width_um, gap_um, wavelengths_um):
+    """κ of a directional coupler on the lab's die."""
+    return coupling_per_um(
+        lab.chip.platform,
+        width_um=width_um,
+        gap_um=gap_um,
+        extra_width_nm=np.mean(lab.builds.width_nm),
+        extra_thickness_nm=lab.builds.thickness_nm,
+        wavelength_um=wavelengths_um,
+    )

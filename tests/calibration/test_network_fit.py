@@ -36,13 +36,13 @@ def test_derivatives_match_finite_differences(small_network, rng):
     network = small_network.replace(dephasing=0.3, loss=0.05)
     device, fields = NetworkDevice(network), random_states(4, 2, rng, real=False)
     at = 0.05 * rng.standard_normal(len(device.units))
-    slopes = device.respond(at, fields, np.zeros(4, int), True).slopes
+    jacobian = device.respond(at, fields, np.zeros(4, int), True).jacobian
     for index, nudge in enumerate(1e-5 * np.eye(len(at))):
         ahead, behind = (
             network.replace(hamiltonian=device.hamiltonian(at + sign * nudge)).probabilities(fields)
             for sign in (1, -1)
         )
-        assert slopes[..., index] == pytest.approx((ahead - behind) / 2e-5, abs=1e-6)
+        assert jacobian[..., index] == pytest.approx((ahead - behind) / 2e-5, abs=1e-6)
 
 
 @pytest.mark.parametrize("measure", ["probabilities", "currents"])

@@ -9,9 +9,12 @@ from photonic_qcn.calibration.coupler_fit import fit_coupler_sweep
 from photonic_qcn.calibration.structures import fit_structures
 from photonic_qcn.files.table import write_table
 from photonic_qcn.lab.spectra import read_sweep
-from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
-from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
-from tests.calibration.helpers import readings_of, write_measured_manifest, write_row_sweep
+from tests.calibration.helpers import (
+    built_coupling,
+    readings_of,
+    write_measured_manifest,
+    write_row_sweep,
+)
 
 NM = np.linspace(1510, 1590, 161)
 DBM = np.array([-20 - (NM - 1550) ** 2 / 100, -30 + np.sin(NM)])
@@ -155,12 +158,8 @@ def write_die(folder, lab, channels):
         for j, c in enumerate(channels)
     ]
 
-    widths, grating = np.full((1, 2), 1.2), 0.1 * 0.5 ** (((NM - 1555) / 25) ** 2)
-    pair = Slices(
-        1.0, widths, centres_from_gaps(widths, np.array([[0.702]])), 0 * widths, 0 * widths
-    )
-    builds = ProcessDeviations(np.mean(lab.builds.width_nm), 0, lab.builds.thickness_nm, at)
-    kappa = CouplingModel(lab.chip.platform, builds).bands(pair).couplings[:, 0, 0, 0].real
+    grating = 0.1 * 0.5 ** (((NM - 1555) / 25) ** 2)
+    kappa = built_coupling(lab, 1.2, 0.702, at)
     for length in range(0, 180, 30):
         crossed = np.sin(kappa * (length + 20)) ** 2
         write_row_sweep(folder / f"dc{length}.csv", NM, grating * [1 - crossed, crossed])

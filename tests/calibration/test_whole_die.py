@@ -10,8 +10,7 @@ import pytest
 from photonic_qcn import load, load_dataset
 from photonic_qcn.chip.input_stage import load_stage
 from photonic_qcn.lab.spectra import read_sweep
-from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
-from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
+from tests.calibration.helpers import built_coupling
 
 
 @pytest.fixture
@@ -141,15 +140,9 @@ def test_the_exported_port_map_is_a_manifest(run, pqcn, example_chip, lab):
     powers = np.abs([lab.columns(wavelength) for wavelength in at]) ** 2
     for row in ports[ports.kind == "input"].itertuples():
         sweep(row, dict(zip(outputs, powers[:, :, int(row.input)].T, strict=True)))
-    builds = ProcessDeviations(np.mean(lab.builds.width_nm), 0, lab.builds.thickness_nm, at)
     for row in ports[ports.port == "in"].itertuples():
         if row.kind == "coupler":
-            widths = np.full((1, 2), row.width_um)
-            centres = centres_from_gaps(widths, np.array([[row.gap_um]]))
-            pair = Slices(1.0, widths, centres, 0 * widths, 0 * widths)
-            kappa = (
-                CouplingModel(example_chip.platform, builds).bands(pair).couplings[:, 0, 0, 0].real
-            )
+            kappa = built_coupling(lab, row.width_um, row.gap_um, at)
             crossed = np.sin(kappa * (row.length_um + 15)) ** 2
             sweep(row, {f"{row.device}_bar": 1 - crossed, f"{row.device}_cross": crossed})
         else:

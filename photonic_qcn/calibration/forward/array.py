@@ -27,28 +27,30 @@ from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.variation import DeviationSampler
 
 _PITCH_SPREAD_NM = 1.0  # the drawing's grid
-_HOPPING_PITCH_SPREAD_NM = 10.0
-_NUDGE_NM = 0.01
-_WIDTH_COLOURS, _PITCH_COLOURS = 5, 4
+_HOPPING_PITCH_SPREAD_NM = 10.0  # wide enough to leave a direct chip's hoppings to the readings
+# Beyond these a die is not this design, or has left the platform's tables.
+_MAX_WIDTH_SIGMA_NM, _MAX_SIGMA_NM = 30, 15
+_NUDGE_NM = 0.01  # the step of the finite differences of K
+_WIDTH_COLOURS, _PITCH_COLOURS = 5, 4  # the rows of K that one width, or one pitch, touches
 _REACH = 2  # couplings further than this are left out of the derivatives
-_BLOCK_ELEMENTS = 2**21
+_BLOCK_ELEMENTS = 2**21  # bounds the memory of a batch
 # The model's error is a polynomial in the wavelength, each term this much smaller than the last.
 _ERROR_DEGREE, _ERROR_TREND = 2, 0.4
 
 
 class ArrayDevice:
-    """A drawn array at some wavelengths. It follows `devices.Device`."""
+    """A drawn array at some wavelengths. It follows `readout.Device`."""
 
     def __init__(self, chip: Chip, wavelengths_um: Real, model_error: float | None = None) -> None:
         self.chip, self.wavelengths_um = chip, wavelengths_um
         self.n_inputs, self.n_outputs = len(chip.input_guides), chip.n_guides
         self.unknowns = 2 * self.n_outputs
         self.coarse = chip.geometry.slices(Scales.of(chip.platform).step_um)
-        spread = chip.platform.process.variation
+        variation = chip.platform.process.variation
         self.priors = {
-            "width": Prior(1, max(spread.width_nm, 1), 30),
-            "thickness": Prior(1, max(spread.thickness_nm, 0.5), 15),
-            "mismatch": Prior(self.n_outputs, max(spread.mismatch_nm, 0.1), 15),
+            "width": Prior(1, max(variation.width_nm, 1), _MAX_WIDTH_SIGMA_NM),
+            "thickness": Prior(1, max(variation.thickness_nm, 0.5), _MAX_SIGMA_NM),
+            "mismatch": Prior(self.n_outputs, max(variation.mismatch_nm, 0.1), _MAX_SIGMA_NM),
         } | _pitch_priors(chip)
         self.model_error = model_error or float(np.hypot(COUPLING_MODEL_ERROR, self._drift_error()))
         self._anchor = np.zeros(2 * self.n_outputs + 1)
@@ -98,8 +100,8 @@ class ArrayDevice:
         if np.abs(parameters - self._anchor).max() > (4 if fine else 15):
             self._anchor, self._changes = parameters, self._band_changes(parameters)
         outputs = np.empty((len(fields), self.n_outputs), complex)
-        slopes = np.empty((*outputs.shape, len(parameters)))
-        pulls = np.empty((*outputs.shape, self.n_inputs), complex)
+        jacobian = np.empty((*outputs.shape, len(parameters)))
+        field_derivatives = np.empty((*outputs.shape, self.n_inputs), complex)
         if fine:
             drawn = self._evolved(self._bands(builds, self.chip.slices), self.chip.slices)
         for band, changes in enumerate(self._changes):
@@ -110,10 +112,12 @@ class ArrayDevice:
             rows = bands == band
             parts = columns * fields[rows, None, :]
             out = parts.sum(axis=2, keepdims=True).conj()
-            outputs[rows], pulls[rows] = out[..., 0], out * parts
+            outputs[rows], field_derivatives[rows] = out[..., 0], out * parts
             moved = fields[rows] @ derivatives.reshape(self.n_inputs, -1)
-            slopes[rows] = 2 * (out * moved.reshape(len(out), self.n_outputs, len(parameters))).real
-        return Response(np.abs(outputs) ** 2, slopes, pulls)
+            jacobian[rows] = (
+                2 * (out * moved.reshape(len(out), self.n_outputs, len(parameters))).real
+            )
+        return Response(np.abs(outputs) ** 2, jacobian, field_derivatives)
 
     def error_shapes(self, parameters: Real, fields: Complex, bands: Integers) -> Real:
         """Each element of T is off by a complex number, the same for every probe."""
@@ -131,8 +135,8 @@ class ArrayDevice:
         return (shapes[..., None] * trends[bands, None, None, :]).reshape(*outputs.shape, -1)
 
     def mirrored(self, parameters: Real) -> Real:
-        own, mirrored = slice(2, 2 + self.n_outputs), parameters.copy()
-        mirrored[own] = 2 * parameters[own].mean() - parameters[own]
+        widths, mirrored = slice(2, 2 + self.n_outputs), parameters.copy()
+        mirrored[widths] = 2 * parameters[widths].mean() - parameters[widths]
         return mirrored
 
     def _bands(self, builds: ProcessDeviations, slices: Slices) -> Bands:
@@ -241,11 +245,11 @@ def _pitch_priors(chip: Chip) -> dict[str, Prior]:
     The readings fix such a gap only to a few nm, so the grid's prior would pull it to the design.
     """
     if chip.sites is None:
-        return {"pitch": Prior(chip.n_guides - 1, _PITCH_SPREAD_NM, 15)}
+        return {"pitch": Prior(chip.n_guides - 1, _PITCH_SPREAD_NM, _MAX_SIGMA_NM)}
     below, within = int(chip.sites.guides.min()) - 1, len(chip.sites.guides) + 1
     above = chip.n_guides - 1 - below - within
     return {
-        "lower drain's pitch": Prior(below, _PITCH_SPREAD_NM, 15),
-        "pitch": Prior(within, _HOPPING_PITCH_SPREAD_NM, 15),
-        "upper drain's pitch": Prior(above, _PITCH_SPREAD_NM, 15),
+        "lower drain's pitch": Prior(below, _PITCH_SPREAD_NM, _MAX_SIGMA_NM),
+        "pitch": Prior(within, _HOPPING_PITCH_SPREAD_NM, _MAX_SIGMA_NM),
+        "upper drain's pitch": Prior(above, _PITCH_SPREAD_NM, _MAX_SIGMA_NM),
     }

@@ -7,6 +7,7 @@ import numpy as np
 
 from photonic_qcn.chip.input_stage import leaf_products, mzi_amplitudes, mzi_tree, tree_amplitudes
 from photonic_qcn.solver.arrays import Complex, Real
+from photonic_qcn.solver.optimise import minimise
 
 _EFFICIENCIES = np.geomspace(0.4, 5, 60)  # tried, as multiples of the stage's own
 
@@ -67,19 +68,16 @@ class ProbedStage:
 
     def refined(self, start: Real) -> StageFit:
         """First the heaters alone, so that the array cannot make up for a wrong one; then both."""
-        from scipy.optimize import minimize  # slow to import, and listing probes does not need it
-
         count = 2 * self.drives.shape[1] + 1
-        options = {"maxiter": 400, "ftol": 1e-7, "maxcor": 20}
 
         def heaters_only(part: Real) -> tuple[float, Real]:
             value, gradient = self._cost(np.r_[part, start[count:]])
             return value, gradient[:count]
 
-        part = minimize(heaters_only, start[:count], jac=True, method="L-BFGS-B", options=options).x
+        part = minimise(heaters_only, start[:count], 400, ftol=1e-7).parameters
         start = np.r_[part, start[count:]]
-        best = minimize(self._cost, start, jac=True, method="L-BFGS-B", options=options)
-        phases, efficiencies, splitter, array = self._unpacked(best.x)
+        best = minimise(self._cost, start, 400, ftol=1e-7)
+        phases, efficiencies, splitter, array = self._unpacked(best.parameters)
 
         gains = self._output_gains(array)
         array = array / np.sqrt(gains)[:, None]
@@ -91,9 +89,9 @@ class ProbedStage:
             efficiencies,
             splitter,
             gains / gains.mean(),
-            residual=float(np.sqrt(np.exp(best.fun))),
+            residual=float(np.sqrt(np.exp(best.cost))),
             overlap=float(overlaps.trace() / np.linalg.norm(array) / np.linalg.norm(self.design)),
-            parameters=best.x,
+            parameters=best.parameters,
             is_in_order=bool((overlaps.argmax(axis=0) == np.arange(len(overlaps))).all()),
         )
 

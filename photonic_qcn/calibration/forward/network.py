@@ -7,16 +7,16 @@ from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real
 from photonic_qcn.solver.lyapunov import Relaxation
 
-MAX_ELEMENTS = 1500
+MAX_ELEMENTS = 1500  # the fit is cubic in them
 _SPREAD = 0.05  # of the mean hopping, before the data widen it
-_WIDEST = 0.35
-_MODEL_ERROR = 0.001
+_WIDEST = 0.35  # beyond this the readings are of another network
+_MODEL_ERROR = 0.001  # the solver is exact, but a device is never quite a network
 
 
 class NetworkDevice:
     """Offsets of the designed H: its diagonal, and every hopping that is not zero.
 
-    It follows `devices.Device`. Parameter k adds `units[k]` (1 or i) at [rows[k], columns[k]].
+    It follows `readout.Device`. Parameter k adds `units[k]` (1 or i) at [rows[k], columns[k]].
     """
 
     def __init__(self, network: Network, model_error: float | None = None) -> None:
@@ -33,7 +33,7 @@ class NetworkDevice:
         if len(self.units) > MAX_ELEMENTS:
             raise ValueError(
                 f"the network has {len(self.units):,} elements to fit and the limit is "
-                f"{MAX_ELEMENTS:,}; train with fewer hidden sites (--hidden), or calibrate its chip"
+                f"{MAX_ELEMENTS:,}; train with a smaller n_hidden=, or calibrate its chip"
             )
         scale = network.mean_hopping
         self.priors = {
@@ -59,16 +59,16 @@ class NetworkDevice:
         relaxation, inputs = self._relaxation(parameters), slice(self.n_inputs)
         observables = relaxation.observables(self.network.observed()[:-1])
         images = np.einsum("cik,sk->sci", observables[:, inputs, inputs], fields)
-        pulls = images.conj() * fields[:, None, :]
-        slopes = np.empty((len(fields), self.n_outputs, len(parameters)))
+        field_derivatives = images.conj() * fields[:, None, :]
+        jacobian = np.empty((len(fields), self.n_outputs, len(parameters)))
         weights = self.units * np.where(self.rows == self.columns, 1, 2)
         for probe, field in enumerate(fields):
             product = observables @ relaxation.occupations(np.outer(field, field.conj())[None])
             across = (
                 product[:, self.columns, self.rows] - product[:, self.rows, self.columns].conj()
             )
-            slopes[probe] = (1j * across * weights).real
-        return Response(pulls.sum(axis=2).real, slopes, pulls)
+            jacobian[probe] = (1j * across * weights).real
+        return Response(field_derivatives.sum(axis=2).real, jacobian, field_derivatives)
 
     def error_shapes(self, parameters: Real, fields: Complex, bands: Integers) -> Real:
         """Each element of each effect is off by a number, the same for every probe."""

@@ -1,4 +1,8 @@
-"""A device between the lab's ports: every unknown in one vector, and the readings it predicts."""
+"""The forward model: the readings that a device gives between the lab's ports.
+
+Shapes, here and in the rest of the engine: S probes, L inputs, N outputs, W wavelengths and
+P parameters. A "band" is an index into the wavelengths.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -16,12 +20,12 @@ _DB = np.log(10) / 10  # gains are natural logarithms of power
 class Prior(NamedTuple):
     """A group of parameters that are normal about their start.
 
-    The data may widen `spread` as far as `widest`, so a poor process does not bias the fit.
+    The data may widen `sigma` as far as `max_sigma`, so a poor process does not bias the fit.
     """
 
     size: int
-    spread: float
-    widest: float
+    sigma: float
+    max_sigma: float
 
 
 class Response(NamedTuple):
@@ -29,13 +33,13 @@ class Response(NamedTuple):
 
     Attributes:
         powers: (S, N).
-        slopes: (S, N, P) derivatives in the device's parameters.
-        pulls: (S, N, L); scaling input i's field by 1 + x adds 2 Re(x · pull) to a power.
+        jacobian: (S, N, P) derivatives in the device's parameters.
+        field_derivatives: (S, N, L); scaling input i's field by 1 + x adds 2 Re(x d_i) to a power.
     """
 
     powers: Real
-    slopes: Real
-    pulls: Complex
+    jacobian: Real
+    field_derivatives: Complex
 
 
 class Device(Protocol):
@@ -61,7 +65,7 @@ class Device(Protocol):
         ...
 
     def respond(self, parameters: Real, fields: Complex, bands: Integers, fine: bool) -> Response:
-        """The response to fields (S, L) at the wavelengths numbered `bands` (S,)."""
+        """The response to fields (S, L) at `bands` (S,). Unless `fine`, it may be approximate."""
         ...
 
     def error_shapes(self, parameters: Real, fields: Complex, bands: Integers) -> Real:
@@ -78,7 +82,7 @@ class OutsideModel(ValueError):
 
 
 @dataclass(frozen=True)
-class Hints:
+class Constraints:
     """Measurements made elsewhere: `rows` (H, P) · device parameters = `values` (H,) ± 1."""
 
     rows: Real
@@ -92,12 +96,12 @@ class Prediction(NamedTuple):
     """
 
     readings: Real
-    slopes: Real
+    jacobian: Real
     light: Real
     gains: Real
 
 
-class Bench:
+class ForwardModel:
     """The model of a set of readings, in units of a typical row's total.
 
     Beside the device's parameters it has the ports' gains, each input's phase and a level at each
@@ -107,10 +111,17 @@ class Bench:
     Attributes:
         unit: The readings' own unit per unit of this model.
         bands: (S,) each row's wavelength, as an index into the device's.
-        fitted: (S, N) which readings exist.
+        present: (S, N) which readings exist.
+        measured: (S, N) the readings in this model's unit, and 0 where there is none.
+        lit: (S,) the rows that launch any light.
+        priors: Each group of parameters, in the order of the vector; the device's come first.
+        groups: Where each of those groups lies in the vector.
+        device_slice: Where all the device's parameters lie.
     """
 
-    def __init__(self, device: Device, readings: Readings, hints: Hints | None = None) -> None:
+    def __init__(
+        self, device: Device, readings: Readings, constraints: Constraints | None = None
+    ) -> None:
         self.device, self.readings = device, readings
         self.bands: Integers = np.unique(readings.wavelengths_um, return_inverse=True)[1]
         rows, inputs, outputs = len(self.bands), device.n_inputs, device.n_outputs
@@ -119,10 +130,11 @@ class Bench:
         self.lit = launched > 0
         self.launched = float(np.median(launched[self.lit]))
         self.amplitudes = readings.amplitudes / np.sqrt(self.launched)
-        self.fitted = np.isfinite(readings.powers)
+        self.present = np.isfinite(readings.powers)
         self.unit = float(np.median(np.nansum(readings.powers, axis=1)[self.lit]))
-        self.measured = np.where(self.fitted, readings.powers, 0) / self.unit
+        self.measured = np.where(self.present, readings.powers, 0) / self.unit
 
+        # Each starts at what a careful lab achieves, and may widen to what a rough one does.
         rippled = self.n_bands if self.n_bands > 1 else 0
         self.priors = device.priors | {
             "input gain": Prior(inputs, 2 * _DB, 10 * _DB),
@@ -136,95 +148,119 @@ class Bench:
             "background": Prior(outputs, 0.001, 0.02),
         }
         ends = np.cumsum([prior.size for prior in self.priors.values()])
-        self.where = {
+        self.groups = {
             name: slice(end - prior.size, end)
             for (name, prior), end in zip(self.priors.items(), ends, strict=True)
         }
-        self.size, self.own = int(ends[-1]), slice(self.where["input gain"].start)
-        self.hints = hints or Hints(np.empty((0, self.own.stop)), np.empty(0))
+        self.size = int(ends[-1])
+        self.device_slice = slice(self.groups["input gain"].start)
+        self.constraints = constraints or Constraints(
+            np.empty((0, self.device_slice.stop)), np.empty(0)
+        )
 
-    def spreads(self, **changed: float) -> Real:
+    def prior_sigmas(self, **changed: float) -> Real:
         """(P,) each parameter's prior standard deviation."""
-        values = [changed.get(name, prior.spread) for name, prior in self.priors.items()]
+        values = [changed.get(name, prior.sigma) for name, prior in self.priors.items()]
         return np.repeat(values, [prior.size for prior in self.priors.values()])
 
-    def prior_terms(self, parameters: Real, spreads: Real) -> tuple[float, Real, Real]:
-        """The χ² of the priors and hints, half its gradient, and half its curvature."""
-        pulled = parameters / spreads**2
-        pulled[self.where["phase"]] = 0  # any phase is as likely; the spread only steadies steps
-        misses = self.hints.rows @ parameters[self.own] - self.hints.values
-        cost, curvature = float(parameters @ pulled + misses @ misses), np.diag(spreads**-2.0)
-        pulled[self.own] += misses @ self.hints.rows
-        curvature[self.own, self.own] += self.hints.rows.T @ self.hints.rows
-        return cost, pulled, curvature
+    def prior_terms(self, parameters: Real, prior_sigmas: Real) -> tuple[float, Real, Real]:
+        """The χ² of the priors and constraints, half its gradient, and half its curvature."""
+        gradient = parameters / prior_sigmas**2
+        gradient[self.groups["phase"]] = 0  # any phase is as likely; the spread only steadies steps
+        residuals = self.constraints.rows @ parameters[self.device_slice] - self.constraints.values
+        cost, curvature = (
+            float(parameters @ gradient + residuals @ residuals),
+            np.diag(prior_sigmas**-2.0),
+        )
+        gradient[self.device_slice] += residuals @ self.constraints.rows
+        curvature[self.device_slice, self.device_slice] += (
+            self.constraints.rows.T @ self.constraints.rows
+        )
+        return cost, gradient, curvature
 
     def ports(self, parameters: Real) -> tuple[Complex, Real, Real]:
         """Input gains (W, L), output gains with the level (W, N), and the background (N,)."""
-        part = {name: parameters[where] for name, where in self.where.items()}
-        before = part["input gain"] + 2j * part["phase"].reshape(self.n_bands, -1)
-        after = part["output gain"] + part["level"][:, None]
+        part = {name: parameters[where] for name, where in self.groups.items()}
+        input_gains = part["input gain"] + 2j * part["phase"].reshape(self.n_bands, -1)
+        output_gains = part["output gain"] + part["level"][:, None]
         if self.n_bands > 1:
-            before += part["input ripple"].reshape(before.shape)
-            after += part["output ripple"].reshape(after.shape)
-        return np.exp(before / 2), np.exp(after), part["shared background"] + part["background"]
+            input_gains += part["input ripple"].reshape(input_gains.shape)
+            output_gains += part["output ripple"].reshape(output_gains.shape)
+        return (
+            np.exp(input_gains / 2),
+            np.exp(output_gains),
+            part["shared background"] + part["background"],
+        )
 
     def fields(self, parameters: Real) -> Complex:
         """(S, L) what reaches the input guides."""
         return self.amplitudes * self.ports(parameters)[0][self.bands]
 
     def predict(self, parameters: Real, *, fine: bool) -> Prediction:
-        before, after, background = self.ports(parameters)
-        fields, where = self.amplitudes * before[self.bands], self.where
-        response = self.device.respond(parameters[self.own], fields, self.bands, fine)
-        gains = after[self.bands] * np.exp(parameters[where["row level"], None])
-        light, pulls = gains * response.powers, gains[..., None] * response.pulls
+        """The readings at these parameters (P,), and their Jacobian."""
+        input_gains, output_gains, background = self.ports(parameters)
+        fields, where = self.amplitudes * input_gains[self.bands], self.groups
+        response = self.device.respond(parameters[self.device_slice], fields, self.bands, fine)
+        gains = output_gains[self.bands] * np.exp(parameters[where["row level"], None])
+        light, field_derivatives = (
+            gains * response.powers,
+            gains[..., None] * response.field_derivatives,
+        )
 
-        slopes = np.zeros((*light.shape, self.size))
-        slopes[..., self.own] = gains[..., None] * response.slopes
-        slopes[..., where["input gain"]] = pulls.real
-        slopes[..., where["shared background"]] = 1
+        jacobian = np.zeros((*light.shape, self.size))
+        jacobian[..., self.device_slice] = gains[..., None] * response.jacobian
+        jacobian[..., where["input gain"]] = field_derivatives.real
+        jacobian[..., where["shared background"]] = 1
         row, output = np.arange(len(light))[:, None], np.arange(light.shape[1])[None]
         band = self.bands[:, None]
-        slopes[row, output, where["output gain"].start + output] = light
-        slopes[row, output, where["level"].start + band] = light
-        slopes[row, output, where["row level"].start + row] = light
-        slopes[row, output, where["background"].start + output] = 1
+        jacobian[row, output, where["output gain"].start + output] = light
+        jacobian[row, output, where["level"].start + band] = light
+        jacobian[row, output, where["row level"].start + row] = light
+        jacobian[row, output, where["background"].start + output] = 1
         per_input = band[..., None] * fields.shape[1] + np.arange(fields.shape[1])
         cells = (row[..., None], output[..., None])
-        slopes[*cells, where["phase"].start + per_input] = -2 * pulls.imag
+        jacobian[*cells, where["phase"].start + per_input] = -2 * field_derivatives.imag
         if self.n_bands > 1:
-            slopes[*cells, where["input ripple"].start + per_input] = pulls.real
-            slopes[row, output, where["output ripple"].start + band * output.size + output] = light
-        return Prediction(light + background, slopes, light, gains)
+            jacobian[*cells, where["input ripple"].start + per_input] = field_derivatives.real
+            jacobian[row, output, where["output ripple"].start + band * output.size + output] = (
+                light
+            )
+        return Prediction(light + background, jacobian, light, gains)
 
     def counted(self, predicted: Real) -> NDArray[np.bool_]:
         """(S, N) the readings that bear on a prediction. A clipped one is only a bound."""
-        return self.fitted & (self.readings.clipping * (predicted - self.measured) <= 0)
+        return self.present & (self.readings.clipping * (predicted - self.measured) <= 0)
 
-    def start(self, own: Real) -> Real:
-        """All parameters, with the levels and phases that suit the device's own."""
-        parameters, effects = np.zeros(self.size), self.device.effects(own)
-        parameters[self.own] = own
-        phases = parameters[self.where["phase"]].reshape(self.n_bands, -1)
-        for band in range(self.n_bands):
+    def start(self, device_parameters: Real) -> Real:
+        """All parameters, with the levels and phases that suit the device's."""
+        parameters, effects = np.zeros(self.size), self.device.effects(device_parameters)
+        parameters[self.device_slice] = device_parameters
+        phases = parameters[self.groups["phase"]].reshape(self.n_bands, -1)
+        for band in np.unique(self.bands[self.lit]):
             rows = (self.bands == band) & self.lit
-            probes, seen, measured = self.amplitudes[rows], self.fitted[rows], self.measured[rows]
-            apart = np.abs(probes) ** 2 @ effects[band].diagonal(0, 1, 2).real.T * seen
-            totals = measured.sum(axis=1).clip(1e-9) / apart.sum(axis=1).clip(1e-9)
-            level = np.median(totals) if rows.any() else 1.0
-            parameters[self.where["level"].start + band] = np.log(level)
-            apart_by = np.log((totals / level).clip(1e-3))
-            far = np.abs(apart_by) > _GAINS_REACH
-            parameters[self.where["row level"]][rows] = apart_by * far
-            # What interference adds to the powers, matched against each pair's expected fringe.
-            fringes = (measured / totals[:, None] - apart) @ effects[band].reshape(
-                len(effects[0]), -1
-            )
-            pairs = probes.conj()[:, :, None] * probes[:, None, :]
-            links = (fringes.reshape(pairs.shape) * pairs).sum(axis=0)
-            np.fill_diagonal(links, 0)
-            if links.any():
-                weights = np.abs(links).sum(axis=1).clip(1e-12) ** -0.5
-                vector = np.linalg.eigh(weights[:, None] * links * weights)[1][:, -1]
-                phases[band] = np.angle(vector * vector[0].conj())
+            probes, measured = self.amplitudes[rows], self.measured[rows]
+            single_input = effects[band].diagonal(0, 1, 2).real
+            incoherent = np.abs(probes) ** 2 @ single_input.T * self.present[rows]
+            row_levels = measured.sum(axis=1).clip(1e-9) / incoherent.sum(axis=1).clip(1e-9)
+            level = np.median(row_levels)
+            parameters[self.groups["level"].start + band] = np.log(level)
+            offsets = np.log((row_levels / level).clip(1e-3))
+            parameters[self.groups["row level"]][rows] = offsets * (np.abs(offsets) > _GAINS_REACH)
+            interference = measured / row_levels[:, None] - incoherent
+            phases[band] = _input_phases(probes, interference, effects[band])
         return parameters
+
+
+def _input_phases(probes: Complex, interference: Real, effects: Complex) -> Real:
+    """(L,) the phases that best match each pair's expected fringe to the interference (S, N).
+
+    This is angular synchronisation: the leading eigenvector of the pairs' phase differences.
+    """
+    pairs = probes.conj()[:, :, None] * probes[:, None, :]
+    links = (np.tensordot(interference, effects, 1) * pairs).sum(axis=0)
+    np.fill_diagonal(links, 0)
+    if not links.any():
+        return np.zeros(len(links))
+    weights = np.abs(links).sum(axis=1).clip(1e-12) ** -0.5
+    vector = np.linalg.eigh(weights[:, None] * links * weights)[1][:, -1]
+    return np.angle(vector * vector[0].conj())
