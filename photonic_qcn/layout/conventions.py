@@ -1,12 +1,15 @@
-"""A foundry's die conventions, and the PDK of sizes and layers that a die is drawn with."""
+"""The PDK: a platform, with the conventions by which its foundry wants a die drawn.
+
+Every field but `platform` is a key of a foundry's file and of a recipe's [conventions] table.
+The defaults are cautious guesses for a foundry that has no file in foundries/.
+"""
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, InstanceOf, NonNegativeFloat
 
 from photonic_qcn.files.documents import Record, parse
 from photonic_qcn.waveguides.platform import Platform
@@ -16,7 +19,7 @@ _FOUNDRIES = Path(__file__).parent / "foundries"
 # Neither is printed, so a platform that leaves them out can safely be given the usual numbers.
 _UNPRINTED_LAYERS = {"floorplan": (99, 0), "text": (10, 0)}
 
-MAX_DIE_UM = 100_000
+MAX_DIE_UM = 100_000  # well over any reticle, to catch sizes given in nanometres
 Size = Annotated[float, Field(ge=GRID_UM, le=MAX_DIE_UM)]
 
 
@@ -42,6 +45,8 @@ class Edge(Record):
 
 
 class Heater(Record):
+    """A filament, and the DRC limits of its layer."""
+
     width_um: Size = 3
     length_um: Size = 500
     arm_pitch_um: Size = 60
@@ -51,6 +56,8 @@ class Heater(Record):
 
 
 class Metal(Record):
+    """Wires and pads, and the DRC limits of their layer."""
+
     width_um: Size = 10
     pad_um: Size = 80
     pad_pitch_um: Size = 100
@@ -60,9 +67,21 @@ class Metal(Record):
     min_overlap_um: Size = 3
 
 
-class Conventions(Record):
-    """What a die needs beyond the platform. The defaults serve a foundry that has no file here."""
+class PDK(Record):
+    """The layers, sizes and rules that a die is drawn with. Make one with `PDK.of`.
 
+    Attributes:
+        die_um: Width and height of the foundry's design area.
+        centred: Whether the die lies about the origin.
+        etched_text: Whether letters are etched, and so must keep clear of the guides.
+        automated_labels: Whether to mark lasers for SiEPIC's probe station.
+        lane_pitch_um: Between the heated lanes of the input stage.
+        radius_um: Of the routes' bends. By default a third over the platform's least radius.
+        route_pitch_um: Between routes side by side; never under twice the array's end gap.
+        layers: In addition to the platform's own.
+    """
+
+    platform: InstanceOf[Platform]
     top_cell: str = "die_{name}"
     die_um: tuple[Size, Size] | None = None
     centred: bool = False
@@ -71,8 +90,8 @@ class Conventions(Record):
     margin_um: Size = 100
     fibre_pitch_um: Size = 127
     lane_pitch_um: Size = 100
-    radius_um: Size | None = None
-    route_pitch_um: Size | None = None
+    radius_um: Size
+    route_pitch_um: Size = GRID_UM
     taper_um: Size = 15
     text_um: Size = 32
     spiral_straights_um: tuple[Size, ...] = (200, 1000, 2000)
@@ -84,52 +103,42 @@ class Conventions(Record):
     heater: Heater = Heater()
     metal: Metal = Metal()
 
-
-@dataclass(frozen=True)
-class PDK:
-    """A platform with its foundry's conventions.
-
-    Attributes:
-        width_um: Of every route: whole pairs of nanometres, so both walls lie on the grid.
-        pitch_um: Between routes that run side by side without coupling.
-        tip_um: Where a taper ends.
-    """
-
-    platform: Platform
-    style: Conventions
-    layers: Mapping[str, Layer]
-    width_um: float
-    radius_um: float
-    pitch_um: float
-    tip_um: float
-
     @classmethod
-    def of(cls, platform: Platform, changes: Mapping[str, Any] | None = None) -> "PDK":
-        process = platform.process
-        style = _conventions(process, changes or {})
-        layers = style.layers | process.layers
+    def of(cls, platform: Platform, conventions: Mapping[str, object] | None = None) -> Self:
+        """The PDK of a platform's foundry, with a user's changes to its conventions."""
+        process, content = platform.process, _foundry_conventions(platform.process)
+        for key, value in (conventions or {}).items():
+            both_tables = isinstance(value, dict) and isinstance(content.get(key), dict)
+            content[key] = content[key] | value if both_tables else value
+        pdk = parse(cls, {"platform": platform} | content, "conventions")
+        if pdk.radius_um < process.rules.min_radius_um:
+            raise ValueError(f"radius_um must be at least {process.rules.min_radius_um:g} µm")
+        layers = pdk.layers | process.layers
         for name, (number, datatype) in _UNPRINTED_LAYERS.items():
             while name not in layers and (number, datatype) in layers.values():
                 number += 1
             layers.setdefault(name, (number, datatype))
-        bounds, rules = process.array, process.rules
-        # Phases along the routes come from the platform's tables, which cover these widths.
-        width = even(min(max(rules.guide_width_um, bounds.min_width_um), bounds.max_width_um))
-        radius = style.radius_um or round(4 / 3 * rules.min_radius_um + 0.5)
-        if radius < rules.min_radius_um:
-            if "radius_um" in (changes or {}):
-                raise ValueError(f"radius_um must be at least {rules.min_radius_um:g} µm")
-            radius = rules.min_radius_um
-        pitch = even(max(style.route_pitch_um or 0, 2 * bounds.end_gap_um + width))
-        tip = even(max(style.edge.tip_um, rules.min_width_um) + GRID_UM / 2)
-        return cls(platform, style, layers, width, radius, pitch, min(tip, width))
+        pitch = even(max(pdk.route_pitch_um, 2 * process.array.end_gap_um + pdk.width_um))
+        return pdk.model_copy(update={"layers": layers, "route_pitch_um": pitch})
+
+    @property
+    def width_um(self) -> float:
+        """Of every route. It is within the array's bounds, which the platform's tables cover."""
+        bounds, rules = self.platform.process.array, self.platform.process.rules
+        return even(min(max(rules.guide_width_um, bounds.min_width_um), bounds.max_width_um))
+
+    @property
+    def tip_um(self) -> float:
+        """The width at which a taper ends."""
+        least = max(self.edge.tip_um, self.platform.process.rules.min_width_um)
+        return min(even(least + GRID_UM / 2), self.width_um)
 
     @property
     def guide_layer(self) -> Layer:
         return self.layers["waveguide"]
 
     @property
-    def coupler_gap_um(self) -> float:
+    def directional_coupler_gap_um(self) -> float:
         """The narrowest gap that the array's bounds allow, with both walls on the grid."""
         return even(self.platform.process.array.min_gap_um + GRID_UM / 2)
 
@@ -139,18 +148,17 @@ class PDK:
 
 
 def even(size_um: float) -> float:
-    """The nearest size that is an even number of grid steps."""
+    """The nearest size that is an even number of grid steps, so both walls lie on the grid."""
     return round(round(size_um / GRID_UM / 2) * 2 * GRID_UM, 6)
 
 
-def _conventions(process: Process, changes: Mapping[str, Any]) -> Conventions:
+def _foundry_conventions(process: Process) -> dict[str, Any]:
+    """The foundry's file, fitted to a platform whose stack or rules may not be the foundry's."""
     files = {path.stem: path for path in _FOUNDRIES.glob("*.toml")}
     path = files.get(process.foundry.strip().lower())
     content = tomllib.loads(path.read_text(encoding="utf-8")) if path else {}
     grating = content.get("grating", {})
     if grating.pop("stack_um", None) != [process.wavelength_um, process.thickness_um]:
         grating.pop("period_um", None)  # it would couple at another angle, or not at all
-    for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(content.get(key), dict)
-        content[key] = content[key] | value if both_tables else value
-    return parse(Conventions, content, "conventions")
+    least = process.rules.min_radius_um
+    return content | {"radius_um": max(content.get("radius_um", round(4 / 3 * least + 0.5)), least)}

@@ -3,21 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import InputStage, load_chip, load_stage
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import parse
 from photonic_qcn.files.outputs import Outputs
-from photonic_qcn.layout.cells.circuit import Budget, write_budgets
-from photonic_qcn.layout.cells.floorplan import Die, draw_die
-from photonic_qcn.layout.checks.drc import write_layer_properties, write_markers
-from photonic_qcn.layout.checks.reader import read_layout
+from photonic_qcn.layout.cells.circuit import LossBudget, write_budgets
+from photonic_qcn.layout.cells.floorplan import draw_die
+from photonic_qcn.layout.checks.drc import write_markers
 from photonic_qcn.layout.checks.verification import Verification, check_file
 from photonic_qcn.layout.conventions import PDK
-from photonic_qcn.layout.gds_files import write_layout
-from photonic_qcn.layout.polygons import ARRAY_CELL, array_cell, write_cells
+from photonic_qcn.layout.gds_files import read_layout, write_layout
+from photonic_qcn.layout.layer_properties import write_layer_properties
+from photonic_qcn.layout.polygons import ARRAY_CELL, write_cells
 from photonic_qcn.layout.ports import (
     GDS_SUFFIXES,
     OASIS_SUFFIXES,
@@ -26,19 +25,37 @@ from photonic_qcn.layout.ports import (
     outdated_by_export,
     write_ports,
 )
-from photonic_qcn.layout.recipe import Design, DieOptions, read_recipe
+from photonic_qcn.layout.recipe import (
+    DEFAULT_NAME,
+    Couplers,
+    Design,
+    DieOptions,
+    Inputs,
+    Profile,
+    read_recipe,
+)
 
 ESTIMATES_NOTE = (
     "The built-in fibre couplers, the heaters' efficiency and the losses are estimates that no "
     "fabricated chip has confirmed."
 )
-_MOST_IN_A_MESSAGE = 5
-
-_DEFAULT = "the default die"
+_MOST_IN_A_MESSAGE = 5  # violations; the markers hold them all
 
 
 class RejectedLayout(ValueError):
-    """A layout broke a rule. It and its markers are left beside the name that was asked for."""
+    """A layout broke a rule. It and its markers are left beside the name that was asked for.
+
+    Attributes:
+        violations: Each broken rule and where, as text.
+
+    Example:
+        >>> too_narrow = {"heater": {"width_um": 0.4}}
+        >>> try:
+        ...     pq.export_chip(chip, "die.gds", conventions=too_narrow)
+        ... except pq.RejectedLayout as rejected:
+        ...     print(rejected.violations[0])  # doctest: +ELLIPSIS
+        heater width is below the foundry's 0.6 µm in ...
+    """
 
     def __init__(self, message: str, violations: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -51,7 +68,9 @@ class Export(Verification):
 
     Attributes:
         files: The layout, then what was written beside it.
-        size_um: None for a bare array.
+        pdk: The layers, sizes and rules that it was drawn with.
+        size_um: Width and height; None for a bare array.
+        ports: The rows of the port map.
         stages: The input stage of each array cell that has one.
         budgets: The loss budget of each device.
     """
@@ -61,7 +80,7 @@ class Export(Verification):
     size_um: tuple[float, float] | None
     ports: Sequence[Port]
     stages: Mapping[str, InputStage]
-    budgets: Mapping[str, Budget]
+    budgets: Mapping[str, LossBudget]
 
     @property
     def path(self) -> Path:
@@ -81,7 +100,7 @@ class Export(Verification):
         heaters = sum(len(stage.heaters) for stage in self.stages.values())
         inputs = f"{kinds.count('input')} fibre or facet inputs"
         if kinds.count("laser"):
-            lasers = "one laser" + " per design" * (len(self.stages) > 1)
+            lasers = "one laser per design" if len(self.stages) > 1 else "one laser"
             inputs = f"{lasers}, {heaters} heaters, {kinds.count('pad')} pads"
         loss_db = max(budget.total_db for budget in self.budgets.values())
         die = "{:g} × {:g} µm".format(*self.size_um) + f", {len(tests)} test structures"
@@ -94,26 +113,107 @@ class Export(Verification):
         ]
 
 
-def export_chip(chip: Chip, path: PathLike, *, overwrite: bool = False, **options: Any) -> Export:
+def export_chip(
+    chip: Chip,
+    path: PathLike,
+    *,
+    name: str = DEFAULT_NAME,
+    inputs: Inputs | None = None,
+    couplers: Couplers | None = None,
+    profile: Profile = "die",
+    die_um: tuple[float, float] | None = None,
+    test_structures: bool = True,
+    coupler_gds: PathLike | None = None,
+    coupler_cell: str | None = None,
+    conventions: Mapping[str, object] | None = None,
+    overwrite: bool = False,
+) -> Export:
     """Write a chip's die as GDS or OASIS, with its port map, loss budget and input stage.
 
-    The options are the fields of `DieOptions`, such as inputs="facet" or profile="array".
+    Args:
+        path: Ends in .gds or .oas. The other files go beside it.
+        name: In the top cell's name, where CORNERSTONE wants the institution's.
+        inputs: By default "tunable", or "facet" on a platform without heater and metal layers.
+        couplers: The fibre couplers. By default "grating", or "edge" with facet inputs.
+        profile: "openebl" draws single-input tests for that run; "array", the guides alone.
+        die_um: Width and height. By default the foundry's design area, or else what is needed.
+        test_structures: Whether to add a loopback, directional couplers and loss spirals.
+        coupler_gds, coupler_cell: A foundry's own fibre coupler, in place of the built-in one.
+        conventions: Changes to the PDK, as in a recipe's [conventions] table.
+        overwrite: Whether to replace files that are not an unedited export.
+
+    Returns:
+        The `files`, the die's `size_um`, its `ports`, its input `stage`, its loss `budgets` in dB,
+        and all that `verify` measures.
 
     Raises:
         OverwriteError: If a file in the way is not an unedited export, and `overwrite` is not set.
         ValueError: If the die does not fit; it gives the size needed.
         RejectedLayout: If the file that was written breaks a rule. It is not left at `path`.
+
+    Example:
+        >>> written = pq.export_chip(chip, "die.gds", name="MyInstitute")
+        >>> written.top_cell, written.size_um
+        ('Cell0_MyInstitute', (11470.0, 15450.0))
     """
+    options = {
+        "name": name,
+        "inputs": inputs,
+        "couplers": couplers,
+        "profile": profile,
+        "die_um": die_um,
+        "test_structures": test_structures,
+        "coupler_gds": coupler_gds,
+        "coupler_cell": coupler_cell,
+        "conventions": conventions or {},
+    }
     return export_designs(
         [Design(chip)], parse(DieOptions, options, "export"), path, overwrite=overwrite
     )
 
 
 def export_recipe(
-    recipe: PathLike, path: PathLike, *, overwrite: bool = False, **changes: Any
+    recipe: PathLike,
+    path: PathLike,
+    *,
+    name: str | None = None,
+    inputs: Inputs | None = None,
+    couplers: Couplers | None = None,
+    profile: Profile | None = None,
+    die_um: tuple[float, float] | None = None,
+    test_structures: bool | None = None,
+    coupler_gds: PathLike | None = None,
+    coupler_cell: str | None = None,
+    conventions: Mapping[str, object] | None = None,
+    overwrite: bool = False,
 ) -> Export:
-    """Write the die that a recipe file describes; `changes` replace its options."""
+    r"""Write the die that a TOML recipe describes: several chips, or several widths of one.
+
+    The keywords are those of `export_chip`. Each one that is not None replaces the recipe's.
+
+    Returns:
+        As `export_chip`, with one of the `stages` for each array's cell.
+
+    Example:
+        >>> from pathlib import Path
+        >>> text = '[[design]]\nchip = "chip.json"\nwidth_bias_nm = [0, 10]'
+        >>> _ = Path("die.toml").write_text(text)
+        >>> list(pq.export_recipe("die.toml", "die.gds", test_structures=False).stages)
+        ['array', 'array_chip_p10nm']
+    """
+    given = {
+        "name": name,
+        "inputs": inputs,
+        "couplers": couplers,
+        "profile": profile,
+        "die_um": die_um,
+        "test_structures": test_structures,
+        "coupler_gds": coupler_gds,
+        "coupler_cell": coupler_cell,
+        "conventions": conventions,
+    }
     designs, options = read_recipe(recipe)
+    changes = {option: value for option, value in given.items() if value is not None}
     return export_designs(designs, options.replace(**changes), path, overwrite=overwrite)
 
 
@@ -127,18 +227,17 @@ def export_designs(
     if options.coupler_gds and options.coupler_gds.resolve() == path.resolve():
         raise ValueError(f"{path} holds the imported coupler, and would be lost; give another name")
     pdk = PDK.of(designs[0].chip.platform, options.conventions)
-    die = _bare(pdk, designs) if options.profile == "array" else draw_die(pdk, designs, options)
+    die = draw_die(pdk, designs, options)
     stages = {c.design.array: c.stage for c in die.circuits if c.stage}
     budgets = {circuit.device: circuit.budget for circuit in die.circuits}
 
-    final = Sidecars(path)
-    outputs, outdated = (
-        Outputs("export", overwrite),
-        outdated_by_export(path, is_die=bool(die.circuits)),
-    )
+    outputs = Outputs("export", overwrite)
+    outdated = outdated_by_export(path, is_die=bool(die.circuits))
     with outputs.folder(path.parent) as folder:
         staged = Sidecars(folder / path.name)
-        _write_layout(die, staged.layout)
+        write_cells(die.top, staged.layout, die.foreign)
+        if path.suffix.lower() in OASIS_SUFFIXES:  # gdstk cannot put a foreign cell into OASIS
+            write_layout(read_layout(staged.layout), staged.layout, "OASIS")
         found = check_file(pdk, designs, staged.layout, die.ports, stages)
         if not found.passed:
             staged.layout.replace(staged.rejected)
@@ -153,10 +252,11 @@ def export_designs(
             path.parent / file.name for file in folder.iterdir() if file != staged.layout
         )
     if not found.passed:
-        shown, count = found.violations[:_MOST_IN_A_MESSAGE], len(found.violations)
-        more = f"; and {count - len(shown)} more" * (count > len(shown))
+        final, shown = Sidecars(path), list(found.violations[:_MOST_IN_A_MESSAGE])
+        if more := len(found.violations) - len(shown):
+            shown.append(f"and {more} more")
         raise RejectedLayout(
-            f"{path.name} was not written: {'; '.join(shown)}{more}. "
+            f"{path.name} was not written: {'; '.join(shown)}. "
             f"Open {final.rejected.name} with the markers {final.markers.name} in KLayout",
             found.violations,
         )
@@ -165,34 +265,18 @@ def export_designs(
         **vars(found),
         files=(path, *beside),
         pdk=pdk,
-        size_um=die.size_um if die.circuits else None,
+        size_um=die.size_um,
         ports=die.ports,
         stages=stages,
         budgets=budgets,
     )
 
 
-def default_stage(chip: Chip, **options: Any) -> InputStage:
-    """The input stage that `export_chip` draws with these options, without writing anything."""
-    chosen = parse(DieOptions, options, "export")
-    pdk = PDK.of(chip.platform, chosen.conventions)
-    if chosen.profile != "die":
-        raise ValueError(f"the {chosen.profile} profile has no input stage")
-    stage = draw_die(pdk, [Design(chip)], chosen).circuits[0].stage
+def default_stage(chip: Chip) -> InputStage:
+    """The input stage that `export_chip` draws by default, without writing anything."""
+    stage = draw_die(PDK.of(chip.platform), [Design(chip)], DieOptions()).circuits[0].stage
     assert stage is not None
     return stage
-
-
-def _bare(pdk: PDK, designs: Sequence[Design]) -> Die:
-    if len(designs) > 1:
-        raise ValueError("the array profile writes one array; give one design")
-    return Die(array_cell(designs[0].drawn.walls, pdk.guide_layer), (0, 0), (), (), ())
-
-
-def _write_layout(die: Die, path: Path) -> None:
-    write_cells(die.top, path, die.foreign)
-    if path.suffix.lower() in OASIS_SUFFIXES:  # gdstk cannot put a foreign cell's bytes into OASIS
-        write_layout(read_layout(path), path, "OASIS")
 
 
 def chip_and_stage(chip_file: Path, stage_file: Path | None) -> tuple[Chip, InputStage, str]:
@@ -201,7 +285,7 @@ def chip_and_stage(chip_file: Path, stage_file: Path | None) -> tuple[Chip, Inpu
     path = stage_file or Sidecars(chip_file).stage()
     if stage_file or path.is_file():
         return chip, load_stage(path, chip), str(path)
-    return chip, _default(chip), _DEFAULT
+    return chip, default_stage(chip), "the default die"
 
 
 def drawn_stage(chip: Chip, chip_file: Path) -> InputStage:
@@ -209,7 +293,7 @@ def drawn_stage(chip: Chip, chip_file: Path) -> InputStage:
     path = Sidecars(chip_file).stage()
     if path.is_file() and not (stage := load_stage(path, chip)).calibrated:
         return stage
-    return _default(chip)
+    return default_stage(chip)
 
 
 def stage_for_settings(chip: Chip, stage: InputStage, origin: str, *, probes: bool) -> InputStage:
@@ -221,8 +305,8 @@ def stage_for_settings(chip: Chip, stage: InputStage, origin: str, *, probes: bo
     if stage.heaters:
         if chip.as_built and not stage.calibrated:
             raise ValueError(
-                f"the chip is calibrated and the heaters of {origin} are not; give as --stage the "
-                "file that `pqcn heaters fit` wrote or, for a facet die, the one from `pqcn export`"
+                f"the chip is calibrated and the heaters of {origin} are not; give as stage= the "
+                "one from fit_heaters() or, for a facet die, the one from export_chip()"
             )
         return stage
     # Single inputs measure no phases, and leave the gains real.
@@ -231,8 +315,3 @@ def stage_for_settings(chip: Chip, stage: InputStage, origin: str, *, probes: bo
     if probes or phased:
         return stage.replace(offsets_rad=0 * stage.offsets_rad, calibrated=phased)
     return stage
-
-
-def _default(chip: Chip) -> InputStage:
-
-    return default_stage(chip)

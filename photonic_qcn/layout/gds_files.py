@@ -1,10 +1,11 @@
-"""GDS through gdstk's own file access, which needs two precautions.
+"""Reading and writing GDS and OASIS files.
 
-On Windows it cannot open a path with letters outside ASCII (heitzmann/gdstk#292). Everywhere, it
-carries on without a word when the disk is full.
+gdstk needs two precautions. On Windows it cannot open a path with letters outside ASCII
+(heitzmann/gdstk#292). Everywhere, it carries on without a word when the disk is full.
 """
 
 import gzip
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -13,6 +14,8 @@ from pathlib import Path
 
 import gdstk
 import klayout.db as kdb
+
+from photonic_qcn.files.atomic import PathLike, checked_path
 
 LIBRARY_NAME = "photonic-qcn"
 _TIMESTAMP = datetime(2000, 1, 1)  # fixed, so that the same die gives the same bytes
@@ -29,6 +32,23 @@ class FailedWrite(OSError):
 
     def __str__(self) -> str:
         return f"{self.name} could not be written in full; check the free space and your quota"
+
+
+class DuplicateCell(ValueError):
+    """A file defines one cell twice."""
+
+
+def read_layout(path: PathLike) -> kdb.Layout:
+    """Open a GDS or OASIS file, gzipped or not."""
+    layout = kdb.Layout()
+    try:
+        layout.read(str(checked_path(path)))
+    except RuntimeError as error:
+        reason = str(error).split(" in Layout.read")[0]
+        if twice := re.match(r"A cell with name (.+) already exists", reason):
+            raise DuplicateCell(f"the cell {twice[1]!r} is defined twice in {path}") from None
+        raise ValueError(f"{path} is not a readable GDS or OASIS file ({reason})") from None
+    return layout
 
 
 def write_library(library: gdstk.Library, path: Path, *, max_vertices: int) -> None:

@@ -1,4 +1,4 @@
-"""Polygons on the 1 nm grid, and a library that writes the same bytes every time."""
+"""Polygons on the 1 nm grid, the names of cells, and the library that holds them."""
 
 import re
 import unicodedata
@@ -27,6 +27,7 @@ MAX_VERTICES = 4000  # more would need records over 32 kB, which some readers re
 
 def snapped(values_um: ArrayLike) -> Real:
     """On the grid. Halves always go up, so a straight guide keeps its width, odd or even."""
+    # The offset is a little over a half, so that rounding error cannot tip an exact half down.
     return np.floor(np.asarray(values_um) / GRID_UM + 0.50013) * GRID_UM
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,32 +15,27 @@ from photonic_qcn.files.documents import Record, parse, read_toml
 from photonic_qcn.layout.conventions import Size
 from photonic_qcn.layout.polygons import ARRAY_CELL, cell_name, safe_name
 
-MAX_DESIGNS = 64
+MAX_DESIGNS = 64  # a mistaken recipe is refused before minutes go into drawing it
 MAX_BIAS_NM = 40  # as far as the platforms' tables reach
+DEFAULT_NAME = "pqcn"
+
+Inputs = Literal["tunable", "facet"]
+Couplers = Literal["grating", "edge"]
+Profile = Literal["die", "openebl", "array"]
 
 
 class DieOptions(Record):
-    """How a die is drawn.
+    """How a die is drawn: the keywords of `export_chip`, and a recipe's top-level keys."""
 
-    Attributes:
-        name: In the top cell's name, where CORNERSTONE wants the institution's.
-        inputs: By default tunable, or facet on a platform that has no heater and metal layers.
-        couplers: By default gratings, or edge couplers with facet inputs.
-        profile: "openebl" draws single-input tests for that run; "array", the guides alone.
-        die_um: Width and height. By default the foundry's design area, or else what is needed.
-        coupler_gds, coupler_cell: A foundry's own fibre coupler, in place of the built-in one.
-        conventions: Changes to the foundry's conventions.
-    """
-
-    name: str = "pqcn"
-    inputs: Literal["tunable", "facet"] | None = None
-    couplers: Literal["grating", "edge"] | None = None
-    profile: Literal["die", "openebl", "array"] = "die"
+    name: str = DEFAULT_NAME
+    inputs: Inputs | None = None
+    couplers: Couplers | None = None
+    profile: Profile = "die"
     die_um: tuple[Size, Size] | None = None
     test_structures: bool = True
     coupler_gds: Path | None = None
     coupler_cell: str | None = None
-    conventions: dict[str, Any] = Field(default_factory=dict)
+    conventions: dict[str, object] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

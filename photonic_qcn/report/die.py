@@ -9,24 +9,25 @@ from matplotlib.patches import Patch, Rectangle
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.outputs import Outputs
-from photonic_qcn.layout.checks.drc import LAYER_COLOURS
-from photonic_qcn.layout.checks.reader import Drawing, outline_um, read_layout
+from photonic_qcn.layout.checks.reader import Readback, outline_um
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.export import ESTIMATES_NOTE, Export
+from photonic_qcn.layout.gds_files import read_layout
+from photonic_qcn.layout.layer_properties import LAYER_COLOURS
 from photonic_qcn.layout.ports import Sidecars
 from photonic_qcn.report.page import Grid, Picture, Section, save_figure, styled
 
-PREVIEW_WIDTH_IN = 14.0
+PREVIEW_WIDTH_IN = 14.0  # wide enough to tell the routes of a 10 mm die apart
 _HAIRLINES = {"waveguide": 0.45, "heater": 0.9, "etch": 0.2}  # in points: these are under a pixel
 
 
 @styled
 def plot_die(pdk: PDK, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Figure:
     """The part of the die that is used, to scale."""
-    drawing = Drawing(read_layout(path), pdk)
-    drawing.foreign_cells = set()  # the checks leave imported cells out, and the picture must not
+    readback = Readback(read_layout(path), pdk)
+    readback.foreign_cells = set()  # the checks leave imported cells out, and the picture must not
     outlines = {
-        layer: [outline_um(shape, drawing.dbu_um) for shape in drawing.region(layer).each()]
+        layer: [outline_um(shape, readback.dbu_um) for shape in readback.region(layer).each()]
         for layer in LAYER_COLOURS
     }
     plans = outlines.pop("floorplan")
@@ -45,7 +46,7 @@ def plot_die(pdk: PDK, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Fi
             drawn = PolyCollection(shapes, color=colour, linewidth=line, snap=False)
             axes.add_collection(drawn, autolim=False)
             keys.append(Patch(color=colour, label=layer.replace("_", " ")))
-    title = drawing.top.name
+    title = readback.top.name
     for plan in plans:
         size = np.ptp(plan, axis=0)
         axes.add_patch(
@@ -62,7 +63,15 @@ def plot_die(pdk: PDK, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Fi
 
 
 def save_preview(export: Export, *, overwrite: bool = False) -> Path:
-    """Write the picture as a PNG beside the layout."""
+    """Write a picture of an exported die, to scale, as a PNG beside its layout.
+
+    Returns:
+        The picture's path.
+
+    Example:
+        >>> pq.save_preview(pq.export_chip(chip, "die.gds", test_structures=False)).name
+        'die.png'
+    """
     path = Sidecars(export.path).preview
     with Outputs("export", overwrite).file(path) as scratch:
         save_figure(plot_die(export.pdk, export.path), scratch)
@@ -77,13 +86,11 @@ def die_section(export: Export, preview_png: bytes) -> Section:
         Picture(preview_png, "The part of the die that is used, to scale."),
     ]
     if stage := export.stage:
-        remedy = (
-            "the heaters are calibrated" if stage.heaters else "the input phases are calibrated"
-        )
+        phases = "heaters" if stage.heaters else "input phases"
         blocks.append(
             f"The inputs run for {stage.route_um.max() / 1000:.1f} mm on their own; 1 nm of "
             f"width along one route shifts its phase by {stage.phase_per_nm.max():.2f} rad. "
-            f"Expect a fabricated die to classify only once {remedy}."
+            f"Expect a fabricated die to classify only once the {phases} are calibrated."
         )
     if export.budgets:
         budget = max(export.budgets.values(), key=lambda budget: budget.total_db)

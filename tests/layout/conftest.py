@@ -5,8 +5,8 @@ import klayout.db as kdb
 import pytest
 
 from photonic_qcn import load
-from photonic_qcn.layout.checks.reader import read_layout
 from photonic_qcn.layout.export import export_chip
+from photonic_qcn.layout.gds_files import read_layout
 from tests.layout.chips import random_chip
 
 LAYOUTS = Path(__file__).parents[2] / "layouts"

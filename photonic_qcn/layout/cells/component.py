@@ -1,8 +1,7 @@
 """A part of a die under construction: its cell, its ports, and the marks that tools look for."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import gdstk
 import numpy as np
@@ -15,8 +14,8 @@ from photonic_qcn.layout.ports import Port
 Bounds = tuple[float, float, float, float]  # left, bottom, right, top
 Pin = tuple[complex, complex, float]  # place, outward direction, width
 
-_PIN_UM = 0.02
-_SMALL_TEXT = 0.75
+_PIN_UM = 0.02  # the length of the path that marks a pin, as in SiEPIC
+SMALL_TEXT = 0.75  # of the text height, so that a label fits between edge couplers
 _GLYPH_ADVANCE = 9 / 16  # of gdstk's font, in text heights
 
 
@@ -37,7 +36,7 @@ class FibreCoupler:
 
 
 @dataclass
-class Block:
+class Component:
     """A circuit or a test structure.
 
     Attributes:
@@ -60,11 +59,9 @@ class Block:
         self.ports.append(port)
         self.note(port.label, port.point)
 
-    def add_coupler(
-        self, coupler: FibreCoupler, at: complex, side: int, label: str, kind: str, **row: Any
-    ) -> None:
+    def add_fibre_coupler(self, coupler: FibreCoupler, side: int, port: Port) -> None:
         """Place a fibre coupler to the left (−1) or to the right (+1) of a route's end."""
-        at, turn = complex(snap(at.real), snap(at.imag)), -side
+        at, turn = complex(snap(port.x_um), snap(port.y_um)), -side
         place(self.cell, coupler.cell, at, 1 + side)
         self.at_left_edge |= coupler.at_edge and side < 0
         self.at_right_edge |= coupler.at_edge and side > 0
@@ -72,12 +69,14 @@ class Block:
         xs, ys = at.real + turn * np.array([left, right]), at.imag + turn * np.array([bottom, top])
         self.keep_outs.append((xs.min(), ys.min(), xs.max(), ys.max()))
         fibre = at + turn * coupler.fibre_um
-        row |= {"fibre_x_um": fibre.real, "fibre_y_um": fibre.imag, "width_um": self.pdk.width_um}
-        self.add_port(Port(label, kind, at.real, at.imag, angle_deg=90 - 90 * side, **row))
+        port = replace(port, x_um=at.real, y_um=at.imag, width_um=self.pdk.width_um)
+        self.add_port(
+            replace(port, angle_deg=90 - 90 * side, fibre_x_um=fibre.real, fibre_y_um=fibre.imag)
+        )
 
     def mark_laser(self, at: complex, device: str) -> None:
         """The label by which an automated probe station finds a device."""
-        if self.pdk.style.automated_labels:
+        if self.pdk.automated_labels:
             nanometres = round(1000 * self.pdk.platform.process.wavelength_um)
             self.note(f"opt_in_TE_{nanometres}_device_{device.replace('_', '-')}", at)
 
@@ -88,17 +87,17 @@ class Block:
 
     def write(self, text: str, at: complex, align: float = 0.0, scale: float = 1.0) -> None:
         """Drawn letters that stand on a point: from it (0), about it (0.5) or up to it (1)."""
-        size = scale * self.pdk.style.text_um
+        size = scale * self.pdk.text_um
         start = snapped([at.real - align * len(text) * _GLYPH_ADVANCE * size, at.imag])
         self.cell.add(*gdstk.text(text, size, tuple(start), False, *self.pdk.layers["text"]))
 
     def write_over(self, coupler: FibreCoupler, text: str, at: complex) -> None:
-        """Letters above a coupler that lies to the left of `at`, and clear of the routes."""
-        room = coupler.length_um - (self.pdk.style.edge.lead_um if coupler.at_edge else 0)
-        scale, length = _SMALL_TEXT, len(text) * _GLYPH_ADVANCE * self.pdk.style.text_um
+        """Letters above a fibre coupler that lies to the left of `at`, and clear of the routes."""
+        room = coupler.length_um - (self.pdk.edge.lead_um if coupler.at_edge else 0)
+        scale, length = SMALL_TEXT, len(text) * _GLYPH_ADVANCE * self.pdk.text_um
         if coupler.at_edge:  # there is no die further left
             scale = min(scale, room / length)
-        start = complex(-max(room, scale * length), coupler.bounds[3] + self.pdk.pitch_um)
+        start = complex(-max(room, scale * length), coupler.bounds[3] + self.pdk.route_pitch_um)
         self.write(text, at + start, scale=scale)
 
 
@@ -106,7 +105,7 @@ def place(parent: gdstk.Cell, child: gdstk.Cell, at: complex, quarter_turns: int
     parent.add(gdstk.Reference(child, (snap(at.real), snap(at.imag)), quarter_turns * QUARTER))
 
 
-def draw(pdk: PDK, cell: gdstk.Cell, routes: Iterable[Route]) -> None:
+def draw_routes(pdk: PDK, cell: gdstk.Cell, routes: Iterable[Route]) -> None:
     for route in routes:
         cell.add(*route.polygons(pdk.width_um, pdk.guide_layer))
 

@@ -9,15 +9,14 @@ import numpy as np
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.cells.component import FibreCoupler, cell_bounds, mark_component, place
-from photonic_qcn.layout.checks.reader import read_layout
 from photonic_qcn.layout.conventions import PDK, even
-from photonic_qcn.layout.gds_files import read_raw_cells
+from photonic_qcn.layout.gds_files import read_layout, read_raw_cells
 from photonic_qcn.layout.polygons import EDGE_CELL, GRATING_CELL, IMPORTED_CELL, box, snap, taper
 from photonic_qcn.waveguides.coupling import guide_phases
 from photonic_qcn.waveguides.process import GRID_UM
 
-_FIBRE_ANGLE_RAD = math.radians(8)  # in the cladding
-_COMPACT_TAPER_UM = 35.0
+_FIBRE_ANGLE_RAD = math.radians(8)  # in the cladding, as for SiEPIC's gratings
+_COMPACT_TAPER_UM = 35.0  # lets the single-input tests fit on an openEBL die
 _PORT_WIDTHS = (0.5, 2.0, 4.0)  # in route widths: the least, the most that is usual, and the most
 # A wall slope of 1/50 is below the adiabatic limit λ / (2 · width · index) up to 10 µm of silicon.
 _TAPER_PER_WIDTH = 25.0
@@ -25,17 +24,17 @@ _TAPER_PER_WIDTH = 25.0
 
 def grating_coupler(pdk: PDK, *, compact: bool = False) -> FibreCoupler:
     """A linear taper and straight teeth; cut on the etch layer if the platform has one."""
-    style, layer, cell = pdk.style.grating, pdk.guide_layer, gdstk.Cell(GRATING_CELL)
+    grating, layer, cell = pdk.grating, pdk.guide_layer, gdstk.Cell(GRATING_CELL)
     rules = pdk.platform.process.rules
-    period = snap(style.period_um or _grating_period_um(pdk))
-    trench = snap(max(period * (1 - style.fill), rules.min_space_um))
+    period = snap(grating.period_um or _grating_period_um(pdk))
+    trench = snap(max(period * (1 - grating.fill), rules.min_space_um))
     if period - trench < rules.min_width_um:
         raise ValueError(
             f"a grating of period {period:g} µm breaks the platform's width and space rules; "
             "import the foundry's own coupler, or use edge couplers and no test structures"
         )
-    start, half = -(_COMPACT_TAPER_UM if compact else style.taper_um), even(style.width_um) / 2
-    end, near_sides = start - style.periods * period, start - period * np.arange(style.periods)
+    start, half = -(_COMPACT_TAPER_UM if compact else grating.taper_um), even(grating.width_um) / 2
+    end, near_sides = start - grating.periods * period, start - period * np.arange(grating.periods)
     if "etch" in pdk.layers:
         widths = [2 * half, 2 * half, pdk.width_um]
         cell.add(taper([end - 2 * half, start + period, 0], 0, widths, layer))
@@ -46,15 +45,15 @@ def grating_coupler(pdk: PDK, *, compact: bool = False) -> FibreCoupler:
     fibre = snap((start + end) / 2)
     if target := pdk.layers.get("fibre_target"):
         cell.add(gdstk.regular_polygon((fibre, 0), half / 6, 32, 0, *target))
-    return _finished(pdk, cell, fibre, style.loss_db, at_edge=False)
+    return _finished(pdk, cell, fibre, grating.loss_db, at_edge=False)
 
 
 def edge_coupler(pdk: PDK) -> FibreCoupler:
     """An inverse taper whose tip runs out to the die's edge."""
-    style, cell = pdk.style.edge, gdstk.Cell(EDGE_CELL)
-    x = [-style.taper_um - style.lead_um, -style.taper_um, 0]
+    edge, cell = pdk.edge, gdstk.Cell(EDGE_CELL)
+    x = [-edge.taper_um - edge.lead_um, -edge.taper_um, 0]
     cell.add(taper(x, 0, [pdk.tip_um, pdk.tip_um, pdk.width_um], pdk.guide_layer))
-    return _finished(pdk, cell, x[0], style.loss_db, at_edge=True)
+    return _finished(pdk, cell, x[0], edge.loss_db, at_edge=True)
 
 
 def imported_coupler(pdk: PDK, path: PathLike, name: str, *, at_edge: bool) -> FibreCoupler:
@@ -80,20 +79,22 @@ def imported_coupler(pdk: PDK, path: PathLike, name: str, *, at_edge: bool) -> F
     moved = kdb.DTrans(quarter_turns, False, origin.real, origin.imag)
     extent = source.dbbox().transformed(moved)
     fibre = complex(extent.left, 0) if at_edge else _fibre_spot(pdk, source, moved)
-    loss_db = (pdk.style.edge if at_edge else pdk.style.grating).loss_db
+    loss_db = (pdk.edge if at_edge else pdk.grating).loss_db
     bounds = (extent.left, extent.bottom, 0.0, extent.top)
     raw = read_raw_cells(Path(path), layout)
     if name not in raw:
         raise ValueError(f"cannot copy {name} from {path}; save it again as GDS")
     foreign = (raw[name], *raw[name].dependencies(True))
-    return FibreCoupler(cell, bounds, fibre, loss_db, at_edge, foreign)
+    return FibreCoupler(
+        cell, bounds, fibre_um=fibre, loss_db=loss_db, at_edge=at_edge, foreign=foreign
+    )
 
 
 def _port_taper(pdk: PDK, port_um: float) -> tuple[list[float], list[float]]:
     """The x and the width of each station from a port to the route, which starts at x = 0."""
     if abs(port_um - pdk.width_um) < GRID_UM / 2:
         return [0.0], [pdk.width_um]
-    length = max(pdk.style.taper_um, snap(_TAPER_PER_WIDTH * abs(port_um - pdk.width_um)))
+    length = max(pdk.taper_um, snap(_TAPER_PER_WIDTH * abs(port_um - pdk.width_um)))
     if port_um < pdk.width_um:
         return [-length, 0.0], [port_um, pdk.width_um]
     # The DRC leaves the imported cell out, so a taper's wide end would stand as two sharp corners.
@@ -106,12 +107,12 @@ def _finished(
 ) -> FibreCoupler:
     bounds = cell_bounds(cell)
     mark_component(pdk, cell, [(0j, 1, pdk.width_um)])
-    return FibreCoupler(cell, bounds, complex(fibre_um), loss_db, at_edge)
+    return FibreCoupler(cell, bounds, fibre_um=complex(fibre_um), loss_db=loss_db, at_edge=at_edge)
 
 
 def _grating_period_um(pdk: PDK) -> float:
     """The grating equation, with the teeth at the route's index and the trenches at the oxide's."""
-    process, fill = pdk.platform.process, pdk.style.grating.fill
+    process, fill = pdk.platform.process, pdk.grating.fill
     tooth = guide_phases(pdk.platform, pdk.width_um, process.wavelength_um, 0)[0] / (2 * math.pi)
     cladding = process.cladding.index
     mean = fill * tooth + (1 - fill) * cladding

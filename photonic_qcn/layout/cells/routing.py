@@ -1,9 +1,4 @@
-"""Routes made of straights and circular arcs, which know their own length.
-
-Lanes join in pairs, then pairs of pairs, as in a zero-skew clock tree. A bundle that moves
-sideways on concentric arcs adds the same length to all its guides, and the two halves of each
-join share the distance between them so that the shorter catches up. No meander is needed.
-"""
+"""Routes of straights and circular arcs, and the fan-in that matches their lengths."""
 
 import cmath
 import math
@@ -18,7 +13,7 @@ import numpy as np
 from photonic_qcn.chip.input_stage import mzi_tree
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import snap, snapped, strip
-from photonic_qcn.solver.arrays import Real
+from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.waveguides.coupling import guide_phases
 from photonic_qcn.waveguides.process import GRID_UM, Layer
 
@@ -51,7 +46,8 @@ class Route:
         if length_um < -GRID_UM:
             raise ValueError("a route has no room for its bends; lower the conventions' radius_um")
         if length_um > 1e-9:
-            self._extend([self._end + length_um * self._heading], [self._heading], length_um)
+            heading = np.array([self._heading])
+            self._extend(self._end + length_um * heading, heading, length_um)
         return self
 
     def to_x(self, x_um: float) -> Self:
@@ -98,19 +94,14 @@ class Route:
         right, left = ((centres + side * width_um * sideways)[kept] for side in (-1, 1))
         return snapped(np.c_[right.real, right.imag]), snapped(np.c_[left.real, left.imag])
 
-    def _extend(
-        self,
-        points: Sequence[complex] | np.ndarray,
-        headings: Sequence[complex] | np.ndarray,
-        length_um: float,
-    ) -> None:
-        self._points.append(np.asarray(points))
-        self._headings.append(np.asarray(headings))
+    def _extend(self, points: Complex, headings: Complex, length_um: float) -> None:
+        self._points.append(points)
+        self._headings.append(headings)
         self._end, self._heading = complex(points[-1]), complex(headings[-1])
         self.length_um += length_um
 
 
-def shift_span_um(offset_um: float, reach_um: float) -> float:
+def _shift_span_um(offset_um: float, reach_um: float) -> float:
     """How far a shift advances; `reach_um` is the sum of its two radii."""
     return reach_um * math.sin(_shift_angle(offset_um, reach_um))
 
@@ -156,8 +147,12 @@ def share_distance(
 
 
 @dataclass(frozen=True)
-class Approach:
-    """The last stretch, in which a bundle of uncoupled routes closes up to the array's pitch.
+class FanIn:
+    """Lanes gather into a bundle of uncoupled routes, which closes up to the array's pitch.
+
+    Lanes join in pairs, then pairs of pairs, as in a zero-skew clock tree. A bundle that moves
+    sideways on concentric arcs adds the same length to all its guides, and the two halves of each
+    join share the distance between them so that the shorter catches up. No meander is needed.
 
     Attributes:
         bundle_um: (L,) y of each route in the bundle, in the array's frame.
@@ -170,22 +165,22 @@ class Approach:
     radii_um: Real
 
     @classmethod
-    def to(cls, pdk: PDK, guides_um: Real) -> "Approach":
-        bundle = np.r_[0, np.cumsum(np.maximum(np.diff(guides_um), pdk.pitch_um))]
+    def to(cls, pdk: PDK, guides_um: Real) -> "FanIn":
+        bundle = np.r_[0, np.cumsum(np.maximum(np.diff(guides_um), pdk.route_pitch_um))]
         bundle = snapped(bundle + (guides_um[0] + guides_um[-1] - bundle[-1]) / 2)
-        radii = fan_radii_um(bundle - guides_um, pdk.radius_um, pdk.pitch_um)
+        radii = fan_radii_um(bundle - guides_um, pdk.radius_um, pdk.route_pitch_um)
         return cls(pdk, bundle, guides_um - bundle, radii)
 
     @property
     def span_um(self) -> float:
-        return snap(self._each(shift_span_um).max() + 1)
+        return snap(self._each(_shift_span_um).max() + 1)
 
     def gather(self, routes: Sequence[Route]) -> None:
         """Join routes that end at one x, heading +x, into the bundle."""
-        radius, bundle = self.pdk.radius_um, self.bundle_um
+        radius, bundle, tree = self.pdk.radius_um, self.bundle_um, mzi_tree(len(routes))
         lengths = self._each(shift_excess_um)  # all routes are equally long so far
-        for depth in sorted({fork.depth for fork in mzi_tree(len(routes))}, reverse=True):
-            for low, middle, high, _ in (f for f in mzi_tree(len(routes)) if f.depth == depth):
+        for depth in sorted({node.depth for node in tree}, reverse=True):
+            for low, middle, high, _ in (node for node in tree if node.depth == depth):
                 apart = routes[middle].y_um - routes[middle - 1].y_um
                 distance = apart - (bundle[middle] - bundle[middle - 1])
                 halves = (slice(low, middle), slice(middle, high))
@@ -214,7 +209,7 @@ class Approach:
     def arrive(self, routes: Sequence[Route]) -> complex:
         """Close the bundle up; returns the point where y = 0 of the array's frame is reached."""
         end = complex(routes[0].x_um + self.span_um, routes[0].y_um - self.bundle_um[0])
-        spans = self._each(shift_span_um)
+        spans = self._each(_shift_span_um)
         for route, shift, last, span in zip(
             routes, self.shifts_um, self.radii_um, spans, strict=True
         ):

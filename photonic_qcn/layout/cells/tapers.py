@@ -34,7 +34,7 @@ class TaperedArray:
         cls, pdk: PDK, design: Design, array: gdstk.Cell, fed: Collection[int], tag: str = ""
     ) -> "TaperedArray":
         """Guides that are not fed start at a tip, which lets stray light out unreflected."""
-        walls, lead, layer = design.drawn.walls, pdk.style.taper_um, pdk.guide_layer
+        walls, lead, layer = design.drawn.walls, pdk.taper_um, pdk.guide_layer
         cell = gdstk.Cell(cell_name("guides", design.name, tag))
         place(cell, array, lead)
         centres = ((walls.lower_um + walls.upper_um) / 2)[[0, -1]]
@@ -47,8 +47,11 @@ class TaperedArray:
             entry = pdk.width_um if guide in fed else min(pdk.tip_um, first)
             cell.add(taper([0, lead], [y_in, y_first], [entry, first], layer))
             cell.add(taper([end, end + lead], [y_last, y_out], [last, pdk.width_um], layer))
-            pins += [(1j * y_in, -1, pdk.width_um)] * (guide in fed)
+            if guide in fed:
+                pins.append((1j * y_in, -1, pdk.width_um))
             pins.append((complex(end + lead, y_out), 1, pdk.width_um))
         mark_component(pdk, cell, pins)
         phases = guide_phases(pdk.platform, (widths[0] + pdk.width_um) / 2, lead, np.zeros(1))
-        return cls(cell, end + lead, routes[0], routes[1], phases)
+        return cls(
+            cell, end + lead, starts_um=routes[0], ends_um=routes[1], entry_phases_rad=phases
+        )

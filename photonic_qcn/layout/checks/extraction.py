@@ -1,4 +1,4 @@
-"""An optical model of an input stage, built from a file's polygons and from nothing else.
+"""Circuit extraction: an optical model of an input stage, from a file's polygons alone.
 
 Splitters go through the coupling model wall by wall. Every other piece of guide gives its length,
 mean width and bending from its outline, and belongs to the heater that lies over it.
@@ -10,11 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from photonic_qcn.chip.input_stage import InputStage
-from photonic_qcn.layout.cells.splitter import walls_transfer
 from photonic_qcn.layout.checks.lvs import PROBE_UM, entry_ports, guide_start, heater_pads, probe
 from photonic_qcn.layout.checks.reader import (
-    Drawing,
     Islands,
+    Readback,
     merged_shapes,
     outline_um,
     read_walls,
@@ -29,7 +28,7 @@ from photonic_qcn.layout.polygons import (
 from photonic_qcn.layout.ports import GROUND, Port
 from photonic_qcn.layout.recipe import Design
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
-from photonic_qcn.waveguides.coupling import guide_phases
+from photonic_qcn.waveguides.coupling import CouplingModel, guide_phases
 
 _END_CORNER_RAD = 1.0  # a wall turns by more only where the guide ends
 # Cells that end a piece. Test structures and fan-outs are left out only to save time.
@@ -41,7 +40,7 @@ class BrokenStage(ValueError):
 
 
 @dataclass(frozen=True)
-class Step:
+class Segment:
     """A plain piece of guide, and the heaters that lie over it."""
 
     phase_rad: float
@@ -50,7 +49,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class TracedStage:
+class ExtractedStage:
     """The pieces and splitters between a circuit's entries and its array.
 
     Attributes:
@@ -59,7 +58,7 @@ class TracedStage:
         sources: For a piece that leaves a splitter, the pieces that enter it, with their gains.
     """
 
-    steps: Mapping[int, Step]
+    segments: Mapping[int, Segment]
     entries: Sequence[int]
     exits: Sequence[int]
     sources: Mapping[int, Sequence[tuple[int, complex]]]
@@ -70,13 +69,13 @@ class TracedStage:
 
         def leaving(piece: int) -> Complex:
             if piece not in fields:
-                step, entering = self.steps[piece], np.zeros(len(launched), complex)
+                segment, entering = self.segments[piece], np.zeros(len(launched), complex)
                 if piece in self.entries:
                     entering += launched[:, self.entries.index(piece)]
                 for source, gain in self.sources.get(piece, ()):
                     entering += gain * leaving(source)
-                heat = sum(heater_phases_rad.get(name, 0.0) for name in step.heaters)
-                fields[piece] = entering * np.exp(1j * (step.phase_rad + heat))
+                heat = sum(heater_phases_rad.get(name, 0.0) for name in segment.heaters)
+                fields[piece] = entering * np.exp(1j * (segment.phase_rad + heat))
             return fields[piece]
 
         return np.column_stack([leaving(piece) for piece in self.exits])
@@ -86,7 +85,7 @@ class TracedStage:
 
         def up_to(piece: int) -> float:
             before = (up_to(source) for source, _ in self.sources.get(piece, ()))
-            return self.steps[piece].length_um + max(before, default=0.0)
+            return self.segments[piece].length_um + max(before, default=0.0)
 
         return np.array([up_to(piece) for piece in self.exits])
 
@@ -100,22 +99,22 @@ class TracedStage:
         return np.abs(np.sum(states.conj() * delivered, axis=1)) ** 2
 
 
-class Tracer:
-    """Cuts a die's guides at its splitters, couplers and arrays, once for all its circuits."""
+class Extractor:
+    """Cuts a die's guides at its splitters, fibre couplers and arrays, once for all circuits."""
 
-    def __init__(self, drawing: Drawing, ports: Sequence[Port]) -> None:
-        self._drawing, self._ports = drawing, ports
-        self._pieces = Islands(drawing.region("waveguide", _CUTS).merged(), drawing.dbu_um)
+    def __init__(self, readback: Readback, ports: Sequence[Port]) -> None:
+        self._readback, self._ports = readback, ports
+        self._pieces = Islands(readback.region("waveguide", _CUTS).merged(), readback.dbu_um)
         self._sources = self._splitters()
         self._heaters: dict[int | None, list[str]] = {}
-        for heater, nets in heater_pads(drawing, ports).items():
-            centre = drawing.islands("heater").box(heater).center()
+        for heater, nets in heater_pads(readback, ports).items():
+            centre = readback.islands("heater").box(heater).center()
             names = [port.heater for pads in nets for port in pads if port.heater != GROUND]
             self._heaters.setdefault(self._pieces.at(complex(centre.x, centre.y)), []).extend(names)
 
-    def trace(self, design: Design) -> TracedStage:
+    def extract(self, design: Design) -> ExtractedStage:
         chip, ports = design.drawn, entry_ports(self._ports, design)
-        if not (copies := self._drawing.copies(design.array)):
+        if not (copies := self._readback.copies(design.array)):
             raise BrokenStage(f"the cell {design.array!r} is not placed on the die")
         if not ports:
             raise BrokenStage(f"the port map has no laser or input for {design.array!r}")
@@ -136,7 +135,7 @@ class Tracer:
             raise BrokenStage(f"no light reaches input {dark[0]} of {design.array!r}")
         used = [piece for piece in lit if lit[piece]]
         sources = {p: [s for s in self._sources.get(p, ()) if lit[s[0]]] for p in used}
-        return TracedStage(self._steps(used), entries, exits, sources)
+        return ExtractedStage(self._segments(used), entries, exits, sources)
 
     def _piece(self, point: complex) -> int:
         if (piece := self._pieces.at(point)) is None:
@@ -146,28 +145,28 @@ class Tracer:
         return piece
 
     def _splitters(self) -> dict[int, list[tuple[int, complex]]]:
-        drawing, platform = self._drawing, self._drawing.pdk.platform
+        readback, platform = self._readback, self._readback.pdk.platform
         models, sources = {}, {}
-        for placed in drawing.placed(SPLITTER_CELL):
-            if (name := placed.cell.name) not in models:
-                region = merged_shapes(drawing.layout, name, drawing.pdk.guide_layer)
-                walls = read_walls(region, drawing.dbu_um, platform.process.array.vertex_pitch_um)
-                models[name] = walls, walls_transfer(platform, walls)
+        for instance in readback.instances(SPLITTER_CELL):
+            if (name := instance.cell.name) not in models:
+                region = merged_shapes(readback.layout, name, readback.pdk.guide_layer)
+                walls = read_walls(region, readback.dbu_um, platform.process.array.vertex_pitch_um)
+                models[name] = walls, CouplingModel(platform).transfer_matrices(walls.slices())[0]
             walls, transfer = models[name]
             centres = (walls.lower_um + walls.upper_um) / 2
-            entering = [self._piece(placed.at(-PROBE_UM, y)) for y in centres[0]]
+            entering = [self._piece(instance.at(-PROBE_UM, y)) for y in centres[0]]
             for y, gains in zip(centres[-1], transfer, strict=True):
-                leaving = self._piece(placed.at(walls.length_um + PROBE_UM, y))
+                leaving = self._piece(instance.at(walls.length_um + PROBE_UM, y))
                 sources[leaving] = list(zip(entering, gains, strict=True))
         return sources
 
-    def _steps(self, pieces: Sequence[int]) -> dict[int, Step]:
-        dbu, polygons = self._drawing.dbu_um, [self._pieces.polygons[piece] for piece in pieces]
+    def _segments(self, pieces: Sequence[int]) -> dict[int, Segment]:
+        dbu, polygons = self._readback.dbu_um, [self._pieces.polygons[piece] for piece in pieces]
         lengths, bendings = np.array([_measure(outline_um(p, dbu)) for p in polygons]).T
         widths = np.array([polygon.area2() / 2 * dbu**2 for polygon in polygons]) / lengths
-        phases = guide_phases(self._drawing.pdk.platform, widths, lengths, bendings)
+        phases = guide_phases(self._readback.pdk.platform, widths, lengths, bendings)
         return {
-            piece: Step(phase, length, self._heaters.get(piece, ()))
+            piece: Segment(phase, length, self._heaters.get(piece, ()))
             for piece, phase, length in zip(pieces, phases, lengths, strict=True)
         }
 

@@ -1,11 +1,11 @@
-"""Opens and shorts: what the polygons join, against what the port map says they join."""
+"""Layout versus schematic (LVS): the nets that the polygons form, against the port map."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import klayout.db as kdb
 
-from photonic_qcn.layout.checks.reader import Drawing, Placed, Violation, spot
+from photonic_qcn.layout.checks.reader import Instance, Readback, Violation, marker
 from photonic_qcn.layout.polygons import IMPORTED_CELL, safe_name
 from photonic_qcn.layout.ports import GROUND, Port
 from photonic_qcn.layout.recipe import Design
@@ -17,7 +17,7 @@ Guide = tuple[int, int]  # which placement of an array, and which of its guides
 
 
 def probe(port: Port, inwards_um: float = PROBE_UM) -> complex:
-    """A point on a port's route, or on its coupler if the distance is negative."""
+    """A point on a port's route, or on its fibre coupler if the distance is negative."""
     return port.point - inwards_um * 1j ** ((port.angle_deg or 0) // 90)
 
 
@@ -26,15 +26,24 @@ def entry_ports(ports: Sequence[Port], design: Design) -> list[Port]:
     return [p for p in ports if p.array == design.array and p.kind in ("laser", "input")]
 
 
-def guide_start(array: Placed, walls: Walls, guide: int, x_um: float) -> complex:
+def guide_start(array: Instance, walls: Walls, guide: int, x_um: float) -> complex:
     return array.at(x_um, (walls.lower_um[0, guide] + walls.upper_um[0, guide]) / 2)
 
 
-def optical_violations(
-    drawing: Drawing, ports: Sequence[Port], designs: Sequence[Design]
+def lvs_violations(
+    readback: Readback, ports: Sequence[Port], designs: Sequence[Design]
+) -> Iterator[Violation]:
+    """Every open, every short, and every row of the port map that the layout contradicts."""
+    yield from _label_violations(readback, ports)
+    yield from _optical_violations(readback, ports, designs)
+    yield from _electrical_violations(readback, ports)
+
+
+def _optical_violations(
+    readback: Readback, ports: Sequence[Port], designs: Sequence[Design]
 ) -> Iterator[Violation]:
     """Each port lies on a guide that leads where the port map says, and to nothing else."""
-    guides, imported = drawing.islands("waveguide"), drawing.placed(IMPORTED_CELL)
+    guides, imported = readback.islands("waveguide"), readback.instances(IMPORTED_CELL)
     devices: dict[str, list[tuple[Port, int]]] = defaultdict(list)
     for port in (port for port in ports if port.kind != "pad"):
         net, behind = guides.at(probe(port)), probe(port, -PROBE_UM)
@@ -42,7 +51,7 @@ def optical_violations(
             abs(coupler.at(0, 0) - port.point) < PROBE_UM for coupler in imported
         )
         if net is None or not joined:
-            yield _fault("open", port, "is not joined to its coupler")
+            yield _fault("open", port, "is not joined to its fibre coupler")
         else:
             devices[port.device].append((port, net))
 
@@ -59,14 +68,14 @@ def optical_violations(
                 yield _fault("short", port, "is joined to its input")
     for design in designs:
         circuits = [members for members in devices.values() if members[0][0].array == design.array]
-        yield from _circuit_violations(drawing, design, circuits)
+        yield from _circuit_violations(readback, design, circuits)
 
 
 def _circuit_violations(
-    drawing: Drawing, design: Design, circuits: Sequence[Sequence[tuple[Port, int]]]
+    readback: Readback, design: Design, circuits: Sequence[Sequence[tuple[Port, int]]]
 ) -> Iterator[Violation]:
-    chip, guides = design.drawn, drawing.islands("waveguide")
-    arrays = drawing.copies(design.array)
+    chip, guides = design.drawn, readback.islands("waveguide")
+    arrays = readback.copies(design.array)
     if len(circuits) != len(arrays):
         counts = f"{len(arrays)} on the die and {len(circuits)} in the port map"
         yield Violation("port map", f"copies of the cell {design.array!r}: {counts}")
@@ -77,7 +86,7 @@ def _circuit_violations(
             start = guide_start(array, chip.walls, guide, PROBE_UM)
             if (other := reached.setdefault(guides.at(start), (copy, guide))) != (copy, guide):
                 yield Violation(
-                    "short", f"guide {guide} is joined to guide {other[1]}", [spot(start)]
+                    "short", f"guide {guide} is joined to guide {other[1]}", [marker(start)]
                 )
     for members in circuits:
         copies = set()
@@ -100,25 +109,25 @@ def _circuit_violations(
             yield Violation("open", f"guide {missing[0]} of {design.array!r} has no output")
 
 
-def heater_pads(drawing: Drawing, ports: Sequence[Port]) -> Mapping[int, list[list[Port]]]:
+def heater_pads(readback: Readback, ports: Sequence[Port]) -> Mapping[int, list[list[Port]]]:
     """For each piece of the heater layer, the pads on each piece of metal that touches it."""
-    heaters, metal = drawing.islands("heater"), drawing.islands("metal")
+    heaters, metal = readback.islands("heater"), readback.islands("metal")
     pads = defaultdict(list)
     for port in (port for port in ports if port.kind == "pad"):
         pads[metal.at(port.point)].append(port)
     touching: dict[int, set[int | None]] = {index: set() for index in range(len(heaters.polygons))}
     for contact in (heaters.region & metal.region).each():
-        corner = next(contact.each_point_hull()).to_dtype(drawing.dbu_um)
+        corner = next(contact.each_point_hull()).to_dtype(readback.dbu_um)
         point = complex(corner.x, corner.y)
         if (heater := heaters.at(point)) is not None:
             touching[heater].add(metal.at(point))
     return {heater: [pads[net] for net in nets] for heater, nets in touching.items()}
 
 
-def electrical_violations(drawing: Drawing, ports: Sequence[Port]) -> Iterator[Violation]:
+def _electrical_violations(readback: Readback, ports: Sequence[Port]) -> Iterator[Violation]:
     """Each heater runs from a pad of its own to ground."""
-    heaters, driven = drawing.islands("heater"), defaultdict(list)
-    for heater, nets in heater_pads(drawing, ports).items():
+    heaters, driven = readback.islands("heater"), defaultdict(list)
+    for heater, nets in heater_pads(readback, ports).items():
         place = [heaters.box(heater)]
         live = [port for pads in nets for port in pads if port.heater != GROUND]
         mixed = any(len({port.heater for port in pads}) > 1 for pads in nets)
@@ -134,15 +143,15 @@ def electrical_violations(drawing: Drawing, ports: Sequence[Port]) -> Iterator[V
             yield _fault("short" if count else "open", port, f"drives {count} heaters")
 
 
-def label_violations(drawing: Drawing, ports: Sequence[Port]) -> Iterator[Violation]:
+def _label_violations(readback: Readback, ports: Sequence[Port]) -> Iterator[Violation]:
     """The file carries each port's label, at its place."""
-    found, texts = set(), drawing.shapes(drawing.layout.layer(*drawing.pdk.layers["text"]))
+    found, texts = set(), readback.shapes(readback.layout.layer(*readback.pdk.layers["text"]))
     texts.shape_flags = kdb.Shapes.STexts
     for item in texts.each():
         text = item.shape().text.transformed(item.trans())
         found.add((text.string.lower(), text.x, text.y))
     for port in ports:
-        if (port.label.lower(), drawing.steps(port.x_um), drawing.steps(port.y_um)) not in found:
+        if (port.label.lower(), readback.steps(port.x_um), readback.steps(port.y_um)) not in found:
             yield _fault("port map", port, "has no label in the layout")
 
 
@@ -155,4 +164,4 @@ def _differs(listed: str, label: str) -> bool:
 
 
 def _fault(rule: str, port: Port, reason: str) -> Violation:
-    return Violation(rule, f"{port.label} {reason}", [spot(port.point)])
+    return Violation(rule, f"{port.label} {reason}", [marker(port.point)])

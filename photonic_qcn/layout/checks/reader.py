@@ -1,6 +1,5 @@
-"""Reading a layout back with KLayout, which is not the library that wrote it."""
+"""A written layout as the checks see it: through KLayout, which is not the library that drew it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,6 @@ from functools import cached_property
 import klayout.db as kdb
 import numpy as np
 
-from photonic_qcn.files.atomic import PathLike, checked_path
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.polygons import ARRAY_CELL, IMPORTED_CELL, is_named
 from photonic_qcn.solver.arrays import Real
@@ -22,37 +20,18 @@ class NotAnArray(ValueError):
     """The shapes are not smooth guides that run side by side."""
 
 
-class DuplicateCell(ValueError):
-    """A file defines one cell twice."""
-
-
-def read_layout(path: PathLike) -> kdb.Layout:
-    """Open a GDS or OASIS file, gzipped or not."""
-    layout = kdb.Layout()
-    try:
-        layout.read(str(checked_path(path)))
-    except RuntimeError as error:
-        reason = str(error).split(" in Layout.read")[0]
-        if twice := re.match(r"A cell with name (.+) already exists", reason):
-            raise DuplicateCell(f"the cell {twice[1]!r} is defined twice in {path}") from None
-        raise ValueError(f"{path} is not a readable GDS or OASIS file ({reason})") from None
-    return layout
-
-
 def outline_um(polygon: kdb.Polygon, dbu_um: float, hole: int | None = None) -> Real:
     """(V, 2) corners of a polygon or of one of its holes, with the material on their right."""
     # Parsing its text is several times faster than stepping through its points.
     ring = polygon.to_s()[1:].partition(")")[0].split("/")[0 if hole is None else hole + 1]
-    return (
-        np.fromstring(ring.replace(";", ","), np.int64, sep=",").reshape(-1, 2).astype(float)
-        * dbu_um
-    )
+    steps = np.fromstring(ring.replace(";", ","), np.int64, sep=",")
+    return steps.reshape(-1, 2).astype(float) * dbu_um
 
 
 def merged_shapes(layout: kdb.Layout, cell: str, layer: Layer) -> kdb.Region:
     """Everything on one layer of a cell and its children, merged."""
     if not layout.has_cell(cell):
-        raise ValueError(f"the layout has no cell {cell!r}; give a file that `pqcn export` wrote")
+        raise ValueError(f"the layout has no cell {cell!r}; give a file that export_chip() wrote")
     region = kdb.Region()  # filled by copying, so that it outlives the layout in every release
     region.insert(layout.cell(cell).begin_shapes_rec(layout.layer(*layer)))
     return region.merged()
@@ -119,7 +98,7 @@ class Violation:
 
 
 @dataclass(frozen=True)
-class Placed:
+class Instance:
     """One placement of a cell, in the top cell's frame."""
 
     cell: kdb.Cell
@@ -154,7 +133,7 @@ class Islands:
         return self.polygons[index].bbox().to_dtype(self.dbu_um)
 
 
-class Drawing:
+class Readback:
     """A layout under its top cell. A foundry's imported cells are taken on trust and left out."""
 
     def __init__(self, layout: kdb.Layout, pdk: PDK) -> None:
@@ -190,13 +169,13 @@ class Drawing:
             self._islands[layer] = Islands(self.region(layer).merged(), self.dbu_um)
         return self._islands[layer]
 
-    def placed(self, *kinds: str) -> list[Placed]:
+    def instances(self, *kinds: str) -> list[Instance]:
         """Every placement of the cells of these kinds."""
-        return [placed for placed in self._placements if is_named(placed.cell.name, *kinds)]
+        return [instance for instance in self._instances if is_named(instance.cell.name, *kinds)]
 
-    def copies(self, name: str) -> list[Placed]:
+    def copies(self, name: str) -> list[Instance]:
         """Every placement of the cell with this very name."""
-        return [placed for placed in self._placements if placed.cell.name == name]
+        return [instance for instance in self._instances if instance.cell.name == name]
 
     def boxes(self, shapes: kdb.Region | kdb.EdgePairs) -> list[kdb.DBox]:
         return [shape.bbox().to_dtype(self.dbu_um) for shape in shapes.each()]
@@ -205,17 +184,17 @@ class Drawing:
         return round(size_um / self.dbu_um)
 
     @cached_property
-    def _placements(self) -> list[Placed]:
-        return list(self._below(Placed(self.top, kdb.DCplxTrans())))
+    def _instances(self) -> list[Instance]:
+        return list(self._below(Instance(self.top, kdb.DCplxTrans())))
 
-    def _below(self, parent: Placed) -> Iterator[Placed]:
+    def _below(self, parent: Instance) -> Iterator[Instance]:
         yield parent
-        for instance in parent.cell.each_inst():
-            if instance.cell_index not in self.foreign_cells:
-                for step in instance.dcell_inst.each_cplx_trans():
-                    yield from self._below(Placed(instance.cell, parent.transform * step))
+        for child in parent.cell.each_inst():
+            if child.cell_index not in self.foreign_cells:
+                for step in child.dcell_inst.each_cplx_trans():
+                    yield from self._below(Instance(child.cell, parent.transform * step))
 
 
-def spot(point_um: complex, size_um: float = 2.0) -> kdb.DBox:
+def marker(point_um: complex, size_um: float = 2.0) -> kdb.DBox:
     """A marker round a point."""
     return kdb.DBox(size_um).moved(point_um.real, point_um.imag)

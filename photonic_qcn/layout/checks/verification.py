@@ -1,4 +1,4 @@
-"""Checking that a written file is the chip: its rules, its connections, and the light in it."""
+"""Checking that a written file is the chip: DRC, LVS, and the light in the extracted circuit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,19 +11,18 @@ import numpy as np
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import InputStage, load_stage
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.layout.checks import lvs
-from photonic_qcn.layout.checks.drc import rule_violations
-from photonic_qcn.layout.checks.extraction import Tracer
+from photonic_qcn.layout.checks.drc import drc_violations
+from photonic_qcn.layout.checks.extraction import Extractor
+from photonic_qcn.layout.checks.lvs import entry_ports, lvs_violations
 from photonic_qcn.layout.checks.reader import (
-    Drawing,
-    DuplicateCell,
     NotAnArray,
+    Readback,
     Violation,
     merged_shapes,
-    read_layout,
     read_walls,
 )
 from photonic_qcn.layout.conventions import PDK
+from photonic_qcn.layout.gds_files import DuplicateCell, read_layout
 from photonic_qcn.layout.polygons import ARRAY_CELL
 from photonic_qcn.layout.ports import Port, Sidecars, read_ports
 from photonic_qcn.layout.recipe import Design
@@ -38,10 +37,10 @@ SHARED_MODEL_NOTE = (
     "so this checks the drawing and not that model."
 )
 _FIGURES = ("power_error", "min_width_um", "min_gap_um", "min_radius_um", "fidelity")
-LARGEST_POWER_ERROR = 0.002
-LEAST_FIDELITY = 0.999
-_TRIAL_STATES = 64
-_SAME_UM = 1e-9
+_MAX_POWER_ERROR = 0.002  # about what the coupling model itself differs from 3-D FDTD by
+_MIN_FIDELITY = 0.999  # sound dies reach 0.9999, and an arm that is 2 nm too wide fails
+_TRIAL_STATES = 64  # random ones, besides the single inputs
+_SAME_UM = 1e-9  # rounding error, far below the grid
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,13 @@ class Verification:
     """What was found in a file. The figures are of its first array, and None if that is unusable.
 
     Attributes:
-        findings: The violations, with their places.
+        findings: The violations, with their places. `violations` has them as text.
         power_error: The most that any state's class power differs from the designed chip's.
         fidelity: The least overlap, over trial states, of the wanted state with what its settings
-            deliver through the polygons. None if no input stage was traced.
+            deliver through the polygons. None if no input stage was extracted.
         unchecked: What could not be checked, for want of its design or of a file beside the layout.
+        min_width_um, min_gap_um, min_radius_um: The least that the array's polygons have.
+        optics: The platform and the array's walls, from which `transfer_matrix` is computed.
     """
 
     findings: tuple[Violation, ...]
@@ -106,10 +107,26 @@ class Verification:
 
 
 def verify(chip: Chip, path: PathLike, cell: str = ARRAY_CELL) -> Verification:
-    """Reread a layout, check its rules, and simulate the polygons found.
+    """Reread a layout, run DRC and LVS on it, and simulate the polygons found.
 
-    Connections are traced against the port map, and the input stage against its settings, if
+    Connections are checked against the port map, and the input stage against its settings, if
     those files lie beside the layout as `export_chip` leaves them.
+
+    Args:
+        path: A GDS or OASIS file.
+        cell: The cell that holds this chip's array.
+
+    Returns:
+        The `violations` as text, whether the file `passed`, the array's least sizes in µm, and the
+        (N, N) `transfer_matrix` of its polygons, indexed [output guide, input guide].
+
+    Example:
+        >>> written = pq.export_chip(chip, "array.gds", profile="array")
+        >>> found = pq.verify(chip, written.path)
+        >>> found.violations
+        ()
+        >>> np.allclose(found.transfer_matrix, chip.transfer_matrix(), atol=0.002)
+        True
     """
     return verify_designs(PDK.of(chip.platform), [Design(chip, array=cell)], path)
 
@@ -137,42 +154,52 @@ def check_file(
         return Verification((Violation("duplicate cell", str(fault)),))
     designs = sorted(designs, key=lambda design: design.array != ARRAY_CELL)
     regions = [merged_shapes(layout, design.array, pdk.guide_layer) for design in designs]
-    drawing = Drawing(layout, pdk)
-    findings = rule_violations(drawing)
-    arrays = [_array(drawing, *pair) for pair in zip(designs, regions, strict=True)]
+    readback = Readback(layout, pdk)
+    findings = drc_violations(readback)
+    arrays = [_array(readback, *pair) for pair in zip(designs, regions, strict=True)]
     findings += [finding for array in arrays for finding in array.findings]
-    first = replace(arrays[0], top_cell=drawing.top.name, unchecked=_other_arrays(drawing, designs))
-    if drawing.is_bare_array:
-        return replace(first, findings=tuple(findings))
-    if ports is None:
-        skipped = "connections and the input stage: there is no port map beside the layout"
-        return replace(first, findings=tuple(findings), unchecked=(*first.unchecked, skipped))
+    unchecked, fidelity = _other_arrays(readback, designs), None
+    if not readback.is_bare_array:
+        if ports is None:
+            unchecked += (
+                "connections and the input stage: there is no port map beside the layout",
+            )
+        else:
+            findings += lvs_violations(readback, ports, designs)
+            extracted = _input_stages(readback, designs, ports, stages)
+            findings += extracted.findings
+            unchecked, fidelity = unchecked + extracted.unchecked, extracted.fidelity
+    return replace(
+        arrays[0],
+        findings=tuple(findings),
+        fidelity=fidelity,
+        unchecked=unchecked,
+        top_cell=readback.top.name,
+    )
 
-    findings += lvs.label_violations(drawing, ports)
-    findings += lvs.optical_violations(drawing, ports, designs)
-    findings += lvs.electrical_violations(drawing, ports)
-    return _with_stages(replace(first, findings=tuple(findings)), drawing, designs, ports, stages)
 
-
-def _other_arrays(drawing: Drawing, designs: Sequence[Design]) -> tuple[str, ...]:
+def _other_arrays(readback: Readback, designs: Sequence[Design]) -> tuple[str, ...]:
     """A die from a recipe may hold arrays that none of these designs speaks for."""
-    drawn = {placed.cell.name for placed in drawing.placed(ARRAY_CELL)}
+    drawn = {instance.cell.name for instance in readback.instances(ARRAY_CELL)}
     if not (others := sorted(drawn - {design.array for design in designs})):
         return ()
     return (f"the circuits of {', '.join(others)}: verify the die against its recipe",)
 
 
-def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification:
+def _array(readback: Readback, design: Design, region: kdb.Region) -> Verification:
     chip, platform = design.drawn, design.chip.platform
-    where = [placed.box for placed in drawing.copies(design.array)]
+    where = [instance.box for instance in readback.copies(design.array)]
 
     def found(*messages: str) -> tuple[Violation, ...]:
         return tuple(
-            Violation("array", f"{design.array}: {text}", where, False) for text in messages
+            Violation("array", f"{design.array}: {text}", where, is_local=False)
+            for text in messages
         )
 
     try:
-        slices = read_walls(region, drawing.dbu_um, platform.process.array.vertex_pitch_um).slices()
+        slices = read_walls(
+            region, readback.dbu_um, platform.process.array.vertex_pitch_um
+        ).slices()
     except NotAnArray as fault:
         return Verification(found(str(fault)))
     if (count := slices.widths_um.shape[1]) != chip.n_guides:
@@ -189,7 +216,7 @@ def _array(drawing: Drawing, design: Design, region: kdb.Region) -> Verification
         error = _power_error(chip, slices)
     except ValueError as outside_tables:
         return replace(measured, findings=found(*faults, str(outside_tables)))
-    if error > LARGEST_POWER_ERROR * np.abs(chip.readout).max():
+    if error > _MAX_POWER_ERROR * np.abs(chip.readout).max():
         faults.append(f"the polygons move class powers by up to {error:.3f} from the chip's")
     return replace(measured, findings=found(*faults), power_error=error, optics=(platform, slices))
 
@@ -216,22 +243,21 @@ def _biased(bounds: ArrayBounds, bias_nm: float) -> ArrayBounds:
     return bounds.model_copy(update=moved)
 
 
-def _with_stages(
-    so_far: Verification,
-    drawing: Drawing,
+def _input_stages(
+    readback: Readback,
     designs: Sequence[Design],
     ports: Sequence[Port],
     stages: Mapping[str, InputStage],
 ) -> Verification:
     """Put each stage's settings through a model of its polygons."""
-    fidelities, unchecked, faults, tracer = [], [], [], None
+    fidelities, unchecked, faults, extractor = [], [], [], None
     for design in designs:
-        entries = lvs.entry_ports(ports, design)
+        entries = entry_ports(ports, design)
         if len({port.device for port in entries}) > 1:
             continue  # single-input tests prepare no state
         try:
-            tracer = tracer or Tracer(drawing, ports)
-            traced = tracer.trace(design)
+            extractor = extractor or Extractor(readback, ports)
+            extracted = extractor.extract(design)
         except ValueError as fault:
             faults.append(Violation("input stage", str(fault)))
             continue
@@ -246,13 +272,10 @@ def _with_stages(
             faults.append(Violation("input stage", reason))
             continue
         trials = random_states(_TRIAL_STATES, count, np.random.default_rng(0), real=False)
-        fidelities.append(float(traced.fidelities(stage, np.r_[np.eye(count), trials]).min()))
-        if fidelities[-1] < LEAST_FIDELITY:
+        fidelities.append(float(extracted.fidelities(stage, np.r_[np.eye(count), trials]).min()))
+        if fidelities[-1] < _MIN_FIDELITY:
             reason = f"settings for {design.array!r} give states at fidelity {fidelities[-1]:.4f}"
             faults.append(Violation("input stage", reason))
-    return replace(
-        so_far,
-        findings=(*so_far.findings, *faults),
-        fidelity=min(fidelities, default=None),
-        unchecked=(*so_far.unchecked, *unchecked),
+    return Verification(
+        tuple(faults), fidelity=min(fidelities, default=None), unchecked=tuple(unchecked)
     )

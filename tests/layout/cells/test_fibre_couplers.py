@@ -1,22 +1,17 @@
-"""The files of an export: imported couplers, failed writes, unusual paths and leftovers."""
+"""A foundry's own fibre coupler."""
 
 import gzip
 import os
-import shutil
 from pathlib import Path
 
 import gdstk
 import klayout.db as kdb
 import pytest
-from matplotlib.figure import Figure
 
-from photonic_qcn.chip.input_stage import load_stage
 from photonic_qcn.files.outputs import CHECKSUMS
-from photonic_qcn.layout.checks.reader import merged_shapes, read_layout
-from photonic_qcn.layout.export import RejectedLayout, export_chip, export_designs
-from photonic_qcn.layout.recipe import DieOptions, named_designs
-from photonic_qcn.report.die import save_preview
-from tests.layout.chips import random_chip
+from photonic_qcn.layout.checks.reader import merged_shapes
+from photonic_qcn.layout.export import export_chip
+from photonic_qcn.layout.gds_files import read_layout
 
 GUIDE_LAYER = (203, 0)
 QUICK = {"test_structures": False}
@@ -41,6 +36,23 @@ def grating_file(path, port_um=1.2, file_format="GDS2"):
 
 def names_in(folder):
     return {path.name for path in folder.iterdir()} - {CHECKSUMS}
+
+
+def foundry_file(path, facing=1):
+    """A black-box grating with a sub-cell, very short paths and a 225-vertex outline."""
+    layout = kdb.Layout()
+    cell, inner = layout.create_cell("GC_TE$1_BB"), layout.create_cell("TEXT")
+    inner.shapes(layout.layer(998, 0)).insert(kdb.DBox(-30 * facing, -5, -10 * facing, 5))
+    cell.insert(kdb.DCellInstArray(inner.cell_index(), kdb.DTrans()))
+    outline = kdb.DPolygon.ellipse(kdb.DBox(-40 * facing, -13, 0, 13), 225)
+    cell.shapes(layout.layer(68, 0)).insert(outline)
+    for nanometres in (1, 20):
+        points = [kdb.Point(-5000 * facing, 0), kdb.Point(-5000 * facing + nanometres, 0)]
+        cell.shapes(layout.layer(77, 0)).insert(kdb.Path(points, 500))
+    cell.shapes(layout.layer(203, 0)).insert(kdb.DBox(-8 * facing, -0.5, 0, 0.5))
+    cell.shapes(layout.layer(203, 0)).insert(kdb.DBox(-30 * facing, -5, -8 * facing, 5))
+    layout.write(str(path))
+    return {"coupler_gds": path, "coupler_cell": cell.name}
 
 
 @pytest.mark.parametrize("port_um", [0.9, 1.25, 1.5, 2.0, 4.0])
@@ -94,60 +106,20 @@ def test_gdstk_is_given_only_ascii_paths(tmp_path, cyclic_chip, monkeypatch):
     assert Path.cwd() == start
 
 
-@pytest.mark.parametrize("name", ["chip.gds", "chip.oas"])
-def test_a_failed_write_is_named_and_keeps_the_old_layout(tmp_path, cyclic_chip, name):
-    resource = pytest.importorskip("resource")
-    (tmp_path / name).write_bytes(before := b"the old layout")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
-    try:
-        with pytest.raises(OSError, match=f"{name} could not be written in full"):
-            export_chip(cyclic_chip, tmp_path / name)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert names_in(tmp_path) == {name}
-    assert (tmp_path / name).read_bytes() == before
-
-
-def test_a_platform_without_heaters_gets_facets_and_says_why(tmp_path, die):
-    chip = random_chip(3, 2, 200)
-    process = chip.platform.process.replace(layers={"waveguide": GUIDE_LAYER}, foundry="own")
-    chip = chip.replace(platform=chip.platform.replace(process=process))
-    written = export_chip(chip, tmp_path / "chip.gds", **QUICK)
-    assert written.stage.inputs == "facet"
-    assert "facet inputs, as the platform lacks a heater" in dict(written.facts())["Die"]
-    assert "facet" not in dict(die.facts())["Die"]
-
-
-@pytest.mark.parametrize("name", ["chip.gds", "chip.oas"])
-def test_a_new_export_clears_the_old_preview_and_rejection(tmp_path, cyclic_chip, name):
-    path = tmp_path / name
-    save_preview(export_chip(cyclic_chip, path, **QUICK))
-    good = names_in(tmp_path)
-    with pytest.raises(RejectedLayout):
-        export_chip(cyclic_chip, path, conventions={"metal": {"min_width_um": 50}}, **QUICK)
-    assert names_in(tmp_path) == good | {"chip.lyrdb", f"chip.rejected{path.suffix}"}
-    written = export_chip(cyclic_chip, path, inputs="facet", **QUICK)
-    assert set(tmp_path.glob("chip*")) == set(written.files)
-
-
-def test_a_users_files_with_those_names_are_kept(tmp_path, cyclic_chip):
-    figure = Figure()
-    figure.subplots().plot([0, 1])
-    figure.savefig(tmp_path / "chip.png")
-    (tmp_path / "chip.lyrdb").write_text("<report-database>the foundry's DRC</report-database>")
-    grating_file(tmp_path / "chip.rejected.gds")
-    own = names_in(tmp_path)
-    for _ in range(2):
-        export_chip(cyclic_chip, tmp_path / "chip.gds", **QUICK)
-    assert own <= names_in(tmp_path)
-
-
-def test_the_stage_of_a_dropped_design_goes_unless_it_was_fitted(tmp_path, cyclic_chip):
-    designs = named_designs([(name, cyclic_chip, 0) for name in ("a", "b", "c")])
-    export_designs(designs, DieOptions(**QUICK), path := tmp_path / "chip.gds")
-    drawn, fitted, unrelated = (tmp_path / f"chip.{name}.stage.json" for name in ("b", "c", "v2"))
-    load_stage(fitted).replace(calibrated=True).save(fitted)
-    shutil.copy(drawn, unrelated)
-    export_chip(cyclic_chip, path, **QUICK)
-    assert [file.exists() for file in (drawn, fitted, unrelated)] == [False, True, True]
+@pytest.mark.parametrize(("source", "out", "facing"), [("gds", "gds", 1), ("oas", "oas", -1)])
+def test_an_imported_cell_is_untouched(tmp_path, cyclic_chip, source, out, facing):
+    options = foundry_file(tmp_path / f"pdk.{source}", facing)
+    written = export_chip(cyclic_chip, tmp_path / f"chip.{out}", **options)
+    before, after = read_layout(options["coupler_gds"]), read_layout(written.path)
+    names = [cell.name for cell in after.each_cell()]
+    assert [name for name in names if name.startswith("GC_TE")] == ["GC_TE$1_BB"]
+    assert "grating" not in names
+    for name in ("GC_TE$1_BB", "TEXT"):
+        for info in before.layer_infos():
+            old, new = (
+                sorted(map(str, layout.cell(name).each_shape(layout.layer(info))))
+                for layout in (before, after)
+            )
+            assert old == new
+    kept = after.cell("GC_TE$1_BB").each_shape(after.layer(77, 0))
+    assert [shape.is_path() for shape in kept] == [True, True]
