@@ -17,7 +17,19 @@ CHECKSUMS = ".pqcn-outputs"
 
 
 class OverwriteError(FileExistsError, ValueError):
-    """Writing would lose a file of the user's own. Nothing was written."""
+    """Writing would lose a file of the user's own. Nothing was written.
+
+    Choose another name, or pass `overwrite=True`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("notes.txt").write_text("my own")
+        >>> try:
+        ...     Outputs("export").require_replaceable(Path("notes.txt"))
+        ... except OverwriteError as error:
+        ...     print(str(error).split(":")[0])
+        notes.txt would be lost
+    """
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def test_row_numbers_are_not_a_feature_and_slips_of_case_are_one_class(tmp_path)
         (CLEAN.split("\n", 1)[1], "no header"),
         (CLEAN.replace("species\n", "species\ncm,g,\n"), "row 2, column 'length' holds 'cm'"),
         ("a;b;label\n1,200;3;x\n2,500;4;y\n", "could be a decimal or thousands"),
-        (with_column("site", "aabb"), "'site' holds text.*--ignore"),
+        (with_column("site", "aabb"), "'site' holds text.*ignore="),
         ("x,sex,lived\n1.5,f,0\n2.5,m,1\n3.5,f,1\n4.5,m,0\n", "either 'sex' or 'lived'"),
         ("label,x\n# 1,1.5\n# 1,2.5\nb,3.5\nb,4.5\n", "row 2 starts with '#'"),
         ("length,mass,species\n", "no rows of numbers"),

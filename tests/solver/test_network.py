@@ -127,25 +127,6 @@ def test_two_sinks_share_the_population_by_the_initial_state(isolated_sites):
     np.testing.assert_allclose(relaxation.trapped(size).diagonal(), [0, 0, 1][:size], atol=1e-13)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_gradient_equals_finite_differences(seed):
-    (network, _), rng = disordered(seed), np.random.default_rng(seed)
-    size, inputs = len(network.hamiltonian), network.n_inputs
-
-    def hermitian(*shape):
-        matrix = rng.normal(size=shape) + 1j * rng.normal(size=shape)
-        return matrix + dagger(matrix)
-
-    slopes, change = hermitian(network.n_exits, inputs, inputs), 1e-6 * hermitian(size, size)
-    ahead, behind = (
-        network.replace(hamiltonian=network.hamiltonian + s * change).effects() for s in (1, -1)
-    )
-    expected = np.vdot(slopes, ahead - behind).real / 2
-    assert np.vdot(network.gradient(slopes), change).real == pytest.approx(
-        expected, rel=1e-4, abs=1e-11
-    )
-
-
 @pytest.mark.parametrize("factor", [-1, 2j, 1e-200, 1e200])
 def test_a_state_is_a_ray(small_network, factor):
     state = np.array([0.6, 0.8j])
@@ -221,3 +202,11 @@ def test_hoppings_in_other_units_than_the_drains_are_refused(small_network, scal
     network = small_network.replace(hamiltonian=scale * small_network.hamiltonian)
     with pytest.raises(ValueError, match="give both in the same units"):
         network.probabilities([1, 0])
+
+
+@pytest.mark.parametrize("hopping", [1e-7, 1e-6, 2e10])
+def test_a_truly_dark_state_is_not_taken_for_a_clash_of_units(hopping):
+    """Two inputs meet at one hidden site, so half of either is dark; the exits share the rest."""
+    hamiltonian = np.zeros((5, 5))
+    hamiltonian[2, [0, 1, 3, 4]] = hamiltonian[[0, 1, 3, 4], 2] = hopping
+    np.testing.assert_allclose(Network(hamiltonian, 2, 2).probabilities([1, 0]), 0.25, atol=1e-5)

@@ -8,7 +8,7 @@ from photonic_qcn.solver.propagation import (
     propagators,
     trajectory,
 )
-from photonic_qcn.solver.split_step import Bands, banded_gradient, evolve_banded
+from photonic_qcn.solver.split_step import Bands, evolve_banded
 
 
 def random_bands(rng, slices, sites, scale=1.0):
@@ -36,19 +36,6 @@ def test_the_split_step_solver_converges_at_second_order(rng):
         evolved = evolve_banded(repeated, 1 / count, np.eye(6))[0]
         errors.append(np.abs(evolved - expm(-1j * one.dense()[0, 0])).max())
     assert errors[0] / errors[1] == pytest.approx(4, rel=0.05)
-
-
-def test_the_split_step_gradient_equals_finite_differences(rng):
-    bands, change = random_bands(rng, 5, 6, 0.05), random_bands(rng, 5, 6, 1e-6)
-    columns, slopes = np.eye(6)[:, :2], rng.normal(size=(1, 6, 2)) + 1j * rng.normal(size=(1, 6, 2))
-
-    def cost(sign):
-        moved = Bands(*(band + sign * step for band, step in zip(bands, change, strict=True)))
-        return np.vdot(slopes, evolve_banded(moved, -0.8, columns)).real
-
-    gradient = banded_gradient(bands, -0.8, evolve_banded(bands, -0.8, columns), slopes)
-    predicted = sum(np.vdot(g, step).real for g, step in zip(gradient, change, strict=True))
-    assert predicted == pytest.approx((cost(1) - cost(-1)) / 2, rel=1e-5)
 
 
 def test_dephasing_alone_fades_coherences_exponentially(rng):

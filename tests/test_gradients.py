@@ -1,0 +1,225 @@
+"""Every hand-written derivative, against central differences.
+
+A case returns pairs of derivatives along the same directions: the analytic one and the numerical
+one. Costs that exist only inside a fit are caught on their way into the optimiser, so a new one in
+these fits is checked without being listed.
+"""
+
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+import photonic_qcn as pq
+from photonic_qcn.calibration.correction import _Leads
+from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.input_stage import ProbedStage
+from photonic_qcn.calibration.forward.network import NetworkDevice
+from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
+from photonic_qcn.models import costs
+from photonic_qcn.models.qcn_hamiltonian import Objective, make_topology
+from photonic_qcn.models.qcn_povm import KrausObjective, first_guess
+from photonic_qcn.solver.arrays import dagger, random_states
+from photonic_qcn.solver.split_step import Bands, banded_gradient, evolve_banded
+from tests.calibration.helpers import readings_of
+from tests.references import random_network
+
+EXAMPLE_CHIP = Path(__file__).parents[1] / "calibration/chip.json"
+
+
+def along(directions, function, derivative, point, step):
+    """A pair for each direction, given a gradient (P,) or a Jacobian (..., P) at the point."""
+    return [
+        (
+            derivative @ one,
+            (function(point + step * one) - function(point - step * one)) / (2 * step),
+        )
+        for one in directions
+    ]
+
+
+def of_cost(cost, point, rng, step=1e-6, value=None):
+    """One pair, over four random directions, so that no chance small derivative decides."""
+    directions = rng.normal(size=(4, len(point)))
+    value = value or (lambda at: cost(at)[0])
+    return [np.transpose(along(directions, value, cost(point)[1], point, step))]
+
+
+def of_fit(fit, n_costs, rng, step=1e-6, offset=0.3):
+    """Pairs for each cost that `fit` minimises, away from its start, where limits are violated."""
+    pairs, names = [], set()
+
+    def checked(cost, start, **options):
+        names.add(cost.__qualname__)
+        pairs.extend(of_cost(cost, start + offset * rng.normal(size=len(start)), rng, step))
+        return minimize(cost, start, **options)
+
+    with patch("scipy.optimize.minimize", checked):
+        fit()
+    assert len(names) == n_costs
+    return pairs
+
+
+def complex_normal(rng, *shape):
+    return rng.normal(size=shape) + 1j * rng.normal(size=shape)
+
+
+def split_step(rng):
+    shape, weights, columns = (1, 5, 3, 6), complex_normal(rng, 1, 6, 2), np.eye(6)[:, :2]
+
+    def cost(flat):
+        bands = Bands(flat[:30].reshape(1, 5, 6), flat[30:].view(complex).reshape(shape))
+        final = evolve_banded(bands, -0.8, columns)
+        gradient = banded_gradient(bands, -0.8, final, weights)
+        flat_gradient = np.r_[gradient.diagonal.ravel(), gradient.couplings.ravel().view(float)]
+        return np.vdot(weights, final).real, flat_gradient
+
+    return of_cost(cost, 0.05 * rng.normal(size=210), rng)
+
+
+def network_effects(rng, **rates):
+    network = random_network((3, 4, 2), rng, complex_hoppings=True, **rates)
+    weights, changes = (
+        m + dagger(m) for m in (complex_normal(rng, n, k, k) for n, k in [(2, 3), (6, 9)])
+    )
+
+    def cost(sizes):
+        moved = network.replace(hamiltonian=network.hamiltonian + np.tensordot(sizes, changes, 1))
+        gradient = np.tensordot(changes.conj(), moved.gradient(weights)).real
+        return np.vdot(weights, moved.effects()).real, gradient
+
+    return of_cost(cost, np.zeros(len(changes)), rng)
+
+
+def hamiltonian_training(name, dephasing, rng):
+    states, labels = random_states(20, 3, rng, real=False), rng.integers(2, size=20)
+    entropy = costs.cross_entropy(states, labels, 10, 0.1)
+    cost = {
+        "cross-entropy": entropy,
+        "squared error": costs.squared_error(states, labels, 2),
+        "dwell price": costs.with_dwell_price(entropy, 1e-3),
+        "effect distance": costs.effect_distance(random_network((3, 4, 2), rng).effects()),
+    }[name]
+    objective = Objective(make_topology("layered", 3, 4, 2), cost, dephasing)
+    point = 0.5 * rng.normal(size=len(objective.topology.rows))
+    return of_cost(objective.value_and_gradient, point, rng, value=objective.value)
+
+
+def kraus_training(count, n_classes, rng):
+    states, labels = random_states(count, 6, rng, real=True), np.arange(count) % n_classes
+    objective = KrausObjective(states, labels, n_classes, 10, 0.1)
+    point = first_guess(states, labels, n_classes, rng)
+
+    def in_double_precision(parameters):
+        kraus = objective.kraus(parameters)
+        return costs.cross_entropy(states, labels, 10, 0.1).evaluate(dagger(kraus) @ kraus)[0]
+
+    point += rng.normal(size=point.shape)
+    return of_cost(objective.value_and_gradient, point, rng, 1e-5, in_double_precision)
+
+
+def iqc_training(loading, dephasing, step, rng):
+    model = pq.IQCClassifier(loading, dephasing=dephasing, max_iter=3, random_state=0)
+    rows, labels = rng.normal(size=(60, 3)), np.arange(60) % 3
+    return of_fit(lambda: model.fit(rows, labels), 1 if loading == "amplitude" else 2, rng, step)
+
+
+def design_on_effects(rng):
+    network = random_network((2, 4, 2), np.random.default_rng(2), complex_hoppings=True)
+    return of_fit(lambda: pq.design(network), 2, rng, 1e-7)
+
+
+def design_on_rows(is_real, rng):
+    states = random_states(50, 2, rng, real=is_real)
+    labels = np.abs(states[:, 0] + states[:, 1]) > 1
+    model = pq.QCNClassifier(encoding="raw", random_state=0).fit(states, labels)
+    return of_fit(lambda: pq.design(model, X=states, for_yield=True), 2, rng, 1e-7)
+
+
+def correction(rng):
+    states, array = random_states(40, 3, rng, real=False), complex_normal(rng, 5, 3)
+    leads = _Leads(array, states, rng.random((40, 3)), noise=0.2, model_error=0.2)
+    return of_cost(leads.cost, 0.3 * rng.normal(size=2 * 3 * 3 + 3 * 5), rng)
+
+
+def input_stage(rng):
+    amplitudes = np.abs(random_states(30, 6, rng, real=True))
+    stage = ProbedStage(rng.normal(size=(30, 9)), amplitudes, complex_normal(rng, 6, 5))
+    return of_fit(lambda: stage.refined(stage.first_guess(np.arange(30), np.pi / 4)), 2, rng)
+
+
+def array_model(rng):
+    chip = pq.load(EXAMPLE_CHIP)
+    probes = pq.plan_probes(chip, wavelengths_nm=[1530])
+    device = ArrayDevice(chip, np.unique(probes.wavelengths_um))
+    return ForwardModel(device, readings_of(probes, pq.VirtualLab.random(chip, 5).measure(probes)))
+
+
+def network_model(rng):
+    network = random_network((2, 4, 2), rng, complex_hoppings=True, dephasing=0.3, loss=0.05)
+    probes, device = pq.plan_probes(network), NetworkDevice(network)
+    size = sum(prior.size for prior in device.priors.values())
+    constraints = Constraints(rng.normal(size=(3, size)), rng.normal(size=3))
+    readings = readings_of(probes, network.probabilities(probes.amplitudes), 0)
+    return ForwardModel(device, readings, constraints)
+
+
+def readings_jacobian(make_model, step, rng):
+    model = make_model(rng)
+    point = 0.3 * rng.normal(size=model.size) * model.prior_sigmas().clip(max=1)
+    jacobian = model.predict(point, fine=True).jacobian
+    return along(
+        np.eye(model.size), lambda at: model.predict(at, fine=True).readings, jacobian, point, step
+    )
+
+
+def priors(rng):
+    model = network_model(rng)
+
+    def cost(parameters):
+        chi_squared, half_gradient, _ = model.prior_terms(parameters, np.ones(model.size))
+        return chi_squared, 2 * half_gradient
+
+    return of_cost(cost, rng.normal(size=model.size), rng)
+
+
+# Each case, and the largest error as a share of the derivative.
+CASES = {
+    "split step": (split_step, 1e-5),
+    "network": (network_effects, 1e-5),
+    "network, dephased and lossy": (
+        partial(network_effects, dephasing=[0, 0.5, 1, 2], loss=0.1, drain_rate=[0.4, 2]),
+        1e-5,
+    ),
+    **{
+        f"{name}, dephasing {rate}": (partial(hamiltonian_training, name, rate), 1e-5)
+        for name in ("cross-entropy", "squared error", "dwell price", "effect distance")
+        for rate in (0, 0.4)
+    },
+    "Kraus operators": (partial(kraus_training, 20, 2), 1e-4),
+    "Kraus operators, in blocks of rows": (partial(kraus_training, 9000, 5), 1e-4),
+    "IQC-AIL": (partial(iqc_training, "amplitude", 0, 1e-6), 1e-5),
+    "IQC": (partial(iqc_training, "hamiltonian", 0, 1e-2), 2e-3),  # its sines are single precision
+    "IQC, dephased": (partial(iqc_training, "hamiltonian", 0.3, 1e-6), 1e-4),
+    "design on effects": (design_on_effects, 1e-4),
+    "design and yield tuning on real rows": (partial(design_on_rows, True), 1e-4),
+    "design and yield tuning on complex rows": (partial(design_on_rows, False), 1e-4),
+    "correction": (correction, 1e-5),
+    "input stage": (input_stage, 1e-5),
+    "priors": (priors, 1e-5),
+    "readings of a network": (partial(readings_jacobian, network_model, 1e-5), 1e-6),
+    # This Jacobian is approximate by design; it only steers the fit and sizes its intervals.
+    "readings of an array": (partial(readings_jacobian, array_model, 1e-4), 0.04),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_derivatives_equal_finite_differences(name, rng):
+    case, tolerance = CASES[name]
+    pairs = case(rng)
+    assert max(np.abs(numerical).max() for _, numerical in pairs) > 1e-4
+    for analytic, numerical in pairs:
+        assert np.abs(analytic - numerical).max() <= tolerance * np.abs(numerical).max() + 1e-9
