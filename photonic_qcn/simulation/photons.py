@@ -1,4 +1,4 @@
-"""Photon statistics of a chip for Fock inputs, by The Walrus's permanents.
+"""Photon statistics of a chip for Fock inputs, from permanents.
 
 `photons` lists the guide that each photon enters: (2, 3) is a pair, (2, 2) two in one guide.
 
@@ -9,6 +9,7 @@ chances near 1 it would be lost in rounding, so each order in η is computed on 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement
 from math import comb, factorial, prod
 
@@ -18,15 +19,15 @@ from scipy.special import chndtr, ndtr
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.simulation.engines import simulate
+from photonic_qcn.simulation.permanents import permanent_series, permanent_work
 from photonic_qcn.simulation.strawberry_import import the_walrus
-from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real, dagger, require_rate
+from photonic_qcn.solver.arrays import Complex, Integers, Real, dagger, require_rate
 from photonic_qcn.waveguides.coupling import transmission
 
 MAX_PHOTONS = 16
 MAX_COUNTS = 1e15  # of laser photons, or of dark counts, in one decision
 _MOST_WORK = 3e9  # multiplications: about half a minute
-_MOST_CLICK_GUIDES = 16
-
+_MOST_CLICK_GUIDES = 16  # their 65,536 patterns are all returned
 _NORMAL_FROM = 2e3  # counts, above which their difference is normal
 
 
@@ -37,6 +38,10 @@ class Detector:
     Attributes:
         efficiency: Chance that an arriving photon is counted.
         dark_counts: Mean number of false counts in one measuring window.
+
+    Example:
+        >>> pq.Detector(efficiency=0.8, dark_counts=1e-4)
+        Detector(efficiency=0.8, dark_counts=0.0001)
     """
 
     efficiency: float = 1.0
@@ -62,10 +67,23 @@ class Distribution:
 def photon_distribution(
     chip: Chip, photons: Sequence[int], *, loss_db_per_cm: float = 0.0, efficiency: float = 1.0
 ) -> Distribution:
-    """How many photons each output counts, including the outcomes in which some are lost."""
+    """How many photons each output counts, including the outcomes in which some are lost.
+
+    Args:
+        photons: The guide that each photon enters.
+        efficiency: Chance that an arriving photon is counted.
+
+    Returns:
+        `.patterns` (K, N) of counts, and their `.probabilities` (K,).
+
+    Example:
+        >>> counts = pq.photon_distribution(chip, (2, 4))
+        >>> set(counts.patterns.sum(axis=1).tolist())
+        {2}
+    """
     columns = _columns(chip, photons, loss_db_per_cm, Detector(efficiency))
     count, guides = len(photons), range(chip.n_guides)
-    missing = _overlaps(photons) - dagger(columns) @ columns
+    missing = _overlaps(photons) - _gram(columns)
     survivors = range(count + 1) if np.abs(missing).max() > 1e-9 else [count]
     work = sum(
         comb(chip.n_guides + k - 1, k) * (2e3 + 2 ** (count + k) * (count + k)) for k in survivors
@@ -82,9 +100,8 @@ def photon_distribution(
             if seen == count:
                 weight = abs(perm(rows)) ** 2
             else:
-                weight = perm(
-                    np.block([[missing, dagger(rows)], [rows, np.zeros((seen, seen))]])
-                ).real
+                bordered = np.block([[missing, dagger(rows)], [rows, np.zeros((seen, seen))]])
+                weight = perm(bordered).real
             weight *= lengths[list(outputs)].prod() ** 2
             patterns.append(np.bincount(np.array(outputs, int), minlength=chip.n_guides))
             probabilities.append(weight / (_orderings(photons) * _orderings(outputs)))
@@ -98,7 +115,19 @@ def click_distribution(
     *,
     loss_db_per_cm: float = 0.0,
 ) -> Distribution:
-    """Which detectors click, for detectors that cannot count; all 2^N outcomes."""
+    """Which detectors click, for detectors that cannot count.
+
+    Args:
+        photons: The guide that each photon enters.
+
+    Returns:
+        All 2^N `.patterns` (2^N, N) of 0 and 1, and their `.probabilities` (2^N,).
+
+    Example:
+        >>> clicks = pq.click_distribution(chip, (2, 4), pq.Detector(efficiency=0.8))
+        >>> print(clicks.probabilities[0].round(3))  # both photons are missed
+        0.04
+    """
     columns, size = _columns(chip, photons, loss_db_per_cm, detector), chip.n_guides
     if size > _MOST_CLICK_GUIDES:
         raise ValueError(
@@ -109,16 +138,13 @@ def click_distribution(
     patterns = np.indices((2,) * size).reshape(size, -1).T
     clicks = patterns.sum(axis=1)
     (possible,) = np.nonzero(clicks <= count)
-    _require_affordable(len(possible) * _series_work(count), count, chip)
+    _require_affordable(len(possible) * permanent_work(count), count, chip)
 
     # [pattern, k]: the chance that k photons are counted, and none outside the pattern's guides.
-    missing, chances = (
-        _overlaps(photons) - dagger(columns) @ columns,
-        np.zeros((2**size, count + 1)),
-    )
-    for index in possible:
-        rows = columns[patterns[index] == 1]
-        chances[index] = _permanent_series(missing, dagger(rows) @ rows) / _orderings(photons)
+    chances = np.zeros((2**size, count + 1))
+    missing = _overlaps(photons) - _gram(columns)
+    counted = (_gram(columns[pattern == 1]) for pattern in patterns[possible])
+    chances[possible] = permanent_series(missing, counted) / _orderings(photons)
     # From "none outside these guides" to "some in each of them", one guide at a time.
     chances = chances.reshape((2,) * size + (count + 1,))
     for axis in range(size):
@@ -141,22 +167,31 @@ def coincidences(
     loss_db_per_cm: float = 0.0,
     indistinguishability: float = 1.0,
 ) -> Real:
-    """(N, N) chance that two detectors both click; the diagonal is each one's own chance.
+    """The chance that two detectors both click.
 
-    `indistinguishability` is the squared overlap of photons that enter different guides.
+    Args:
+        photons: The guide that each photon enters.
+        indistinguishability: The squared overlap of photons that enter different guides.
+
+    Returns:
+        (N, N) chances; the diagonal is each detector's own chance of a click.
+
+    Example:
+        >>> print(pq.coincidences(chip, [2], pq.Detector(efficiency=0.8)).trace().round(3))
+        0.8
     """
     if not 0 <= indistinguishability <= 1:
         raise ValueError(f"indistinguishability must be from 0 to 1, got {indistinguishability:g}")
     columns, size = _columns(chip, photons, loss_db_per_cm, detector), chip.n_guides
-    _require_affordable(comb(size + 1, 2) * _series_work(len(photons)), len(photons), chip)
+    _require_affordable(comb(size + 1, 2) * permanent_work(len(photons)), len(photons), chip)
     same = _overlaps(photons)
     overlaps = same + (1 - same) * np.sqrt(indistinguishability)
     # [i, j, k]: the term in η^k of the chance that no photon is counted at i or j.
     silent = np.empty((size, size, len(photons) + 1))
-    for i, j in combinations_with_replacement(range(size), 2):
-        rows = columns[np.unique([i, j])]
-        series = _permanent_series(same, -(dagger(rows) @ rows) * overlaps)
-        silent[i, j] = silent[j, i] = series / _orderings(photons)
+    first, second = np.triu_indices(size)
+    counted = (-_gram(columns[np.unique(pair)]) * overlaps for pair in np.c_[first, second])
+    series = permanent_series(same, counted) / _orderings(photons)
+    silent[first, second] = silent[second, first] = series
     alone = silent[range(size), range(size)]
     singles = -alone[:, 1:].sum(axis=1)
     pairs = (silent - alone[:, None] - alone)[..., 2:].sum(axis=2).clip(0, 1)
@@ -176,15 +211,24 @@ def hong_ou_mandel(
     *,
     loss_db_per_cm: float = 0.0,
 ) -> Real:
-    """Coincidences between two outputs against a pair's delay, in Gaussian coherence times."""
+    """Coincidences between two outputs against a pair's delay.
+
+    Args:
+        inputs: The guides that the two photons enter.
+        outputs: The guides of the two detectors.
+        delays: (D,) in Gaussian coherence times.
+
+    Returns:
+        (D,) chances of a coincidence.
+
+    Example:
+        >>> pq.hong_ou_mandel(chip, (2, 4), (1, 3), np.linspace(-3, 3, 61)).shape
+        (61,)
+    """
     if len(inputs) != 2 or len(set(outputs) & set(range(chip.n_guides))) != 2:
         raise ValueError(f"give two inputs and two different outputs from 0 to {chip.n_guides - 1}")
-    apart, together = (
-        coincidences(chip, inputs, detector, loss_db_per_cm=loss_db_per_cm, indistinguishability=v)[
-            *outputs
-        ]
-        for v in (0, 1)
-    )
+    pair = partial(coincidences, chip, inputs, detector, loss_db_per_cm=loss_db_per_cm)
+    apart, together = pair(indistinguishability=0)[*outputs], pair()[*outputs]
     return apart + (together - apart) * np.exp(-np.square(np.asarray(delays, float)))
 
 
@@ -200,21 +244,9 @@ def _columns(
     return np.sqrt(reaching) * chip.transfer_matrix()[:, list(photons)]
 
 
-def _permanent_series(base: Numbers, step: Complex) -> Real:
-    """(n + 1,) coefficients of t^k in perm(base + t · step), for Hermitian (n, n) matrices.
-
-    They are the Fourier transform of its values on a circle where t · step is of order 1.
-    """
-    terms, scale = len(base) + 1, np.abs(step).max()
-    unit_step = step / scale if scale > np.finfo(float).tiny else step
-    half_circle = np.exp(-2j * np.pi * np.fft.rfftfreq(terms))
-    values = [the_walrus().perm(base + t * unit_step) for t in half_circle]
-    return np.fft.irfft(values, terms) * scale ** np.arange(terms)
-
-
-def _series_work(n_photons: int) -> float:
-    """Multiplications in one `_permanent_series`, whose permanents have 2^(n − 1) terms each."""
-    return ((n_photons + 1) // 2 + 1) * (2e3 + 2 ** (n_photons - 1) * n_photons)
+def _gram(rows: Complex) -> Complex:
+    """(photons, photons) overlaps of the parts of the photons that these outputs count."""
+    return dagger(rows) @ rows
 
 
 def _overlaps(photons: Sequence[int]) -> Real:
@@ -242,27 +274,34 @@ def photon_budget(
     loss_db_per_cm: float = 0.0,
     dephasing_per_mm: float = 0.0,
 ) -> Real:
-    """(S,) mean photons to launch for each row's counts to give its label with `confidence`.
+    """How many photons each row of X (S, F) needs to get its label with `confidence`.
 
     The light is an attenuated laser, and a tied count is an error. The figure is exact for two
-    classes and errs on the safe side for more. It is infinite for a row on a class boundary.
+    classes and errs on the safe side for more.
+
+    Returns:
+        (S,) mean photons to launch; infinite for a row on a class boundary.
+
+    Example:
+        >>> bool(np.all(pq.photon_budget(chip, X, 0.999) >= pq.photon_budget(chip, X, 0.9)))
+        True
     """
     if not 0.5 < confidence < 1:
         raise ValueError(f"confidence must lie between 0.5 and 1, got {confidence:g}")
     light = simulate(chip, X, loss_db_per_cm=loss_db_per_cm, dephasing_per_mm=dephasing_per_mm)
     winners, counted = light.class_powers.argmax(axis=1), light.port_powers * detector.efficiency
-    # Mean and variance of the winner's lead over each rival: per photon, and from dark counts.
+    # Mean and variance of the winner's lead over the others: per photon, and from dark counts.
     moments = np.empty((4, *light.class_powers.shape))
     for winner, weights in enumerate(chip.readout):
         leads, rows = (weights - chip.readout) / np.abs(chip.readout).max(), winners == winner
         for power in (1, 2):
             moments[power - 1, rows] = counted[rows] @ (leads**power).T
             moments[power + 1, rows] = detector.dark_counts * (leads**power).sum(axis=1)
-    is_rival = np.arange(len(chip.readout)) != winners[:, None]
-    mean, variance, dark_mean, dark_variance = moments[:, is_rival].reshape(4, len(winners), -1)
+    is_other = np.arange(len(chip.readout)) != winners[:, None]
+    mean, variance, dark_mean, dark_variance = moments[:, is_other].reshape(4, len(winners), -1)
 
     low, high = np.full(len(winners), -2.0), np.full(len(winners), np.log(MAX_COUNTS))
-    for _ in range(20):
+    for _ in range(20):  # bisection in the logarithm, to 4 parts in 100,000
         photons = np.exp(middle := (low + high) / 2)[:, None]
         errors = _chance_of_no_lead(photons * mean + dark_mean, photons * variance + dark_variance)
         enough = errors.sum(axis=1) <= 1 - confidence

@@ -7,8 +7,9 @@ from scipy.special import factorial
 from scipy.stats import binom
 
 import photonic_qcn as pq
-from photonic_qcn.simulation.strawberry_import import strawberry_fields
-from photonic_qcn.waveguides.coupling import pair_terms
+from photonic_qcn.simulation.permanents import permanent_series
+from photonic_qcn.simulation.strawberry_import import strawberry_fields, the_walrus
+from photonic_qcn.waveguides.coupling import coupling_per_um
 from photonic_qcn.waveguides.geometry import Geometry
 from tests.layout.chips import random_chip
 
@@ -16,7 +17,9 @@ from tests.layout.chips import random_chip
 @pytest.fixture(scope="module")
 def splitter(small_network_chip):
     """Two straight guides that share the light equally."""
-    length = np.pi / 4 / pair_terms(small_network_chip.platform, 1.15, 1.15, 0.9)[1][0]
+    length = (
+        np.pi / 4 / float(coupling_per_um(small_network_chip.platform, width_um=1.15, gap_um=0.9))
+    )
     geometry = Geometry(length_um=length, widths_um=[[1.15] * 2] * 4, centres_um=[[0, 2.05]] * 4)
     return small_network_chip.replace(geometry=geometry, input_guides=[0, 1], readout=np.eye(2))
 
@@ -124,3 +127,28 @@ def test_rare_coincidences_keep_their_digits(photons, efficiency, dark_counts):
     by_pattern = dict(zip(map(tuple, patterns), chances, strict=True))
     expected = [by_pattern[tuple(pattern)] for pattern in counts.patterns]
     np.testing.assert_allclose(counts.probabilities, expected, rtol=1e-7)
+
+
+def test_ten_photons_in_sixteen_guides_are_within_reach():
+    """Photons that share a guide scatter independently, which gives each detector's chance."""
+    chip = random_chip(16, 4, 400)
+    shares = 0.8 * np.abs(chip.transfer_matrix()[:, 7]) ** 2
+    clicks = pq.click_distribution(chip, [7] * 10, pq.Detector(0.8))
+    expected = 1 - (1 - shares) ** 10
+    np.testing.assert_allclose(clicks.probabilities @ clicks.patterns, expected, atol=1e-9)
+
+
+def test_a_tenfold_coincidence_keeps_its_digits_at_low_efficiency():
+    chip = random_chip(10, 4, 400)
+    clicks = pq.click_distribution(chip, range(10), pq.Detector(1e-6))
+    expected = 1e-60 * abs(the_walrus().perm(chip.transfer_matrix())) ** 2
+    np.testing.assert_allclose(clicks.probabilities[-1], expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7])
+def test_the_permanent_series_sums_to_the_walruss_permanent(size, rng):
+    halves = rng.standard_normal((2, size, size)) + 1j * rng.standard_normal((2, size, size))
+    base, step = halves + halves.conj().swapaxes(1, 2)
+    (series,) = permanent_series(base, [step])
+    for t in (-1.3, 0, 0.4):
+        assert np.polyval(series[::-1], t) == pytest.approx(the_walrus().perm(base + t * step).real)
