@@ -1,7 +1,7 @@
 """Training costs, as functions of a network's input operators.
 
 A cost takes (K, L, L) operators (the C effects, then the dwell time if it asks for it) and returns
-its value and Hermitian slopes of the same shape, with d cost = Σ tr(slope · d operator).
+its value and Hermitian gradients of the same shape, with d cost = Σ tr(gradient · d operator).
 """
 
 from collections.abc import Callable
@@ -62,7 +62,7 @@ def tie_weights(powers: Real, *, of_median: float, of_mean: float, floor: float 
 
 
 def contrast_ridge(effects: Numbers, strength: float) -> tuple[float, Numbers]:
-    """`strength` times half the effects' squared distance from their mean, and its slopes."""
+    """`strength` times half the effects' squared distance from their mean, and its gradients."""
     contrast = effects - np.add.reduce(effects) / len(effects)
     return strength * float(np.vdot(contrast, contrast).real) / 2, strength * contrast
 
@@ -74,9 +74,9 @@ def cross_entropy(states: Numbers, labels: Integers, gain: float, alpha: float) 
     def evaluate(effects: Numbers) -> tuple[float, Numbers]:
         if not np.iscomplexobj(states):
             effects = effects.real
-        value, slopes = softmax_cross_entropy(gain * expectations(effects, states), labels)
+        value, gradients = softmax_cross_entropy(gain * expectations(effects, states), labels)
         penalty, shrinkage = contrast_ridge(effects, ridge)
-        return value + penalty, _weighted_projectors(states, gain * slopes) + shrinkage
+        return value + penalty, _weighted_projectors(states, gain * gradients) + shrinkage
 
     return Cost(evaluate)
 
@@ -90,8 +90,8 @@ def squared_error(states: Numbers, labels: Integers, n_classes: int) -> Cost:
         rate = 1 / (1 + values[:, -1:])
         currents = values[:, :-1] * rate
         errors = currents - wanted
-        slopes = np.c_[errors, -(errors * currents).sum(axis=1)] * (2 * rate / len(states))
-        return float(np.square(errors).sum() / len(states)), _weighted_projectors(states, slopes)
+        gradients = np.c_[errors, -(errors * currents).sum(axis=1)] * (2 * rate / len(states))
+        return float(np.square(errors).sum() / len(states)), _weighted_projectors(states, gradients)
 
     return Cost(evaluate, needs_dwell=True)
 
@@ -100,11 +100,11 @@ def with_dwell_price(cost: Cost, price: float) -> Cost:
     """Add `price` times the squared dwell time, which bounds the length of a direct chip."""
 
     def evaluate(operators: Numbers) -> tuple[float, Numbers]:
-        dwell, slopes = operators[-1], np.zeros(operators.shape, complex)
+        dwell, gradients = operators[-1], np.zeros(operators.shape, complex)
         used = len(operators) - (not cost.needs_dwell)
-        value, slopes[:used] = cost.evaluate(operators[:used])
-        slopes[-1] += 2 * price * dwell
-        return value + price * np.vdot(dwell, dwell).real, slopes
+        value, gradients[:used] = cost.evaluate(operators[:used])
+        gradients[-1] += 2 * price * dwell
+        return value + price * np.vdot(dwell, dwell).real, gradients
 
     return Cost(evaluate, needs_dwell=True)
 

@@ -21,7 +21,7 @@ BUILT_IN = ("iris", "wine", "breast_cancer", "digits")
 _LABEL_NAMES = ("label", "class", "target", "species", "category", "outcome", "diagnosis")
 _NOTE_NAMES = {"note", "remark", "comment", "description", "date"}
 _ID_NAMES = {"", "#", "index", "idx", "row", "no", "no.", "nr", "sample", "name", "unnamed:0"}
-_LEAST_COUNTED_ROWS = 10
+_LEAST_COUNTED_ROWS = 10  # fewer rise in order too often by chance
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Dataset:
         notes: What was decided in reading, and could change a result.
         lines: (S,) each row's line in its file.
         ids: The columns (S,) that tell rows apart, to be written beside results.
+
+    Example:
+        >>> training, held_out = pq.load_dataset("iris").split(0.2, np.random.default_rng(0))
+        >>> training.rows.shape, held_out.labels.shape
+        ((120, 4), (30,))
     """
 
     name: str
@@ -62,7 +67,7 @@ class Dataset:
 
     def required_labels(self) -> NDArray[Any]:
         if self.labels is None:
-            raise ValueError(f"{self.name} has no label column; name it with --label")
+            raise ValueError(f"{self.name} has no label column; name it with label=")
         return self.labels
 
     def take(self, indices: NDArray[Any]) -> "Dataset":
@@ -82,11 +87,10 @@ class Dataset:
             if len(members) < 2:
                 raise ValueError(
                     f"{self.name}: the class {str(label)!r} of {self.label_name!r} has one row; "
-                    "correct or drop that row, or name the right column with --label"
+                    "correct or drop that row, or name the right column with label="
                 )
-            held_out[members[: np.clip(round(test_share * len(members)), 1, len(members) - 1)]] = (
-                True
-            )
+            count = np.clip(round(test_share * len(members)), 1, len(members) - 1)
+            held_out[members[:count]] = True
         return self.take(~held_out), self.take(held_out)
 
 
@@ -118,7 +122,11 @@ def load_dataset(
         header_row: The line that names the columns, from 1. By default it is detected.
 
     Returns:
-        The rows and labels, with `notes` on what was decided in reading them.
+        `.rows` (S, F) and `.labels` (S,), with `.notes` on what was decided in reading them.
+
+    Example:
+        >>> pq.load_dataset("iris").rows.shape
+        (150, 4)
     """
     table = open_table(source, delimiter=delimiter, header_row=header_row)
     ignored = [table.require(name) for name in ignore]
@@ -134,7 +142,7 @@ def load_dataset(
         if not table.is_numeric(name):
             raise ValueError(
                 f"{table.path}: the column {name!r} holds text; write it as numbers, leave it out "
-                f"with --ignore {name!r}, or name it with --label if it is the class"
+                "with ignore=, or name it with label= if it is the class"
             )
     if not features:
         raise ValueError(f"{table.path} has no numeric column beside the label {label!r}")
@@ -172,7 +180,7 @@ def load_samples(
         if len(features) != encoding.n_features:
             raise ValueError(
                 f"{table.path} has {len(features)} feature columns and the model takes "
-                f"{encoding.n_features}; remove the others, or name the label with --label"
+                f"{encoding.n_features}; remove the others, or name the label with label="
             )
     rows = table.numbers(features, allow_complex=encoding.is_complex)
     samples = labelled_rows(table, rows, features, encoding, classes, label)
@@ -268,7 +276,7 @@ def guessed_label(table: Table, columns: list[str]) -> str:
     if _whole_numbers(table, last) is not None and cells.nunique() <= min(20, len(cells) / 2):
         raise ValueError(
             f"{table.path}: either {worded[0]!r} or {last!r} could hold the classes; "
-            "name one with --label"
+            "name one with label="
         )
     return worded[0]
 

@@ -1,6 +1,6 @@
 """From a table's rows to states: an affine map, then normalisation."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ WIDEST_UNREDUCED = 15
 AUTO_COMPONENTS = 12
 _WILD_REACH = 2.0  # beyond the middle 90% of a column, in units of that range
 MAX_DEGREE = 8
-_CACHED_CELLS = 2**15
+_CACHED_CELLS = 2**15  # terms that stay in cache
 
 
 class TrainingTable(Record):
@@ -99,7 +99,7 @@ class Encoding(Record):
     def n_inputs(self) -> int:
         return len(self.offset)
 
-    def rows(self, table: Any) -> Numbers:
+    def rows(self, table: ArrayLike) -> Numbers:
         """The checked (S, F) features. A data frame or a series is matched by name."""
         table = in_named_order(table, self.feature_names)
         rows = checked_rows(table, self.n_features, "feature", self.feature_names)
@@ -163,12 +163,12 @@ def fit_encoding(
         return raw_encoding(width, is_complex=np.iscomplexobj(rows))
     if name == "bias":
         rows = without_wild_values(rows)
-        centre, spread = rows.mean(axis=0), rows.std(axis=0)
+        centre, sigma = rows.mean(axis=0), rows.std(axis=0)
     elif name == "paper":
-        centre, spread = (rows.max(axis=0) + rows.min(axis=0)) / 2, np.ptp(rows, axis=0) / 2
+        centre, sigma = (rows.max(axis=0) + rows.min(axis=0)) / 2, np.ptp(rows, axis=0) / 2
     else:
         raise ValueError(f"encoding must be 'bias', 'paper' or 'raw', got {name!r}")
-    scale = inverse_spread(centre, spread)
+    scale = inverse_sigma(centre, sigma)
 
     count, scaled = _component_count(n_components, width), (rows - centre) * scale
     if count is None:
@@ -198,10 +198,10 @@ def without_wild_values(rows: Numbers) -> Numbers:
     return rows.clip(low - reach, high + reach)
 
 
-def inverse_spread(centre: Real, spread: Real) -> Real:
-    """1 / spread, and 0 for a feature that is constant up to rounding."""
-    varies = spread > 1e-12 * np.abs(centre)
-    return np.divide(1, spread, out=np.zeros_like(spread), where=varies)
+def inverse_sigma(centre: Real, sigma: Real) -> Real:
+    """1 / sigma, and 0 for a feature that is constant up to rounding."""
+    varies = sigma > 1e-12 * np.abs(centre)
+    return np.divide(1, sigma, out=np.zeros_like(sigma), where=varies)
 
 
 def _component_count(n_components: Components, width: int) -> int | None:

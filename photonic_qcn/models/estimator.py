@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,7 +23,7 @@ from photonic_qcn.solver.arrays import (
     is_series,
 )
 
-MAX_CLASSES = 64
+MAX_CLASSES = 64  # more are likelier a measurement than labels, and each needs a guide
 
 
 class EstimatorRecord(Record):
@@ -79,8 +81,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> Real:
         """(S, C) class probabilities, in the order of `classes_`."""
-        from scipy.special import softmax
-
         return softmax(self._logits(X), axis=1)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -110,7 +110,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @property
     def _feature_names(self) -> tuple[str, ...] | None:
-        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        return tuple(vars(self).get("feature_names_in_", ())) or None
 
     def _training_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Numbers, Integers]:
         """Checked rows (S, F) and class numbers (S,); sets `classes_`."""
@@ -131,13 +131,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
         return self._joined(rows, imaginary), labels
 
-    def _with_training_table(self, encoding: Encoding, X: Any, y: Any, rows: Numbers) -> Encoding:
+    def _with_training_table(
+        self, encoding: Encoding, X: ArrayLike, y: ArrayLike, rows: Numbers
+    ) -> Encoding:
         """The encoding, remembering the table's columns and the range of its rows (S, F).
 
         The label column's name is that of a series `y`, or else comes with `Dataset.frame()`.
         """
-        described = getattr(X, "attrs", {}) if hasattr(X, "columns") else {}
-        name = getattr(y, "name", None)
+        described = X.attrs if isinstance(X, pd.DataFrame) else {}
+        name = y.name if isinstance(y, pd.Series) else None
         limits = None if encoding.name == "raw" else np.array([rows.min(axis=0), rows.max(axis=0)])
         training = TrainingTable(
             n_rows=len(rows),
@@ -162,11 +164,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         rows = validate_data(self, real, reset=False, dtype=np.float64, ensure_all_finite=False)
         return self._joined(rows, imaginary)
 
-    def _split(self, X: Any) -> tuple[Any, Real | None]:
+    def _split(self, X: ArrayLike) -> tuple[ArrayLike, Real | None]:
         """Real and imaginary parts, since scikit-learn's checks refuse complex numbers."""
         if not (self._takes_complex() and np.iscomplexobj(np.asarray(X))):
             return X, None
-        return X.map(np.real) if hasattr(X, "columns") else np.real(X), np.asarray(X).imag
+        return X.map(np.real) if isinstance(X, pd.DataFrame) else np.real(X), np.asarray(X).imag
 
     def _joined(self, real: Real, imaginary: Real | None) -> Numbers:
         rows = real if imaginary is None else real + 1j * imaginary
@@ -185,10 +187,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         kinds = (int, np.integer) if whole else (int, float, np.integer, np.floating)
         is_number = isinstance(value, kinds) and not isinstance(value, bool)
         if not (is_number and least <= value < np.inf) or (strict and value == least):
-            kind, bound = (
-                "whole number" if whole else "number",
-                "above" if strict else "of at least",
-            )
+            kind = "whole number" if whole else "number"
+            bound = "above" if strict else "of at least"
             raise ValueError(f"{name} must be a {kind} {bound} {least}, got {value!r}")
 
     def _generator(self) -> np.random.Generator:

@@ -150,7 +150,7 @@ class IQCClassifier(Classifier):
 
     def encode(self, X: ArrayLike) -> Real:
         """(S, N) inputs x: unit states for IQC-AIL, the factors on the weights for the IQC."""
-        rows = self._rows(X)
+        rows = self._rows(X)  # first, since it refuses an unfitted model
         return self._inputs(self.encoding_, rows.real)
 
     def simulate(self, X: ArrayLike, dephasing: float | None = None) -> IQCSimulation:
@@ -178,7 +178,7 @@ class IQCClassifier(Classifier):
             raise ValueError(
                 "an IQC puts each row into the Hamiltonian, so every row would need its own chip "
                 "and no passive chip runs it; simulate it, or train IQC-AIL "
-                "(--model iqc-ail, or loading='amplitude')"
+                "(loading='amplitude')"
             )
         diagonals = class_powers(self._interaction().excitation(self.weights_).T).T
         return Measurement(

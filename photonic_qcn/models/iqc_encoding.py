@@ -11,7 +11,7 @@ from photonic_qcn.models.encoding import (
     Components,
     Encoding,
     fit_encoding,
-    inverse_spread,
+    inverse_sigma,
     polynomial_features,
 )
 from photonic_qcn.models.iqc_gradient import fit_logits, sample_rows
@@ -19,10 +19,10 @@ from photonic_qcn.solver.arrays import Integers, Real
 
 PlainName = Literal["row", "column", "none"]
 PerFeature = Literal["auto", 1, 2]
-MAX_TERMS = 3000
-MAX_TERM_CELLS = 2**27
+MAX_TERMS = 3000  # reducing them diagonalises a matrix of terms × terms
+MAX_TERM_CELLS = 2**27  # rows × terms: 1 GiB
 _SHIFT_RANGE = (1.5, 3.0)  # in standard deviations; a larger shift costs contrast
-_TRIAL_ROWS = 5000
+_TRIAL_ROWS = 5000  # enough to compare two encodings, and quick
 _LEAST_GAIN = 0.02  # of cross-entropy; less is not worth doubling a chip
 _DIMMEST = 0.05  # intensity of an input, against the brightest
 
@@ -30,15 +30,15 @@ _DIMMEST = 0.05  # intensity of an input, against the brightest
 def standardised(rows: Real, labels: Integers, degree: int, n_components: Components) -> Encoding:
     """Features or their monomials, reduced as for a QCN, each of mean 0 and variance 1."""
     centre = rows.mean(axis=0)
-    varies = inverse_spread(centre, rows.std(axis=0)) > 0
+    varies = inverse_sigma(centre, rows.std(axis=0)) > 0
     powers = _powers(varies, degree, len(rows))
     terms = rows if powers is None else polynomial_features(rows - centre, powers)
     reduction = fit_encoding("bias", terms, labels, n_components)
     matrix = reduction.matrix[:, :-1]
-    spread = ((terms - reduction.centre) @ matrix).std(axis=0)
+    sigma = ((terms - reduction.centre) @ matrix).std(axis=0)
     # A constant, or a direction beyond the table's rank, would cost a guide and say nothing.
-    if (useful := spread > 1e-6 * spread.max()).any():
-        matrix = matrix[:, useful] / spread[useful]
+    if (useful := sigma > 1e-6 * sigma.max()).any():
+        matrix = matrix[:, useful] / sigma[useful]
     return Encoding(
         name="standard",
         centre=centre,
@@ -127,14 +127,9 @@ def plain(name: PlainName, rows: Real, degree: int) -> Encoding:
     )
     if name != "column":
         return encoding
-    norms = _column_norms(encoding.unnormalised(rows).real)
+    norms = np.linalg.norm(encoding.unnormalised(rows).real, axis=0)
+    norms[norms == 0] = 1
     return encoding.replace(matrix=encoding.matrix / norms, offset=encoding.offset / norms)
-
-
-def _column_norms(inputs: Real) -> Real:
-    """(N,) Euclidean norms, and 1 for a column of zeros."""
-    norms = np.linalg.norm(inputs, axis=0)
-    return np.where(norms > 0, norms, 1)
 
 
 def qubits_for(levels: int) -> int:

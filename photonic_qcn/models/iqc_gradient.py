@@ -9,17 +9,17 @@ from scipy.optimize import minimize_scalar
 
 from photonic_qcn.models.costs import softmax_cross_entropy
 from photonic_qcn.solver.arrays import Integers, Numbers, Real
-from photonic_qcn.solver.optimise import ValueAndGradient, descend
+from photonic_qcn.solver.optimise import Descent, ValueAndGradient, descend, finish_best
 from photonic_qcn.solver.qubit import Interaction
 
 _LEAST_SWING = 1e-9  # of p₁; less is lost in rounding
 
-descend_by_steps = partial(descend, patience=5, keep_path=True)
+_descend = partial(descend, patience=5, keep_path=True)
 
-# Radians per unit of logit, and the size of the random slopes.
+# Radians per unit of logit, and the size of the random coefficients.
 _STRAIGHT_START, _CURVED_START = (0.1, 0.3), (1.0, 0.5)
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
-_HEAT = 15  # iterations that each start gets before the best is chosen
+_TRIAL_ITERATIONS = 15  # that each start gets before the best is chosen
 _ANGLE_RANGE = (0.05, 3.0)  # smaller angles gain no accuracy, and leave the classes' powers alike
 _BLOCK_CELLS = 2**16  # angles that stay in cache
 
@@ -48,11 +48,11 @@ def fit_gain(powers: Real, labels: Integers) -> float:
 
 def sample_rows(labels: Integers, count: int) -> Integers:
     """Numbers of at most about `count` rows, with every class among them and in proportion."""
-    spread = np.argsort(labels, kind="stable")[:: 1 + len(labels) // count]
-    return np.union1d(spread, np.unique(labels, return_index=True)[1])
+    evenly = np.argsort(labels, kind="stable")[:: 1 + len(labels) // count]
+    return np.union1d(evenly, np.unique(labels, return_index=True)[1])
 
 
-def rising_branch(interaction: Interaction) -> tuple[Real, Real]:
+def _rising_branch(interaction: Interaction) -> tuple[Real, Real]:
     """Couplings within half a turn of zero, and their p₁, from its least to its greatest."""
     couplings = np.linspace(-np.pi, np.pi, 2001) / interaction.turn_rate
     excitations = interaction.excitation(couplings)
@@ -61,7 +61,7 @@ def rising_branch(interaction: Interaction) -> tuple[Real, Real]:
     return couplings[branch], np.maximum.accumulate(excitations[branch])
 
 
-def require_swing(swing: float, interaction: Interaction) -> None:
+def _require_swing(swing: float, interaction: Interaction) -> None:
     if swing < _LEAST_SWING:
         remedy = "lower the dephasing" if interaction.vector[1] else "give sigma_q a Y part"
         raise ValueError(f"the qubit cannot be turned towards each class; {remedy}")
@@ -77,27 +77,29 @@ def fit_logits(
     count, size = populations.shape
     n_classes = labels.max() + 1
     # The ridge acts on standardised populations, so it does not depend on an input's brightness.
-    spreads = populations.std(axis=0) + 0.01 * populations.mean(axis=0) + 1e-12
-    scaled = populations / spreads
+    sigmas = populations.std(axis=0) + 0.01 * populations.mean(axis=0) + 1e-12
+    scaled = populations / sigmas
     # Descend in the variables that make the cost about equally curved in every direction.
     curvatures, axes = np.linalg.eigh(0.05 * scaled.T @ scaled / count)
     stretch = 1 / (curvatures.clip(0) + alpha / count + 1e-9)
-    basis = axes * np.sqrt(stretch) / spreads[:, None]
+    basis = axes * np.sqrt(stretch) / sigmas[:, None]
     columns, penalty = basis.T @ populations.T, alpha / count * stretch
 
     def cost(flat: Real) -> tuple[float, Real]:
         variables = flat.reshape(n_classes, size)
-        value, slopes = softmax_cross_entropy((variables @ columns).T, labels)
-        pull = penalty * variables
-        return value + np.vdot(pull, variables) / 2, ((columns @ slopes).T + pull).ravel()
+        value, by_logit = softmax_cross_entropy((variables @ columns).T, labels)
+        shrinkage = penalty * variables
+        return value + np.vdot(shrinkage, variables) / 2, (
+            (columns @ by_logit).T + shrinkage
+        ).ravel()
 
-    descent = descend_by_steps(cost, np.zeros(n_classes * size), max_iter, tol)
+    descent = _descend(cost, np.zeros(n_classes * size), max_iter, tol)
     return descent.path.reshape(-1, n_classes, size) @ basis.T, descent.curve
 
 
 def realise_logits(coefficients: Real, curve: Real, interaction: Interaction) -> Training:
     """IQC-AIL weights for the result of `fit_logits`, using all the contrast the qubit has."""
-    couplings, excitations = rising_branch(interaction)
+    couplings, excitations = _rising_branch(interaction)
     low, high, n_classes = excitations[0], excitations[-1], coefficients.shape[1]
     if n_classes == 2:  # one qubit, whose threshold is fixed at 1/2
         wanted = (coefficients[:, 1:] - coefficients[:, :1]) / 2
@@ -105,7 +107,7 @@ def realise_logits(coefficients: Real, curve: Real, interaction: Interaction) ->
     else:  # what all classes share changes no probability
         wanted = coefficients - coefficients.min(axis=1, keepdims=True)
         base, room = low, np.array(high - low)
-    require_swing(min(high - base, base - low) if n_classes == 2 else high - low, interaction)
+    _require_swing(min(high - base, base - low) if n_classes == 2 else high - low, interaction)
     scale = (np.abs(wanted) / room).max(axis=(1, 2), keepdims=True).clip(1e-6)
     path = np.interp(base + wanted / scale, excitations, couplings)
     return Training(path[-1], scale[-1].item() * (1 if n_classes == 2 else n_classes), path, curve)
@@ -132,18 +134,17 @@ def fit_couplings(
     bounds = [(None, None)] * size + [tuple(np.log(_ANGLE_RANGE))]
     cost = _coupling_cost(inputs[few], labels[few], wave, alpha)
     starts = [
-        np.r_[spread * rng.standard_normal(size), np.log(angle)]
-        for angle, spread in [_STRAIGHT_START] + [_CURVED_START] * curved_starts
+        np.r_[sigma * rng.standard_normal(size), np.log(angle)]
+        for angle, sigma in [_STRAIGHT_START] + [_CURVED_START] * curved_starts
     ]
-    trials = [
-        descend_by_steps(cost, start, min(_HEAT, max_iter), tol, bounds=bounds) for start in starts
-    ]
-    best = min(trials, key=lambda trial: trial.curve[-1])
-    whole = [_coupling_cost(inputs, labels, wave, alpha)] if len(few) < len(labels) else []
-    for stage in [cost, *whole]:
-        if left := max_iter - len(best.curve):
-            rest = descend_by_steps(stage, best.parameters, left, tol, bounds=bounds)
-            best = best.then(rest)
+
+    def run(start: Real, steps: int) -> Descent:
+        return _descend(cost, start, steps, tol, bounds=bounds)
+
+    best = finish_best(run, starts, trial_iter=_TRIAL_ITERATIONS, max_iter=max_iter)
+    if len(few) < len(labels) and (left := max_iter - len(best.curve)):
+        whole = _coupling_cost(inputs, labels, wave, alpha)
+        best = best.then(_descend(whole, best.parameters, left, tol, bounds=bounds))
     angles = np.exp(best.path[:, -1:])
     path = (angles * best.path[:, :-1] / interaction.turn_rate).reshape(-1, *shape)
     return Training(path[-1], size / (swing * angles[-1].item()), path, best.curve)
@@ -156,32 +157,32 @@ def _coupling_cost(inputs: Real, labels: Integers, wave: _Wave, alpha: float) ->
     columns, constants = np.ascontiguousarray(inputs[:, varies].T), inputs[0, ~varies]
 
     def cost(flat: Real) -> tuple[float, Real]:
-        slopes, angle = flat[:-1].reshape(-1, len(varies)), np.exp(flat[-1])
-        fixed, fixed_rises = wave(angle * slopes[:, ~varies] * constants)
-        gradient, value, by_angle = np.zeros_like(slopes), 0.0, 0.0
-        step = max(1, _BLOCK_CELLS // slopes.size)
+        coefficients, angle = flat[:-1].reshape(-1, len(varies)), np.exp(flat[-1])
+        fixed, fixed_derivatives = wave(angle * coefficients[:, ~varies] * constants)
+        gradient, value, by_angle = np.zeros_like(coefficients), 0.0, 0.0
+        step = max(1, _BLOCK_CELLS // coefficients.size)
         for start in range(0, len(labels), step):
             block, truth = columns[:, start : start + step], labels[start : start + step]
-            values, rises = wave(angle * slopes[:, varies, None] * block)
+            values, derivatives = wave(angle * coefficients[:, varies, None] * block)
             logits = (values.sum(axis=1, dtype=float) + fixed.sum(axis=1)[:, None]) / angle
             mean, errors = softmax_cross_entropy(logits.T, truth)
             share = len(truth) / len(labels)
             errors = share * errors.T
-            gradient[:, varies] += ((rises * block) @ errors[:, :, None])[..., 0]
-            gradient[:, ~varies] += fixed_rises * constants * errors.sum(axis=1)[:, None]
+            gradient[:, varies] += ((derivatives * block) @ errors[:, :, None])[..., 0]
+            gradient[:, ~varies] += fixed_derivatives * constants * errors.sum(axis=1)[:, None]
             value, by_angle = value + share * mean, by_angle - np.vdot(errors, logits)
-        by_angle += np.vdot(gradient, slopes)
-        value += ridge * np.vdot(slopes, slopes) / 2
-        return value, np.append(gradient + ridge * slopes, by_angle)
+        by_angle += np.vdot(gradient, coefficients)
+        value += ridge * np.vdot(coefficients, coefficients) / 2
+        return value, np.append(gradient + ridge * coefficients, by_angle)
 
     return cost
 
 
 def _wave(interaction: Interaction) -> tuple[_Wave, float]:
     """p₁ / swing and its derivative as functions of the block's angle, and the swing."""
-    excitations = rising_branch(interaction)[1]
+    excitations = _rising_branch(interaction)[1]
     swing = float(np.ptp(excitations)) / 2
-    require_swing(swing, interaction)
+    _require_swing(swing, interaction)
     if not interaction.dephasing:
         phase = interaction.sinusoid[2]
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.solver.qubit import Interaction
@@ -17,7 +19,15 @@ _BLOCK_CELLS = 2**16  # couplings handled at once
 
 
 def polar(r: float, theta: float, phi: float) -> SigmaWeights:
-    """The weights for σ_Q = (1 + r n·σ) / 2, with n at polar angle `theta` and azimuth `phi`."""
+    """The weights for σ_Q = (1 + r n·σ) / 2, with n at polar angle `theta` and azimuth `phi`.
+
+    Returns:
+        The weights of X, Y, Z and 1, for `IQCClassifier(sigma_q=...)`. Angles are in radians.
+
+    Example:
+        >>> polar(0.5, 0, 0)
+        (0.0, 0.0, 0.5, 1.0)
+    """
     across = r * np.sin(theta)
     return float(across * np.cos(phi)), float(across * np.sin(phi)), float(r * np.cos(theta)), 1.0
 
@@ -93,3 +103,12 @@ class IQCSimulation:
                 yield self.weights[None], rows
             else:
                 yield self.weights * rows, np.full(levels, levels**-0.5)
+
+
+@runtime_checkable
+class QubitModel(Protocol):
+    """An `IQCClassifier`, for code that must not import scikit-learn."""
+
+    dephasing: float
+
+    def simulate(self, X: ArrayLike, dephasing: float | None = None) -> IQCSimulation: ...

@@ -1,10 +1,12 @@
 """Randomised search over σ_Q, through scikit-learn."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
-from sklearn.model_selection import RandomizedSearchCV, StratifiedKFold
+from numpy.typing import ArrayLike
+from sklearn.model_selection import BaseCrossValidator, RandomizedSearchCV, StratifiedKFold
 from sklearn.utils import check_random_state
 
 from photonic_qcn.models.iqc import IQCClassifier
@@ -42,9 +44,35 @@ def sigma_q_search(
     n_iter: int = 100,
     *,
     random_state: int | None = 0,
-    **options: Any,
+    cv: int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None = None,
+    scoring: str | Callable[..., float] | None = None,
+    n_jobs: int | None = None,
+    refit: bool = True,
+    return_train_score: bool = False,
+    verbose: int = 0,
 ) -> RandomizedSearchCV:
-    """An unfitted search, by shuffled 10-fold validation unless `options` give another `cv`."""
-    options.setdefault("cv", StratifiedKFold(10, shuffle=True, random_state=random_state))
-    choices = {"sigma_q": SigmaDistribution(family)}
-    return RandomizedSearchCV(model, choices, n_iter=n_iter, random_state=random_state, **options)
+    """A search over `n_iter` draws of σ_Q from one family.
+
+    The keywords are those of `RandomizedSearchCV`, and its `set_params` reaches the rest. `cv` is
+    by default a shuffled, stratified 10-fold split.
+
+    Returns:
+        The unfitted search.
+
+    Example:
+        >>> search = sigma_q_search(pq.IQCClassifier("amplitude"), "polar", 2, cv=2).fit(X, y)
+        >>> len(search.best_params_["sigma_q"])
+        4
+    """
+    return RandomizedSearchCV(
+        model,
+        {"sigma_q": SigmaDistribution(family)},
+        n_iter=n_iter,
+        random_state=random_state,
+        cv=StratifiedKFold(10, shuffle=True, random_state=random_state) if cv is None else cv,
+        scoring=scoring,
+        n_jobs=n_jobs,
+        refit=refit,
+        return_train_score=return_train_score,
+        verbose=verbose,
+    )

@@ -36,7 +36,7 @@ def read_labels(table: Table, column: str) -> Labels:
     elif len(words) > max(20, len(codes) // 2):
         raise ValueError(
             f"{table.path}: the column {column!r} has {len(words)} different values, so it does "
-            "not hold classes; name the label column with --label"
+            "not hold classes; name the label column with label="
         )
     elif all(map(_DECIMAL.fullmatch, words)) and table.decimal == ",":
         words = [word.replace(",", ".") for word in words]
@@ -61,7 +61,7 @@ def known_labels(table: Table, column: str, classes: Sequence[Any]) -> Labels | 
         if (label := class_spelt(word, classes)) is None:
             raise ValueError(
                 f"{table.path}, column {column!r} holds {word!r}, which is not one of the model's "
-                f"classes {list(classes)}; correct it, or name the right column with --label"
+                f"classes {list(classes)}; correct it, or name the right column with label="
             )
         if isinstance(label, str) and word != label:
             notes.append(f"read the label {_told_from(word, label)} as {label!r}")

@@ -38,8 +38,6 @@ class Measurement(Record):
         """(S, C) values of ψ†E_rψ."""
         return expectations(self.effects, self.encoding.encode(X))
 
-    scores = class_powers
-
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """(S,) labels."""
         return np.asarray(self.classes)[self.class_powers(X).argmax(axis=1)]

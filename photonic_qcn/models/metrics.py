@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from photonic_qcn.models.datasets import Dataset
 from photonic_qcn.solver.arrays import Integers, Real
 
-_Z95 = 1.959964
-_RESAMPLES = 400
+_Z95 = 1.959964  # sigmas that hold 95% of a normal distribution
+_RESAMPLES = 400  # ten fall in each tail of a 95% interval
 
 
 def class_numbers(classes: ArrayLike, labels: ArrayLike) -> Integers:
@@ -30,6 +30,30 @@ def confusion(classes: NDArray[Any], truth: ArrayLike, predicted: ArrayLike) -> 
     return np.bincount(pairs, minlength=count**2).reshape(count, count)
 
 
+class Scores(NamedTuple):
+    """All but accuracy are means over the classes that occur; one never predicted scores 0."""
+
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+
+
+def class_scores(truth: Integers, predicted: Integers) -> Scores:
+    """The scores of predicted class numbers (S,)."""
+    counts = confusion(np.arange(max(truth.max(), predicted.max()) + 1), truth, predicted)
+    return Scores(*_scores_of(counts).tolist())
+
+
+def _scores_of(confusions: Real | Integers) -> Real:
+    """(4, ...) `Scores` of tables (..., C, C). scikit-learn's scores outlast most fits here."""
+    hits = np.einsum("...cc->...c", confusions)
+    actual, predicted = confusions.sum(axis=-1), confusions.sum(axis=-2)
+    totals = np.array([predicted, actual, (actual + predicted) / 2])
+    means = (hits / np.where(totals > 0, totals, 1)).sum(axis=-1) / (actual > 0).sum(axis=-1)
+    return np.array([hits.sum(axis=-1) / actual.sum(axis=-1), *means])
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A share and its 95% interval."""
@@ -41,54 +65,30 @@ class Estimate:
     def __str__(self) -> str:
         return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
 
+    def widened(self, low: float, high: float) -> "Estimate":
+        return Estimate(self.value, min(low, self.low), max(high, self.high))
+
 
 def wilson(share: float, count: int) -> Estimate:
     """Wilson's interval for a share of `count` independent trials."""
-    pull = _Z95**2 / count
-    centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = np.clip([centre - half, centre + half], 0, 1 + pull) / (1 + pull)
+    z2_per_count = _Z95**2 / count
+    centre = share + z2_per_count / 2
+    half = np.sqrt(z2_per_count * share * (1 - share) + z2_per_count**2 / 4)
+    low, high = np.clip([centre - half, centre + half], 0, 1 + z2_per_count) / (1 + z2_per_count)
     return Estimate(float(share), float(min(low, share)), float(max(high, share)))
 
 
-def scores(confusion: Real, n_rows: int, rng: np.random.Generator) -> dict[str, Estimate]:
-    """From (C, C) shares [true, predicted]. Precision and recall are means over the classes."""
-    resampled = rng.multinomial(n_rows, confusion.ravel(), _RESAMPLES).reshape(-1, *confusion.shape)
-    found = {"accuracy": wilson(min(1.0, confusion.trace()), n_rows)}
-    exact, drawn = class_means(confusion), class_means(resampled)
-    for name in ("precision", "recall"):
-        value, (low, high) = float(exact[name]), np.quantile(drawn[name], [0.025, 0.975])
-        # Resampling rows that are all right finds no spread, so Wilson's interval is the least.
-        least = wilson(min(1.0, value), n_rows)
-        found[name] = Estimate(value, float(min(low, least.low)), float(max(high, least.high)))
-    return found
-
-
-def class_means(confusions: Real | Integers) -> dict[str, Real]:
-    """Precision, recall and F1 (...) of tables (..., C, C), over the classes that occur.
-
-    A class that is never predicted has precision 0. scikit-learn's scores outlast most fits here.
-    """
-    hits = np.einsum("...cc->...c", confusions)
-    actual, predicted = confusions.sum(axis=-1), confusions.sum(axis=-2)
-    totals = {"precision": predicted, "recall": actual, "f1": (actual + predicted) / 2}
+def score_intervals(shares: Real, n_rows: int, rng: np.random.Generator) -> dict[str, Estimate]:
+    """Accuracy, precision and recall of (C, C) shares [true, predicted] of `n_rows` rows."""
+    resampled = rng.multinomial(n_rows, shares.ravel(), _RESAMPLES).reshape(-1, *shares.shape)
+    lows, highs = np.quantile(_scores_of(resampled), [0.025, 0.975], axis=1).tolist()
+    accuracy, precision, recall, _ = (wilson(min(1.0, s), n_rows) for s in _scores_of(shares))
+    # Resampling rows that are all right finds no spread, so Wilson's interval is the least.
     return {
-        name: (hits / np.where(total > 0, total, 1)).sum(axis=-1) / (actual > 0).sum(axis=-1)
-        for name, total in totals.items()
+        "accuracy": accuracy,
+        "precision": precision.widened(lows[1], highs[1]),
+        "recall": recall.widened(lows[2], highs[2]),
     }
-
-
-class Scores(NamedTuple):
-    accuracy: float
-    precision: float
-    recall: float
-    f1: float
-
-
-def class_scores(truth: Integers, guess: Integers) -> Scores:
-    """Means over the classes that occur in `truth`; one that is never guessed has precision 0."""
-    counts = confusion(np.arange(max(truth.max(), guess.max()) + 1), truth, guess)
-    means = {name: float(value) for name, value in class_means(counts).items()}
-    return Scores(float(counts.trace() / len(truth)), **means)
 
 
 @dataclass(frozen=True)
@@ -145,17 +145,16 @@ def assess(predicted: NDArray[Any], held_out: Dataset, training: Dataset) -> Ass
     """Score labels predicted for `held_out`, which has rows of every training class."""
     classes, counts = np.unique(training.required_labels(), return_counts=True)
     table = confusion(classes, held_out.required_labels(), predicted)
+    all_rows = counts + table.sum(axis=1)
     seen, new = (
         pd.util.hash_pandas_object(part.frame(), index=False) for part in (training, held_out)
     )
     return Assessment(
         n_rows=len(predicted),
-        accuracy=float(table.trace() / table.sum()),
+        accuracy=float(_scores_of(table)[0]),
         majority_accuracy=float(table[counts.argmax()].sum() / table.sum()),
         recalls=dict(zip(classes.tolist(), table.diagonal() / table.sum(axis=1), strict=True)),
         repeated=float(new.isin(seen).mean()),
-        class_counts=dict(
-            zip(classes.tolist(), (counts + table.sum(axis=1)).tolist(), strict=True)
-        ),
+        class_counts=dict(zip(classes.tolist(), all_rows.tolist(), strict=True)),
         notes=training.notes,
     )

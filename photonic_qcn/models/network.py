@@ -1,6 +1,6 @@
 """A quantum classification network: sites, a source, drains, dephasing and loss."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from photonic_qcn.solver.arrays import (
 )
 from photonic_qcn.solver.lyapunov import Relaxation
 
-MAX_SITES = 2000
+MAX_SITES = 2000  # H is dense, and a solve grows as the cube of the sites
 MAX_DEPHASING_RATIO = 1e5  # beyond it, transport is slower than rounding can resolve
 # Hopping over drain rate. Outside this range, slow modes cannot be told from dark ones.
 _RESOLVED_RATIOS = (1e-5, 1e10)
@@ -53,10 +53,23 @@ class Network:
         dephasing: One rate, or one per hidden site.
         loss: One rate, or one per site.
 
+    Attributes:
+        n_hidden: M. The arguments are attributes too, read-only, with `drain_rate` (C,),
+            `dephasing` (M,) and `loss` (n,).
+
     Example:
         >>> Network([[0, 1, 2], [1, 0, 0], [2, 0, 0]], 1, 2).probabilities([1]).round(3)
         array([[0.2, 0.8]])
     """
+
+    hamiltonian: Numbers
+    n_inputs: int
+    n_hidden: int
+    n_exits: int
+    source_rate: float
+    drain_rate: Real
+    dephasing: Real
+    loss: Real
 
     def __init__(
         self,
@@ -78,14 +91,6 @@ class Network:
                 f"that together fit in the {size} sites"
             )
         n_hidden = size - n_inputs - n_exits
-        self.hamiltonian: Numbers
-        self.n_inputs: int
-        self.n_hidden: int
-        self.n_exits: int
-        self.source_rate: float
-        self.drain_rate: Real
-        self.dephasing: Real
-        self.loss: Real
         vars(self).update(
             hamiltonian=matrix,
             n_inputs=int(n_inputs),
@@ -156,10 +161,8 @@ class Network:
         """(S, C) steady currents. A state with any trapped share blocks the network: zero."""
         values = self._expected(states)
         waiting = 1 / self.source_rate if self.source_rate else np.inf
-        currents = np.maximum(values[:, : self.n_exits], 0.0)
-        currents /= (
-            waiting + values[:, self.n_exits, None]
-        )  # the time from one injection to the next
+        period = waiting + values[:, self.n_exits, None]  # from one injection to the next
+        currents = np.maximum(values[:, : self.n_exits], 0.0) / period
         if values.shape[1] > self.n_exits + 1:
             currents[values[:, -1] > _TRAPPED_SHARE] = 0
         return currents
@@ -223,13 +226,17 @@ class Network:
     def _relaxation(self) -> Relaxation:
         relaxation = Relaxation(self.hamiltonian, self.site_decay, self.site_dephasing)
         if relaxation.traps:
-            self._require_resolved_rates()
+            self._require_resolved_rates(relaxation.n_dark)
         return relaxation
 
-    def _require_resolved_rates(self) -> None:
+    def _require_resolved_rates(self, n_dark: int) -> None:
         hopping = float(np.abs(np.triu(self.hamiltonian, 1)).max())
         drain, (least, most) = float(self.drain_rate.max()), _RESOLVED_RATIOS
-        if hopping and drain and not least <= hopping / drain <= most:
+        if not (hopping and drain) or least <= hopping / drain <= most:
+            return
+        # Dark states do not depend on the ratio, so any more than at a ratio of 1 are slow modes.
+        balanced = self.hamiltonian / hopping * drain
+        if n_dark > Relaxation(balanced, self.site_decay, self.site_dephasing).n_dark:
             raise ValueError(
                 f"hoppings up to {hopping:g} beside drain_rate={drain:g} cannot be solved "
                 f"accurately; give both in the same units, at a ratio from {least:g} to {most:g}"
@@ -269,17 +276,11 @@ def _checked_hamiltonian(hamiltonian: ArrayLike) -> Numbers:
 
 
 def _checked_rates(name: str, rates: ArrayLike, count: int) -> Real:
-    if isinstance(rates, int | float) and 0 <= rates < np.inf:
-        return _uniform(rates, count)
     given = np.asarray(rates, float)
     if given.shape not in ((), (count,)):
         raise ValueError(f"{name} must be one number or {count} numbers, got shape {given.shape}")
-    if not all(0 <= rate < np.inf for rate in given.ravel().tolist()):
+    if not all(0 <= rate < np.inf for rate in given.flat):
         raise ValueError(f"{name} must be finite and not negative, got {given}")
-    return np.broadcast_to(given.copy(), count)
-
-
-@lru_cache(256)
-def _uniform(rate: float, count: int) -> Real:
-    """Read-only, so networks can share it: on a small one, checks would outweigh the solve."""
-    return np.broadcast_to(float(rate), count)
+    checked = np.full(count, given)
+    checked.setflags(write=False)
+    return checked

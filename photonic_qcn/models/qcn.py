@@ -15,16 +15,11 @@ from photonic_qcn.models.estimator import Classifier, EstimatorRecord
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.network import Network, NetworkRecord, require_few_sites
 from photonic_qcn.models.qcn_hamiltonian import Topology, TopologyName, make_topology
-from photonic_qcn.models.qcn_povm import (
-    FactorObjective,
-    first_guess,
-    least_rank,
-    network_from_factors,
-)
+from photonic_qcn.models.qcn_povm import KrausObjective, first_guess, least_rank, naimark_network
 from photonic_qcn.solver.arrays import Integers, Numbers, Real, expectations, single_threaded
 from photonic_qcn.solver.optimise import Descent, tolerance_for
 
-_DWELL_PRICE = 1e-3
+_DWELL_PRICE = 1e-3  # a direct chip is as long as its light dwells
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
 _CHOICES = {
     "encoding": get_args(EncodingName),
@@ -206,16 +201,13 @@ class QCNClassifier(Classifier):
         require_few_sites(n_classes * (least_rank(n_classes, n_inputs) + 2))
         parameters, stages = first_guess(*tables[0], n_classes, rng), []
         for table in tables:
-            objective = FactorObjective(*table, n_classes, self.gain, self.alpha)
+            objective = KrausObjective(*table, n_classes, self.gain, self.alpha)
             stages.append(objective.descend(parameters, self.max_iter, tol))
             parameters = stages[-1].parameters
-        return network_from_factors(objective.factors(parameters), rng), stages
+        return naimark_network(objective.kraus(parameters), rng), stages
 
     def _train_hamiltonian(
-        self,
-        tables: _Tables,
-        tol: float,
-        rng: np.random.Generator,
+        self, tables: _Tables, tol: float, rng: np.random.Generator
     ) -> tuple[Network, list[Descent]]:
         topology = self._topology(tables[0][0].shape[1])
         tol = tol / 10 if self.dephasing else tol  # dephasing makes long plateaus

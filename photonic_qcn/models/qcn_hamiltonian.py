@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,17 +11,17 @@ from scipy.optimize import Bounds
 
 from photonic_qcn.models.costs import Cost, effect_distance
 from photonic_qcn.models.network import Network, require_few_sites
-from photonic_qcn.models.qcn_povm import factors_of, network_from_factors
+from photonic_qcn.models.qcn_povm import kraus_operators, naimark_network
 from photonic_qcn.solver.arrays import Integers, Numbers, Real, dagger, single_threaded
 from photonic_qcn.solver.lyapunov import Relaxation
-from photonic_qcn.solver.optimise import Descent, descend
+from photonic_qcn.solver.optimise import Descent, descend, finish_best
 
 TopologyName = Literal["layered", "chain"]
 
 # In drain rates. A direct chip's length grows with its chain's largest element.
 _LARGEST_IN_CHAIN = 0.8
 
-_SWARM_SIZE, _SWARM_STEPS = 30, 40
+_SWARM_SIZE, _SWARM_STEPS = 30, 40  # it only has to find a basin: descent finishes
 _INERTIA, _ATTRACTION = 0.7298, 1.4962  # Clerc and Kennedy's constriction
 
 
@@ -95,8 +96,8 @@ class Objective:
     def value_and_gradient(self, parameters: Real) -> tuple[float, Real]:
         relaxation = Relaxation(self.topology.hamiltonian(parameters), *self._rates)
         whole, inputs = relaxation.observables(self._observed), self.topology.n_inputs
-        value, slopes = self._cost.evaluate(whole[:, :inputs, :inputs])
-        return value, self.topology.parameter_gradient(relaxation.gradient(whole, slopes))
+        value, by_operator = self._cost.evaluate(whole[:, :inputs, :inputs])
+        return value, self.topology.parameter_gradient(relaxation.gradient(whole, by_operator))
 
     def descend(self, start: Real, max_iter: int, tol: float) -> Descent:
         largest = self.topology.largest
@@ -117,12 +118,8 @@ def best_descent(
     objective: Objective, starts: Iterable[Real], max_iter: int, tol: float
 ) -> Descent:
     """Descend a little from every start, then finish the most promising one."""
-    heat = min(max_iter, max(5, max_iter // 50))
-    trials = [objective.descend(start, heat, tol) for start in starts]
-    best = min(trials, key=lambda trial: trial.curve[-1])
-    if len(best.curve) >= max_iter:
-        return best
-    return best.then(objective.descend(best.parameters, max_iter - len(best.curve), tol))
+    run = partial(objective.descend, tol=tol)
+    return finish_best(run, starts, trial_iter=max(5, max_iter // 50), max_iter=max_iter)
 
 
 def swarm_search(objective: Objective, rng: np.random.Generator) -> Descent:
@@ -135,9 +132,11 @@ def swarm_search(objective: Objective, rng: np.random.Generator) -> Descent:
         better = values < best_values
         bests[better], best_values[better] = positions[better], values[better]
         curve.append(best_values.min())
-        own, shared = _ATTRACTION * rng.random((2, *shape))
+        cognitive, social = _ATTRACTION * rng.random((2, *shape))
         velocities *= _INERTIA
-        velocities += own * (bests - positions) + shared * (bests[best_values.argmin()] - positions)
+        velocities += cognitive * (bests - positions) + social * (
+            bests[best_values.argmin()] - positions
+        )
         positions = (positions + velocities).clip(-1, 1)
     return Descent(bests[[best_values.argmin()]], np.array(curve))
 
@@ -154,6 +153,14 @@ def fit_effects(
     A real array fixes only the effects' real parts, which is all that real states see. Without
     `n_hidden` such a network is built exactly; otherwise it is fitted. If an element stays further
     than `tolerance` from its target, that is an error; None accepts any fit.
+
+    Returns:
+        A `Network` at unit source and drain rates, whose exit r has the effect `effects[r]`.
+
+    Example:
+        >>> network = pq.fit_effects([np.diag([0.9, 0.2]), np.diag([0.1, 0.8])])
+        >>> network.probabilities([1, 0]).round(3)
+        array([[0.9, 0.1]])
     """
     target = np.asarray(effects)
     target = target.astype(complex if np.iscomplexobj(target) else float)
@@ -167,7 +174,7 @@ def fit_effects(
 
     rng = np.random.default_rng(random_state)
     if n_hidden is None and not np.iscomplexobj(target):
-        network = network_from_factors(factors_of(target), rng)
+        network = naimark_network(kraus_operators(target), rng)
     else:
         n_hidden = 2 * n_inputs + n_exits if n_hidden is None else n_hidden
         topology = make_topology("layered", n_inputs, n_hidden, n_exits)

@@ -1,11 +1,11 @@
 """Training a QCN's POVM by its Kraus operators, and the network that is its Naimark dilation.
 
-Write E_r = V_rᵀV_r. The effects sum to the identity, so the stacked factors V place the inputs in a
-larger space that has one block per class. If H never leaves a block, and block r drains only
-through exit r, then exit r collects exactly |V_rψ|². The hidden sites are the rest of that space.
+Effects form a POVM exactly when E_r = V_rᵀV_r for Kraus operators V (C, k, L) that stack to an
+isometry. Descent moves free matrices, and V is their orthonormalised form.
 
-Effects are positive and sum to the identity exactly when E_r = V_rᵀV_r for factors V (C, k, L) that
-stack to an isometry. Descent moves free matrices, and V is their orthonormalised form.
+The isometry places the inputs in a larger space that has one block per class. If H never leaves a
+block, and block r drains only through exit r, then exit r collects exactly |V_rψ|². The hidden
+sites are the rest of that space.
 """
 
 import math
@@ -23,32 +23,32 @@ from photonic_qcn.solver.optimise import Descent, descend
 
 # In drain rates. They set the dwell time, not the effects.
 _BAND, _INTO_GATE, _INTO_EXIT = 1.6, 0.9, 1.2
-_MOST_ITERATIONS = 500
+_MOST_ITERATIONS = 500  # of conjugate gradients; then the larger network is built instead
 
-_BLUR_ROWS = 15  # added in every direction of every class: descent is slow to regrow a weak factor
-_CACHED_AMPLITUDES = 2**16
+_BLUR_ROWS = 15  # added in every direction of every class: descent is slow to regrow a weak row
+_CACHED_AMPLITUDES = 2**16  # handled at once, so that they stay in cache
 
 
 def least_rank(n_classes: int, n_inputs: int) -> int:
-    """Rows of each factor that leave H three free elements for each hopping it must cancel."""
+    """Rows of each V_r that leave H three free elements for each hopping it must cancel."""
     return min(n_inputs, math.ceil(n_inputs * math.sqrt(3 / n_classes)))
 
 
-def factors_of(effects: Real) -> Real:
+def kraus_operators(effects: Real) -> Real:
     """V (C, k, L) with V_rᵀV_r = E_r, weakest rows first, and k >= `least_rank`."""
     values, vectors = np.linalg.eigh(effects)
     rank = max(least_rank(*values.shape), int((values > 1e-12).sum(axis=1).max()))
     return dagger(vectors * np.sqrt(values.clip(0))[:, None])[:, -rank:]
 
 
-def network_from_factors(factors: Real, rng: np.random.Generator) -> Network:
-    """The network with effects V_rᵀV_r, for isometric factors (C, k, L) with k >= `least_rank`."""
-    n_exits, rank, n_inputs = factors.shape
-    blocks = _class_blocks(factors, rng)
+def naimark_network(kraus: Real, rng: np.random.Generator) -> Network:
+    """The network with effects V_rᵀV_r, for Kraus operators (C, k, L) with k >= `least_rank`."""
+    n_exits, rank, n_inputs = kraus.shape
+    blocks = _class_blocks(kraus, rng)
     size = blocks.shape[1]
     n_modes = n_exits * size
     inputs = np.zeros((n_exits, size, n_inputs))
-    inputs[:, :rank] = factors
+    inputs[:, :rank] = kraus
     sites = np.linalg.qr(inputs.reshape(n_modes, n_inputs), "complete")[0]
     sites[:, :n_inputs] = inputs.reshape(n_modes, n_inputs)
     by_block = sites.reshape(n_exits, size, n_modes)
@@ -63,9 +63,9 @@ def network_from_factors(factors: Real, rng: np.random.Generator) -> Network:
     return Network(half + half.T, n_inputs, n_exits)
 
 
-def _class_blocks(factors: Real, rng: np.random.Generator) -> Real:
+def _class_blocks(kraus: Real, rng: np.random.Generator) -> Real:
     """H within each class (C, m, m), with no hopping between inputs. V_r is on the first k rows."""
-    n_exits, rank, _ = factors.shape
+    n_exits, rank, _ = kraus.shape
 
     def with_even_levels(size: int, corners: Callable[[Real, float], Real | float]) -> Real:
         """Random blocks, respaced once: two close levels would hold the light for long."""
@@ -79,31 +79,31 @@ def _class_blocks(factors: Real, rng: np.random.Generator) -> Real:
         return blocks
 
     # A direction that belongs to one class alone is dark without a hidden partner in its block.
-    size = max(rank, int(2 * np.square(factors).sum(axis=(1, 2)).max()) + 1)
+    size = max(rank, int(2 * np.square(kraus).sum(axis=(1, 2)).max()) + 1)
     try:
-        return with_even_levels(size, partial(_without_input_hoppings, factors))
+        return with_even_levels(size, partial(_without_input_hoppings, kraus))
     except np.linalg.LinAlgError:  # a partner for every row leaves nothing to cancel
         return with_even_levels(2 * rank, lambda *_: 0.0)
 
 
-def _without_input_hoppings(factors: Real, blocks: Real, share_left: float) -> Real:
+def _without_input_hoppings(kraus: Real, blocks: Real, share_left: float) -> Real:
     """The nearest h_r (C, k, k) with Σ V_rᵀ h_r V_r = 0."""
-    n_inputs, transposed = factors.shape[2], np.ascontiguousarray(dagger(factors))
-    effects = transposed @ factors
+    n_inputs, transposed = kraus.shape[2], np.ascontiguousarray(dagger(kraus))
+    effects = transposed @ kraus
     side_by_side = effects.reshape(-1, n_inputs).T
 
     def cancelled(multipliers: Real) -> Real:
         return side_by_side @ (multipliers.reshape(n_inputs, -1) @ effects).reshape(-1, n_inputs)
 
-    hoppings = (transposed @ blocks @ factors).sum(axis=0).ravel()
+    hoppings = (transposed @ blocks @ kraus).sum(axis=0).ravel()
     operator = LinearOperator((hoppings.size,) * 2, cancelled, dtype=float)
     multipliers, failed = cg(operator, hoppings, rtol=share_left, maxiter=_MOST_ITERATIONS)
     if failed:
         raise np.linalg.LinAlgError("cancelling the hoppings is ill-conditioned")
-    return blocks - factors @ multipliers.reshape(n_inputs, -1) @ transposed
+    return blocks - kraus @ multipliers.reshape(n_inputs, -1) @ transposed
 
 
-class FactorObjective:
+class KrausObjective:
     """The cost `cross_entropy`, as a function of the free matrices, flattened."""
 
     def __init__(
@@ -114,38 +114,31 @@ class FactorObjective:
         self._gain, self._ridge = gain, alpha * gain**2 / count
         step = max(256, _CACHED_AMPLITUDES // (n_classes * least_rank(n_classes, size)))
         # Single precision nearly halves the time, and is far finer than the stopping rule.
-        self._blocks = [
-            (
-                np.ascontiguousarray(states[start : start + step].T, np.float32),
-                labels[start : start + step],
-            )
-            for start in range(0, count, step)
-        ]
+        parts = [slice(start, start + step) for start in range(0, count, step)]
+        self._blocks = [(np.ascontiguousarray(states[p].T, np.float32), labels[p]) for p in parts]
         self._count = count
 
-    def factors(self, parameters: Real) -> Real:
+    def kraus(self, parameters: Real) -> Real:
         return self._orthonormalised(parameters)[0].reshape(self._shape)
 
     def value_and_gradient(self, parameters: Real) -> tuple[float, Real]:
         stacked, inverse = self._orthonormalised(parameters)
-        factors = stacked.reshape(self._shape)
-        value, slopes = contrast_ridge(dagger(factors) @ factors, self._ridge)
-        pull = (factors @ slopes).reshape(stacked.shape)  # half of d cost / dV
+        kraus = stacked.reshape(self._shape)
+        value, by_effect = contrast_ridge(dagger(kraus) @ kraus, self._ridge)
+        gradient = (kraus @ by_effect).reshape(stacked.shape)  # half of d cost / dV
         for columns, labels in self._blocks:
             flat = stacked.astype(np.float32) @ columns
-            amplitudes, share = (
-                flat.reshape(len(factors), -1, len(labels)),
-                len(labels) / self._count,
-            )
+            amplitudes = flat.reshape(len(kraus), -1, len(labels))
+            share = len(labels) / self._count
             powers = np.einsum("cks,cks->cs", amplitudes, amplitudes)
             mean, errors = softmax_cross_entropy(self._gain * powers.T, labels)
             amplitudes *= errors.T[:, None]
             value += share * mean
-            pull += share * self._gain * (flat @ columns.T)
-        # Orthonormalising undoes the part of the pull that would change lengths and angles.
-        along = pull.T @ stacked
-        pull -= stacked @ np.where(self._lower, along, along.T)
-        return value, (pull @ (2 * inverse.T)).ravel()
+            gradient += share * self._gain * (flat @ columns.T)
+        # Orthonormalising undoes the part of the gradient that would change lengths and angles.
+        along = gradient.T @ stacked
+        gradient -= stacked @ np.where(self._lower, along, along.T)
+        return value, (gradient @ (2 * inverse.T)).ravel()
 
     def descend(self, start: Real, max_iter: int, tol: float) -> Descent:
         return descend(self.value_and_gradient, start, max_iter, tol, patience=3, memory=4)
@@ -164,6 +157,6 @@ def first_guess(states: Real, labels: Integers, n_classes: int, rng: np.random.G
     densities = np.array([rows.T @ rows for rows in members]) + _BLUR_ROWS * np.eye(size)
     values, vectors = np.linalg.eigh(densities.sum(axis=0))
     whitening = (vectors / np.sqrt(values)) @ vectors.T
-    factors = factors_of(whitening @ densities @ whitening)[:, -least_rank(n_classes, size) :]
-    factors = factors + rng.normal(0, 0.005, factors.shape)  # restores any direction cut from all
-    return 4 * factors.ravel()  # L-BFGS first steps by 1, which should be a small change
+    kraus = kraus_operators(whitening @ densities @ whitening)[:, -least_rank(n_classes, size) :]
+    kraus = kraus + rng.normal(0, 0.005, kraus.shape)  # restores any direction cut from all
+    return 4 * kraus.ravel()  # L-BFGS first steps by 1, which should be a small change

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.sites import network_of
+from photonic_qcn.models.iqc_qubits import QubitModel
+from photonic_qcn.models.measurement import Model, network_in, predictor_of
 from photonic_qcn.models.network import Network
+from photonic_qcn.simulation import strawberry
+from photonic_qcn.simulation.strawberry_import import strawberry_fields
 from photonic_qcn.solver.arrays import (
     Complex,
     Numbers,
@@ -25,11 +29,14 @@ from photonic_qcn.solver.lyapunov import Relaxation
 from photonic_qcn.solver.propagation import evolve_densities
 from photonic_qcn.waveguides.coupling import transmission
 
+if TYPE_CHECKING:
+    from strawberryfields import Program
+
 Engine = Literal["lindblad", "strawberryfields"]
 
-MAX_DEPHASING_PER_MM = 1e4
+MAX_DEPHASING_PER_MM = 1e4  # coherence then lasts 0.1 µm, less than a wavelength
 MAX_TIME = 1e9  # in drain times
-_MOST_PROGRAM_MODES = 2000
+_MOST_PROGRAM_MODES = 2000  # the Gaussian backend holds matrices of modes × modes
 _TRIAL_TIMES, _LEFT_INSIDE = (12.5, 25, 50, 100, 200), 1e-3  # in drain times
 
 
@@ -61,22 +68,16 @@ class Simulation:
         return self.classes[self.class_powers.argmax(axis=1)]
 
 
-def is_iqc(subject: Any) -> bool:
-    """Whether it is an `IQCClassifier`. Asking by type would make a chip import scikit-learn."""
-    return hasattr(subject, "simulate")
-
-
 def network_and_states(
-    model: Any, X: ArrayLike, dephasing: float | None = None
-) -> tuple[Network, Numbers, NDArray[Any]]:
-    """The network, at another dephasing if given; the rows as (S, L) states; the exits' labels."""
+    model: Model, X: ArrayLike, dephasing: float | None = None
+) -> tuple[Network, Numbers]:
+    """The model's network, at another dephasing if given, and the rows as (S, L) states."""
     network = network_of(model)
     if dephasing is not None:
         network = network.replace(dephasing=dephasing)
     if isinstance(model, Network):
-        states = normalised(checked_rows(X, network.n_inputs, "amplitude"))
-        return network, states, np.arange(network.n_exits)
-    return network, model.encoding_.encode(X), model.classes_
+        return network, normalised(checked_rows(X, network.n_inputs, "amplitude"))
+    return network, predictor_of(model).encoding.encode(X)
 
 
 def dephased_effects(chip: Chip, dephasing_per_mm: float, weights: Real) -> Complex:
@@ -114,7 +115,7 @@ def network_effects(network: Network, time: float) -> tuple[Complex, Complex]:
 
 
 def simulate(
-    subject: Any,
+    subject: Model | Chip,
     X: ArrayLike,
     engine: Engine = "lindblad",
     *,
@@ -140,6 +141,15 @@ def simulate(
         standard_error: "strawberryfields" samples random phases until every class power is known
             this well, or for 10,000 realisations at most.
         random_state: Seed of those phases.
+
+    Returns:
+        `.class_powers` (S, C) and `.port_powers` (S, N) as shares of the light launched, with
+        `.labels`, `.standard_error` and `.remaining`.
+
+    Example:
+        >>> light = pq.simulate(chip, X, loss_db_per_cm=1.0)
+        >>> light.class_powers.shape == (len(X), 3)
+        True
     """
     if engine not in ("lindblad", "strawberryfields"):
         raise ValueError(f"engine must be 'lindblad' or 'strawberryfields', got {engine!r}")
@@ -149,23 +159,30 @@ def simulate(
     rng = np.random.default_rng(random_state)
     if isinstance(subject, Chip):
         return _chip(subject, X, engine, loss_db_per_cm, dephasing_per_mm, standard_error, rng)
-    if is_iqc(subject):
-        if engine != "lindblad" or time is not None:
-            raise ValueError(
-                "an IQC's qubits run on the lindblad engine only, for their own fixed time; "
-                "design a chip from an IQC-AIL to use Strawberry Fields"
-            )
-        powers = subject.simulate(X, dephasing).class_powers
-        return Simulation(
-            engine, subject.classes_, powers, powers, 0 * powers, np.zeros(len(powers))
+    if isinstance(subject, Network):  # its predictor would solve it at the wrong dephasing
+        classes = np.arange(subject.n_exits)
+    else:
+        classes = predictor_of(subject).classes
+    if network_in(subject):
+        network, states = network_and_states(subject, X, dephasing)
+        _require_reachable(network, time)
+        return _network(network, states, classes, engine, time, standard_error, rng)
+    if engine != "lindblad" or time is not None:
+        raise ValueError(
+            "a model without a network, such as an IQC, runs on the lindblad engine only, for its "
+            "own fixed time; design a chip from an IQC-AIL to use Strawberry Fields"
         )
-    network, states, classes = network_and_states(subject, X, dephasing)
-    _require_reachable(network, time)
-    return _network(network, states, classes, engine, time, standard_error, rng)
+    if isinstance(subject, QubitModel):
+        powers = subject.simulate(X, dephasing).class_powers
+    elif dephasing:
+        raise ValueError("this model has no dephasing of its own; design a chip, and dephase that")
+    else:
+        powers = predictor_of(subject).class_powers(X)
+    return Simulation(engine, classes, powers, powers, 0 * powers, remaining=np.zeros(len(powers)))
 
 
 def strawberry_program(
-    subject: Any,
+    subject: Model | Chip,
     row: ArrayLike,
     *,
     loss_db_per_cm: float = 0.0,
@@ -173,14 +190,20 @@ def strawberry_program(
     dephasing: float | None = None,
     time: float | None = None,
     random_state: int | np.random.Generator | None = 0,
-) -> Any:
+) -> "Program":
     """The `strawberryfields.Program` that sends one row, as coherent light, through `subject`.
 
-    Run it on the "gaussian" engine. A chip's modes are its guides. A network's are its sites,
-    then a tap for each step and exit. Dephasing appears as one realisation of random phases.
-    """
-    from photonic_qcn.simulation import strawberry
+    The row is (F,), and the options are those of `simulate`. Dephasing appears as one realisation
+    of random phases.
 
+    Returns:
+        A program for the "gaussian" engine. A chip's modes are its guides. A network's are its
+        sites, then a tap for each step and exit.
+
+    Example:
+        >>> pq.strawberry_program(chip, X[0]).num_subsystems == chip.n_guides
+        True
+    """
     _require_fitting_rates(subject, loss_db_per_cm, dephasing_per_mm, dephasing, time)
     rng = np.random.default_rng(random_state)
     if isinstance(subject, Chip):
@@ -188,7 +211,7 @@ def strawberry_program(
         array = strawberry.ChipCircuit(subject, loss_db_per_cm, dephasing_per_mm)
         gates = array.gates(array.phases(rng))
     else:
-        network, states, _ = network_and_states(subject, row, dephasing)
+        network, states = network_and_states(subject, row, dephasing)
         _require_reachable(network, time)
         tapped = strawberry.NetworkCircuit(network, _finite_time(network, time))
         size = len(network.hamiltonian) + tapped.n_steps * network.n_exits
@@ -204,15 +227,21 @@ def strawberry_program(
     return strawberry.program_of(size, chain(strawberry.coherent_inputs(states[0], inputs), gates))
 
 
-def blackbird_text(program: Any) -> str:
-    """A program in the Blackbird language."""
-    from photonic_qcn.simulation.strawberry_import import strawberry_fields
+def blackbird_text(program: "Program") -> str:
+    """A program in the Blackbird language.
 
+    Returns:
+        The text of an .xbb file.
+
+    Example:
+        >>> pq.blackbird_text(pq.strawberry_program(chip, X[0])).splitlines()[0]
+        'name photonic_qcn'
+    """
     return str(strawberry_fields().io.to_blackbird(program).serialize())
 
 
 def _require_fitting_rates(
-    subject: Any,
+    subject: Model | Chip,
     loss_db_per_cm: float,
     dephasing_per_mm: float,
     dephasing: float | None,
@@ -237,19 +266,19 @@ def _chip(
     engine: Engine,
     loss_db_per_cm: float,
     dephasing_per_mm: float,
-    goal: float,
+    wanted_error: float,
     rng: np.random.Generator,
 ) -> Simulation:
     states, realisations = chip.input_amplitudes(X), 0
     errors = np.zeros((len(states), len(chip.classes)))
     left = transmission(loss_db_per_cm, chip.length_um)
     if engine == "strawberryfields":
-        from photonic_qcn.simulation.strawberry import chip_ensemble
-
         with single_threaded():
-            ensemble = chip_ensemble(chip, loss_db_per_cm, dephasing_per_mm, states, goal, rng)
+            ensemble = strawberry.chip_ensemble(
+                chip, loss_db_per_cm, dephasing_per_mm, states, wanted_error, rng
+            )
         ports, errors = expectations(ensemble.operators, states), ensemble.standard_error(states)
-        realisations = 2 * len(ensemble.samples) * bool(dephasing_per_mm)
+        realisations = ensemble.realisations
     elif dephasing_per_mm:
         ports = expectations(
             left * dephased_effects(chip, dephasing_per_mm, np.eye(chip.n_guides)), states
@@ -257,39 +286,50 @@ def _chip(
     else:
         fields = states @ chip.input_columns.T
         ports = left * (fields.real**2 + fields.imag**2)
-    powers = ports @ chip.readout.T
     return Simulation(
-        engine, chip.classes, powers, ports, errors, np.zeros(len(states)), None, realisations
+        engine=engine,
+        classes=chip.classes,
+        class_powers=ports @ chip.readout.T,
+        port_powers=ports,
+        standard_error=errors,
+        remaining=np.zeros(len(states)),
+        realisations=realisations,
     )
 
 
 def _network(
     network: Network,
     states: Numbers,
-    classes: Any,
+    classes: NDArray[Any],
     engine: Engine,
     time: float | None,
-    goal: float,
+    wanted_error: float,
     rng: np.random.Generator,
 ) -> Simulation:
     errors, realisations = np.zeros((len(states), network.n_exits)), 0
     if engine == "strawberryfields":
-        from photonic_qcn.simulation.strawberry import network_ensemble
-
         is_chosen, time = time is None, _finite_time(network, time)
         if is_chosen:
             _require_settled(network, states, time)
         with single_threaded():
-            ensemble = network_ensemble(network, time, states, goal, rng)
+            ensemble = strawberry.network_ensemble(network, time, states, wanted_error, rng)
         values, errors = expectations(ensemble.operators, states), ensemble.standard_error(states)
-        realisations = 2 * len(ensemble.samples) * bool(network.dephasing.any())
+        realisations = ensemble.realisations
     elif time is None or time == np.inf:
         time, values = np.inf, np.c_[network.probabilities(states), network.trapped(states)]
     else:
         effects, inside = network_effects(network, time)
         values = expectations(np.r_[effects, [inside]], states)
-    powers = values[:, :-1]
-    return Simulation(engine, classes, powers, powers, errors, values[:, -1], time, realisations)
+    return Simulation(
+        engine=engine,
+        classes=classes,
+        class_powers=values[:, :-1],
+        port_powers=values[:, :-1],
+        standard_error=errors,
+        remaining=values[:, -1],
+        time=time,
+        realisations=realisations,
+    )
 
 
 def _require_reachable(network: Network, time: float | None) -> None:
@@ -316,8 +356,8 @@ def _finite_time(network: Network, time: float | None) -> float:
         raise ValueError("Strawberry Fields needs a finite time; give one, or leave it unset")
     if time:
         return time
-    trials = np.divide(_TRIAL_TIMES, network.drain_rate.max() or 1.0).tolist()
-    inside = (np.linalg.eigvalsh(network_effects(network, trial)[1]).max() for trial in trials)
-    return next(
-        (t for t, left in zip(trials, inside, strict=True) if left < _LEFT_INSIDE), trials[-1]
-    )
+    times = np.divide(_TRIAL_TIMES, network.drain_rate.max() or 1.0).tolist()
+    for trial in times:
+        if np.linalg.eigvalsh(network_effects(network, trial)[1]).max() < _LEFT_INSIDE:
+            break
+    return float(trial)

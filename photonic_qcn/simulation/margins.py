@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.simulation.monte_carlo import Routes, Yield, estimate_yield, route_phase_rad
+from photonic_qcn.models.measurement import Model
+from photonic_qcn.simulation.monte_carlo import (
+    PLAN_TO_CALIBRATE,
+    Routes,
+    Yield,
+    estimate_yield,
+    route_phase_rad,
+)
 from photonic_qcn.simulation.photons import IDEAL_DETECTOR, Detector
 from photonic_qcn.simulation.sweeps import (
     ALLOWED_DROP,
@@ -34,14 +41,14 @@ class Tolerance:
         untrimmed: Its yield when the routes' phase errors are left in too, if routes were given.
     """
 
-    trial: EvaluationSet
+    evaluation: EvaluationSet
     sweeps: dict[str, Sweep]
     fabrication: Yield | None
     untrimmed: Yield | None
 
     def facts(self) -> list[tuple[str, str]]:
         """The limits, in words."""
-        facts = [("Scored on", self.trial.describe())]
+        facts = [("Scored on", self.evaluation.describe())]
         facts += [(sweep.title, sweep.describe()) for sweep in self.sweeps.values()]
         spread = [("Variation", self.fabrication.variation.describe())] if self.fabrication else []
         return facts + self.yield_facts() + spread
@@ -52,7 +59,9 @@ class Tolerance:
             facts.append(("Yield, inputs trimmed", self.fabrication.describe()))
         if self.untrimmed:
             passing = self.untrimmed.passing
-            advice = "; calibrate the input phases first" * (passing.value < 0.8)
+            advice = (
+                "; calibrate the input phases first" if passing.value < PLAN_TO_CALIBRATE else ""
+            )
             facts.append(("Yield, untrimmed", f"{passing} with the routes' phase errors{advice}"))
         return facts
 
@@ -64,8 +73,9 @@ class Tolerance:
             unit = sweep.unit.replace("/", " per ").replace(" ", "_")
             columns: dict[str, Any] = {f"{name}_{unit}": sweep.values}
             for score, points in sweep.scores.items():
-                for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
-                    columns[score + suffix] = [getattr(point, part) for point in points]
+                columns[score] = [point.value for point in points]
+                columns[f"{score}_low"] = [point.low for point in points]
+                columns[f"{score}_high"] = [point.high for point in points]
             write_table(folder / f"{sweep.file_stem}.csv", columns)
         if self.fabrication:
             accuracies = self.fabrication.accuracies
@@ -76,7 +86,7 @@ class Tolerance:
 
 
 def tolerance(
-    subject: Any,
+    subject: Model | Chip,
     X: ArrayLike,
     y: ArrayLike | None = None,
     *,
@@ -94,7 +104,7 @@ def tolerance(
     """How much disturbance a chip, a fitted model or a network survives.
 
     Args:
-        X: Rows to score on; held-out ones give an honest figure. At most 5,000 are used.
+        X: (S, F) rows to score on; held-out ones give an honest figure. At most 5,000 are used.
         y: Their labels. Without them the undisturbed model's labels stand in.
         sweeps: The sweeps to run, each with its values or None for the default; all by default.
             A chip has "dephasing" (per mm), "loss" (dB/cm), "wavelength" (nm) and "temperature"
@@ -108,13 +118,22 @@ def tolerance(
         random_state: One seed gives one result, however many workers there are.
         n_jobs: Local threads; −1 uses every core.
         scheduler: The address of a dask.distributed scheduler to run on instead.
+
+    Returns:
+        `.sweeps` by name, each with its `.values`, `.scores` and `.limits`; the yields
+        `.fabrication` and `.untrimmed`; and `.facts()`, which puts them in words.
+
+    Example:
+        >>> study = pq.tolerance(chip, X, y, sweeps={"wavelength": [1540, 1560]}, draws=0)
+        >>> study.sweeps["wavelength"].values
+        array([1540., 1550., 1560.])
     """
     if not 0 <= drop < 1:
         raise ValueError(f"the drop must be from 0 to under 100 points, got {100 * drop:g}")
     if detector != IDEAL_DETECTOR and not isinstance(subject, Chip):
         raise ValueError("a detector counts a chip's photons; give a chip, or leave it out")
-    trial, workers = evaluation_set(subject, X, y, random_state), Workers(n_jobs, scheduler)
-    known = quantities(subject, trial, photons, detector, random_state)
+    evaluation, workers = evaluation_set(subject, X, y, random_state), Workers(n_jobs, scheduler)
+    known = quantities(subject, evaluation.rows, photons, detector, random_state)
     wanted = dict.fromkeys(known) if sweeps is None else sweeps
     if unknown := sorted(wanted.keys() - known.keys()):
         raise ValueError(f"there is no {unknown[0]} sweep for this; choose from {', '.join(known)}")
@@ -122,29 +141,24 @@ def tolerance(
 
     if draws is None:
         draws = 1000 if isinstance(subject, Chip) and not subject.as_built else 0
-    if draws and not isinstance(subject, Chip):
-        raise ValueError("draws are simulated builds of a chip; give a chip, or leave them out")
     if variation and not draws:
         raise ValueError("fabrication error needs simulated builds of a chip; ask for some draws")
 
     fabrication = untrimmed = None
     if draws:
+        if not isinstance(subject, Chip):
+            raise ValueError("draws are simulated builds of a chip; give a chip, or leave them out")
         sample = partial(
-            estimate_yield,
-            subject,
-            trial,
-            draws,
-            variation=variation,
-            seed=random_state,
-            workers=workers,
+            estimate_yield, subject, evaluation, draws, seed=random_state, workers=workers
         )
-        fabrication = sample()
+        fabrication = sample(variation=variation)
         if routes:
-            untrimmed = sample(input_phase_rad=route_phase_rad(routes, fabrication.variation))
+            phase_rad = route_phase_rad(routes, fabrication.variation)
+            untrimmed = sample(variation=variation, input_phase_rad=phase_rad)
     elif not values:
         raise ValueError("there is nothing to study; ask for a sweep, or for draws of a chip")
     results = {
-        name: run_sweep(name, known[name], points, trial, drop, random_state, workers)
+        name: run_sweep(name, known[name], points, evaluation, drop, random_state, workers)
         for name, points in values.items()
     }
-    return Tolerance(trial, results, fabrication, untrimmed)
+    return Tolerance(evaluation, results, fabrication, untrimmed)

@@ -24,9 +24,11 @@ from photonic_qcn.waveguides.process import Variation
 from photonic_qcn.waveguides.variation import DeviationSampler
 
 MAX_DRAWS = 10_000_000
-YIELD_DROP = 0.03
+PLAN_TO_CALIBRATE = 0.8  # below this yield, more than one die in five would be wasted
+YIELD_DROP = 0.03  # about one row of a small held-out set
 _BATCH_CELLS = 100_000  # builds × slices × guides held at once
-_MOST_OUTSIDE = 0.05
+_BATCH_POWERS = 2_000_000  # builds × rows × classes held at once
+_MOST_OUTSIDE = 0.05  # such builds count as failed, so more would distort the yield
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Yield:
         return float(np.nanmean(self.accuracies))
 
     def describe(self) -> str:
-        advice = "; plan to calibrate the array" if self.passing.value < 0.8 else ""
+        advice = "; plan to calibrate the array" if self.passing.value < PLAN_TO_CALIBRATE else ""
         return (
             f"{self.passing} of {len(self.accuracies):,} simulated chips stay within "
             f"{100 * self.drop:g} points of the network; mean accuracy "
@@ -81,7 +83,7 @@ def route_phase_rad(routes: Routes, variation: Variation) -> Real:
 
 def estimate_yield(
     chip: Chip,
-    trial: EvaluationSet,
+    evaluation: EvaluationSet,
     draws: int = 1000,
     *,
     variation: Variation | None = None,
@@ -94,38 +96,30 @@ def estimate_yield(
     if not 1 <= draws <= MAX_DRAWS:
         raise ValueError(f"draws must be from 1 to {MAX_DRAWS:,}, got {draws:,}")
     variation = variation or chip.platform.process.variation
-    copies = _Copies(chip, trial, variation, np.asarray(input_phase_rad, float))
-    size = max(
-        1,
-        min(
-            _BATCH_CELLS // copies.slices.widths_um.size,
-            2_000_000 // (len(trial.truth) * trial.n_classes),
-        ),
-    )
+    samples = _MonteCarloSamples(chip, evaluation, variation, np.asarray(input_phase_rad, float))
+    cells, powers = samples.slices.widths_um.size, len(evaluation.truth) * evaluation.n_classes
+    size = max(1, min(_BATCH_CELLS // cells, _BATCH_POWERS // powers))
     batches = [(start, min(size, draws - start)) for start in range(0, draws, size)]
-    accuracies = np.concatenate(
-        workers.map(partial(copies.accuracies, seed), batches, "Sampling chips")
-    )
+    score = partial(samples.accuracies, seed)
+    accuracies = np.concatenate(workers.map(score, batches, "Sampling chips"))
     if (outside := np.isnan(accuracies).mean()) > _MOST_OUTSIDE:
         raise ValueError(
             f"{outside:.0%} of the sampled chips lie outside the platform's tables, which are "
             "never extrapolated; lower the variation"
         )
-    return Yield(accuracies, trial.model_accuracy, drop, variation)
+    return Yield(accuracies, evaluation.model_accuracy, drop, variation)
 
 
-class _Copies:
+class _MonteCarloSamples:
     """Scores random builds by the split-step solver, less its error on the nominal chip."""
 
     def __init__(
-        self, chip: Chip, trial: EvaluationSet, variation: Variation, phase_rad: Real
+        self, chip: Chip, evaluation: EvaluationSet, variation: Variation, phase_rad: Real
     ) -> None:
         self.slices = chip.geometry.slices(Scales.of(chip.platform).step_um)
         self._sampler = DeviationSampler(chip.platform, variation, self.slices, chip.builds)
-        self._platform, self._inputs, self._readout = chip.platform, chip.input_guides, chip.readout
-        before, after = chip.port_gains
-        self._gains, self._phase_rad = after[:, None] * before[self._inputs], phase_rad
-        self._projectors, self._truth = projectors(trial.states), trial.truth
+        self._chip, self._phase_rad, self._truth = chip, phase_rad, evaluation.truth
+        self._projectors = projectors(chip.input_amplitudes(evaluation.rows))
         self._correction = chip.effects() - self._effects(chip.coupling_model())
 
     def accuracies(self, seed: int, batch: tuple[int, int]) -> Real:
@@ -133,16 +127,14 @@ class _Copies:
         # The extra key keeps these draws apart from those that the designer tuned on.
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1, start)))
         builds, outside = self._sampler.draw(count, rng)
-        effects = self._effects(CouplingModel(self._platform, builds)) + self._correction
-        phases = np.exp(
-            1j * self._phase_rad * rng.standard_normal((count, 1, 1, len(self._inputs)))
-        )
+        effects = self._effects(CouplingModel(self._chip.platform, builds)) + self._correction
+        noise = rng.standard_normal((count, 1, 1, effects.shape[-1]))
+        phases = np.exp(1j * self._phase_rad * noise)
         effects = phases.conj().swapaxes(2, 3) * effects * phases
         powers = batched_expectations(effects, self._projectors)
-        own = np.take_along_axis(powers, self._truth[None, None], axis=1)[:, 0]
-        return np.where(outside, np.nan, np.mean(own >= powers.max(axis=1), axis=1))
+        of_true_class = np.take_along_axis(powers, self._truth[None, None], axis=1)[:, 0]
+        return np.where(outside, np.nan, np.mean(of_true_class >= powers.max(axis=1), axis=1))
 
     def _effects(self, model: CouplingModel) -> Complex:
-        return class_effects(
-            model.quick_transfer(self.slices, self._inputs) * self._gains, self._readout
-        )
+        columns = model.quick_transfer(self.slices, self._chip.input_guides)
+        return class_effects(self._chip.with_port_gains(columns), self._chip.readout)

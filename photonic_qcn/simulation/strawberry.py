@@ -25,18 +25,18 @@ Gate = tuple[Any, Sequence[int]]  # an operation and its modes
 
 # Of one random kick, in rad². Kicks of variance v overstate incoherent hopping by a share v²/12.
 _WANTED_PHASE_VARIANCE, _LARGEST_PHASE_VARIANCE = 0.1, 0.4
-_SQUEEZING = 1.0
+_SQUEEZING = 1.0  # any would do: the Gaussian backend is exact
 _MOST_ELEMENTS = 2**17  # in a chip's channels; one per slice of 63 guides is a minute of Blackbird
 
 _QUIET = {"warn_connected": False}  # spare modes and emptied taps stand apart on purpose
-_TAPS_PER_RUN = 24
-_FEWEST_PAIRS, _MOST_PAIRS = 30, 5000
+_TAPS_PER_RUN = 24  # more taps slow every gate, and fewer mean more programs
+_FEWEST_PAIRS, _MOST_PAIRS = 30, 5000  # 30 pairs know their own sigma to 13%
 _MOST_GATES = 500_000  # in one run
-_WATCHED_ROWS = 2000
+_BLOCK_ROWS = 2000  # whose errors are held at once
 
 
-def program_of(n_modes: int, gates: Iterable[Gate], name: str = "photonic_qcn") -> Any:
-    program = strawberry_fields().Program(n_modes, name)
+def program_of(n_modes: int, gates: Iterable[Gate]) -> Any:
+    program = strawberry_fields().Program(n_modes, "photonic_qcn")
     with program.context as modes:
         for operation, targets in gates:
             operation | tuple(modes[int(target)] for target in targets)
@@ -46,10 +46,8 @@ def program_of(n_modes: int, gates: Iterable[Gate], name: str = "photonic_qcn") 
 def coherent_inputs(amplitudes: Numbers, modes: Integers) -> Iterator[Gate]:
     """Coherent light with the given amplitudes."""
     for amplitude, mode in zip(amplitudes, modes, strict=True):
-        yield (
-            strawberry_fields().ops.Dgate(float(abs(amplitude)), float(np.angle(amplitude))),
-            [mode],
-        )
+        size, phase = float(abs(amplitude)), float(np.angle(amplitude))
+        yield strawberry_fields().ops.Dgate(size, phase), [mode]
 
 
 def probe_inputs(modes: Integers, first_spare: int) -> Iterator[Gate]:
@@ -91,15 +89,11 @@ class ChipCircuit:
                 )
             middles = np.round((np.arange(self.n_kicks) + 0.5) * count / self.n_kicks)
             edges = np.r_[0, middles, count].astype(int)
-        self._sections = [
-            self._ops.PassiveChannel(
-                reduce(
-                    lambda total, step: step @ total,
-                    expm(1j * step_um * bands.part(0, slice(a, b)).dense()),
-                )
-            )
-            for a, b in pairwise(edges)
-        ]
+        self._sections = []
+        for start, stop in pairwise(edges):
+            steps = expm(1j * step_um * bands.part(0, slice(start, stop)).dense())
+            transfer = reduce(lambda total, step: step @ total, steps)
+            self._sections.append(self._ops.PassiveChannel(transfer))
 
     def phases(self, rng: np.random.Generator) -> Real:
         """One realisation of the dephasing: (kicks, N)."""
@@ -178,6 +172,7 @@ class Ensemble:
 
     operators: Numbers
     samples: Complex
+    realisations: int = 0
 
     def standard_error(self, states: Numbers) -> Real:
         """(S, C)."""
@@ -185,15 +180,13 @@ class Ensemble:
         errors = np.zeros((len(states), classes))
         if count > 1:
             deviations = self.samples - self.samples.mean(axis=0)
-            for label, spread in enumerate(deviations.swapaxes(0, 1)):
-                for start in range(0, len(states), _WATCHED_ROWS):
-                    rows = slice(start, start + _WATCHED_ROWS)
-                    values = (
-                        projectors(states[rows]) @ spread.reshape(count, size**2).conj().T
-                    ).real
-                    errors[rows, label] = np.sqrt(
-                        np.square(values).sum(axis=1) / (count * (count - 1))
-                    )
+            flat = deviations.reshape(count, classes, size**2).transpose(1, 2, 0).conj()
+            for start in range(0, len(states), _BLOCK_ROWS):
+                rows = slice(start, start + _BLOCK_ROWS)
+                for label in range(classes):
+                    values = (projectors(states[rows]) @ flat[label]).real
+                    errors[rows, label] = np.linalg.norm(values, axis=1)
+            errors /= np.sqrt(count * (count - 1))
         return errors
 
 
@@ -202,7 +195,7 @@ def chip_ensemble(
     loss_db_per_cm: float,
     dephasing_per_mm: float,
     states: Numbers,
-    goal: float,
+    wanted_error: float,
     rng: np.random.Generator,
 ) -> Ensemble:
     """An operator for each output guide."""
@@ -211,17 +204,15 @@ def chip_ensemble(
     def run(phases: Real) -> Complex:
         gates = chain(probe_inputs(chip.input_guides, chip.n_guides), circuit.gates(phases))
         program = program_of(chip.n_guides + inputs, gates)
-        rows = probed_response(
-            strawberry_fields().Engine("gaussian").run(program, compile_options=_QUIET).state,
-            inputs,
-        )
+        result = strawberry_fields().Engine("gaussian").run(program, compile_options=_QUIET)
+        rows = probed_response(result.state, inputs)
         return rows.conj()[:, :, None] * rows[:, None, :]
 
-    return _averaged(run, lambda: circuit.phases(rng), chip.readout, states, goal)
+    return _averaged(run, lambda: circuit.phases(rng), chip.readout, states, wanted_error)
 
 
 def network_ensemble(
-    network: Network, time: float, states: Numbers, goal: float, rng: np.random.Generator
+    network: Network, time: float, states: Numbers, wanted_error: float, rng: np.random.Generator
 ) -> Ensemble:
     """An operator for each exit's taps, then one for the light still inside."""
     fields, circuit = strawberry_fields(), NetworkCircuit(network, time)
@@ -241,15 +232,15 @@ def network_ensemble(
             emptied = [(fields.ops.Vacuum(), [tap]) for tap in taps]
             opening = emptied if start else probe_inputs(np.arange(inputs), taps.stop)
             steps = circuit.gates(phases, range(start, min(start + stride, circuit.n_steps)))
-            state = engine.run(
-                program_of(taps.stop + inputs, chain(opening, steps)), compile_options=_QUIET
-            ).state
-            response = probed_response(state, inputs)
+            program = program_of(taps.stop + inputs, chain(opening, steps))
+            response = probed_response(engine.run(program, compile_options=_QUIET).state, inputs)
             rows = response[size:].reshape(stride, exits, inputs).swapaxes(0, 1)
             tapped += dagger(rows) @ rows
         return np.r_[tapped, [dagger(response[:size]) @ response[:size]]]
 
-    return _averaged(run, lambda: circuit.phases(rng), np.eye(exits, exits + 1), states, goal)
+    return _averaged(
+        run, lambda: circuit.phases(rng), np.eye(exits, exits + 1), states, wanted_error
+    )
 
 
 def _averaged(
@@ -257,9 +248,9 @@ def _averaged(
     draw: Callable[[], Real],
     readout: Real,
     states: Numbers,
-    goal: float,
+    wanted_error: float,
 ) -> Ensemble:
-    """Add pairs of opposite phases, which cancel first-order noise, until the error is `goal`."""
+    """Add pairs of opposite phases, which cancel first-order noise, down to `wanted_error`."""
     if not (phases := draw()).any():
         operators = run(phases)
         return Ensemble(operators, np.tensordot(readout, operators, 1)[None])
@@ -271,7 +262,7 @@ def _averaged(
             pair = (run(phases := draw()) + run(-phases)) / 2
             total = total + pair
             samples.append(np.tensordot(readout, pair, 1))
-        ensemble = Ensemble(total / len(samples), np.array(samples))
-        excess = ensemble.standard_error(states).max(initial=0) / goal
+        ensemble = Ensemble(total / len(samples), np.array(samples), 2 * len(samples))
+        excess = ensemble.standard_error(states).max(initial=0) / wanted_error
         wanted = min(int(len(samples) * excess**2 * 1.05) + 1, _MOST_PAIRS) if excess > 1 else 0
     return ensemble

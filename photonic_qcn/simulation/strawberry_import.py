@@ -10,7 +10,7 @@ from importlib.resources import files
 from types import ModuleType
 from typing import Any
 
-import scipy.integrate
+from photonic_qcn.solver.compiling import cache_folder_for
 
 
 def _resource_filename(package: str, name: str) -> str:
@@ -20,8 +20,6 @@ def _resource_filename(package: str, name: str) -> str:
 @cache
 def the_walrus() -> Any:
     """The `thewalrus` module, whose import fails unless numba has a folder to write to."""
-    from photonic_qcn.solver.compiling import cache_folder_for  # numba is slow to import
-
     with cache_folder_for("thewalrus"):
         import thewalrus
     return thewalrus
@@ -30,6 +28,8 @@ def the_walrus() -> Any:
 @cache
 def strawberry_fields() -> Any:
     """The `strawberryfields` module."""
+    import scipy.integrate  # slow, and only this engine needs it
+
     the_walrus()
     resources = ModuleType("pkg_resources")
     vars(resources)["resource_filename"] = _resource_filename

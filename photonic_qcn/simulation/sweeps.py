@@ -7,23 +7,19 @@ network's are separate studies, and neither is the other's tolerance.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.sites import network_of
-from photonic_qcn.models.iqc_qubits import MAX_DEPHASING
-from photonic_qcn.models.metrics import Estimate, class_numbers, confusion, scores
+from photonic_qcn.models.iqc_qubits import MAX_DEPHASING, QubitModel
+from photonic_qcn.models.measurement import Model, predictor_of
+from photonic_qcn.models.metrics import Estimate, class_numbers, confusion, score_intervals
 from photonic_qcn.models.network import MAX_DEPHASING_RATIO, Network
-from photonic_qcn.simulation.engines import (
-    MAX_DEPHASING_PER_MM,
-    dephased_effects,
-    is_iqc,
-    network_and_states,
-)
-from photonic_qcn.simulation.photons import IDEAL_DETECTOR, MAX_COUNTS, Detector
+from photonic_qcn.simulation.engines import MAX_DEPHASING_PER_MM, dephased_effects
+from photonic_qcn.simulation.photons import MAX_COUNTS, Detector
 from photonic_qcn.solver.arrays import (
     Integers,
     Numbers,
@@ -32,25 +28,24 @@ from photonic_qcn.solver.arrays import (
     expectations,
     require_rate,
 )
-from photonic_qcn.solver.parallel import LOCAL, Workers
+from photonic_qcn.solver.parallel import Workers
 from photonic_qcn.waveguides.coupling import transmission
 
 MAX_ROWS = 5000  # a larger table is sampled
-
-_NOISY_DECISIONS = 20_000
-_MOST_LOSS_HOPPINGS = 1e4
+MAX_POINTS = 1000  # in one sweep
+ALLOWED_DROP = 0.02
+_NOISY_DECISIONS = 20_000  # at each loss, which leave the accuracy a sigma under 0.4 points
+_MOST_LOSS_HOPPINGS = 1e4  # by then no light reaches an exit
+_MOST_BISECTIONS, _LIMIT_PRECISION = 24, 0.004  # a limit is printed to three figures
 
 # Class numbers (repeats, S) at one value of a quantity.
 Decide = Callable[[float], Integers]
-
-MAX_POINTS = 1000
-ALLOWED_DROP = 0.02
-_MOST_BISECTIONS, _LIMIT_PRECISION = 24, 0.004
+_Decades = tuple[float, float]  # the powers of ten that a default sweep spans
 
 
 @dataclass(frozen=True)
 class EvaluationSet:
-    """S rows, what is launched for them, and the class numbers that count as right.
+    """Rows (S, F), and the class numbers that count as right.
 
     Attributes:
         model_accuracy: Of the undisturbed model on these rows.
@@ -59,7 +54,6 @@ class EvaluationSet:
 
     kind: str  # "chip" or "model"
     rows: Numbers
-    states: Numbers
     truth: Integers
     n_classes: int
     model_accuracy: float
@@ -70,26 +64,24 @@ class EvaluationSet:
         return f"{len(self.truth)} rows, against {truth}"
 
 
-def evaluation_set(subject: Any, X: ArrayLike, y: ArrayLike | None, seed: int) -> EvaluationSet:
+def evaluation_set(
+    subject: Model | Chip, X: ArrayLike, y: ArrayLike | None, seed: int
+) -> EvaluationSet:
     """Prepare rows for a chip, a fitted classifier or a network."""
-    if isinstance(subject, Chip):
-        rows, classes = subject.target.encoding.rows(X), subject.classes
-        states, own = subject.input_amplitudes(rows), subject.target.scores(rows)
-    elif is_iqc(subject):
-        rows, classes = subject.encoding_.rows(X), subject.classes_
-        states, own = subject.encode(rows), subject.simulate(rows).class_powers
-    else:
-        network, states, classes = network_and_states(subject, X)
-        rows, own = states, network.probabilities(states)
+    model = predictor_of(subject.target if isinstance(subject, Chip) else subject)
+    rows = model.encoding.rows(X)
     if not len(rows) or (y is not None and np.shape(y) != (len(rows),)):
         raise ValueError(f"give at least one row and one label for each, got {len(rows)} rows")
-    chosen = own.argmax(axis=1)
-    truth = chosen if y is None else class_numbers(classes, y)
+    chosen = model.class_powers(rows).argmax(axis=1)
+    truth = chosen if y is None else class_numbers(model.classes, y)
     kept = np.sort(np.random.default_rng(seed).permutation(len(rows))[:MAX_ROWS])
-    accuracy = float(np.mean(chosen[kept] == truth[kept]))
-    kind = "chip" if isinstance(subject, Chip) else "model"
     return EvaluationSet(
-        kind, rows[kept], states[kept], truth[kept], len(classes), accuracy, y is not None
+        kind="chip" if isinstance(subject, Chip) else "model",
+        rows=rows[kept],
+        truth=truth[kept],
+        n_classes=len(model.classes),
+        model_accuracy=float(np.mean(chosen[kept] == truth[kept])),
+        is_labelled=y is not None,
     )
 
 
@@ -115,28 +107,25 @@ class Quantity:
 
 
 def quantities(
-    subject: Any,
-    trial: EvaluationSet,
-    photons: float = 1000,
-    detector: Detector = IDEAL_DETECTOR,
-    seed: int = 0,
+    subject: Model | Chip, rows: Numbers, photons: float, detector: Detector, seed: int
 ) -> dict[str, Quantity]:
     """What can be swept for a chip, a network or an IQC."""
     if isinstance(subject, Chip):
-        return _chip_quantities(subject, trial.states, photons, detector, seed)
-    if is_iqc(subject):
-        decide = partial(_decide_qubits, subject, trial.rows)
+        return _chip_quantities(subject, subject.input_amplitudes(rows), photons, detector, seed)
+    if isinstance(subject, QubitModel):
+        decide = partial(_decide_qubits, subject, rows)
         rate = _rate("Qubit dephasing", "per interaction time", (-2, 2), decide, MAX_DEPHASING)
         return {"dephasing": replace(rate, nominal=float(subject.dephasing))}
-    network_rate = partial(_network_rate, network_of(subject), trial.states)
+    network, states = network_of(subject), predictor_of(subject).encoding.encode(rows)
+    network_rate = partial(_network_rate, network, states)
     return {
-        "dephasing": network_rate("dephasing", (-2, 3), MAX_DEPHASING_RATIO),
-        "loss": network_rate("loss", (-3, 1), _MOST_LOSS_HOPPINGS),
+        "dephasing": network_rate("dephasing", network.dephasing, (-2, 3), MAX_DEPHASING_RATIO),
+        "loss": network_rate("loss", network.loss, (-3, 1), _MOST_LOSS_HOPPINGS),
     }
 
 
 def _rate(
-    title: str, unit: str, decades: tuple[float, float], decide: Decide, most: float = np.inf
+    title: str, unit: str, decades: _Decades, decide: Decide, most: float = np.inf
 ) -> Quantity:
     grid = np.r_[0, np.logspace(*decades, round(4 * (decades[1] - decades[0])) + 1)]
     require = partial(require_rate, title.lower(), most=most)
@@ -144,12 +133,14 @@ def _rate(
 
 
 def _network_rate(
-    network: Network, states: Numbers, name: str, decades: tuple[float, float], most: float
+    network: Network, states: Numbers, name: str, rates: Real, decades: _Decades, most: float
 ) -> Quantity:
     """The sites' mean rate, in mean hoppings. Unequal rates keep their proportions."""
-    own, hopping = getattr(network, name), network.mean_hopping or 1.0
-    nominal = float(own.mean() / hopping) if own.any() else 0.0
-    decide = partial(_decide_network, network, states, name, own / nominal if nominal else hopping)
+    hopping = network.mean_hopping or 1.0
+    nominal = float(rates.mean() / hopping) if rates.any() else 0.0
+    decide = partial(
+        _decide_network, network, states, name, rates / nominal if nominal else hopping
+    )
     rate = _rate(f"Network {name}", "mean hoppings", decades, decide, most)
     return replace(rate, nominal=nominal)
 
@@ -170,20 +161,20 @@ def _chip_quantities(
             noiseless=expectations(chip.effects(), states).argmax(axis=1),
         ),
         "wavelength": Quantity(
-            "Wavelength",
-            "nm",
-            1e3 * chip.platform.process.wavelength_um,
-            band_nm,
-            partial(_decide_detuned, chip, states, "wavelength_um", 1e-3),
-            partial(_require_in_band, band_nm[0], band_nm[-1]),
+            title="Wavelength",
+            unit="nm",
+            nominal=1e3 * chip.platform.process.wavelength_um,
+            grid=band_nm,
+            decide=partial(_decide_detuned, chip, states, "wavelength_um", 1e-3),
+            require=partial(_require_in_band, band_nm[0], band_nm[-1]),
         ),
         "temperature": Quantity(
-            "Temperature change",
-            "K",
-            0.0,
-            np.linspace(cover.warming.low, cover.warming.high, 21),
-            partial(_decide_detuned, chip, states, "warming_k", 1.0),
-            cover.warming.require,
+            title="Temperature change",
+            unit="K",
+            nominal=0.0,
+            grid=np.linspace(cover.warming.low, cover.warming.high, 21),
+            decide=partial(_decide_detuned, chip, states, "warming_k", 1.0),
+            require=cover.warming.require,
         ),
     }
 
@@ -202,7 +193,7 @@ def _decide_network(
     return network.replace(**{name: value * unit_rates}).probabilities(states).argmax(axis=1)
 
 
-def _decide_qubits(model: Any, rows: Numbers, dephasing: float) -> Integers:
+def _decide_qubits(model: QubitModel, rows: Numbers, dephasing: float) -> Integers:
     return model.simulate(rows, dephasing).class_powers.argmax(axis=1)
 
 
@@ -257,15 +248,13 @@ class Sweep:
             return f"{within} up to {high:.3g} {self.unit}{beyond}"
         if all(self.open_ended):
             return f"{within} over the whole sweep, {low:.4g} to {high:.4g} {self.unit}"
-        ends = [
-            f"{v:.4g}{' (the end of the sweep)' * o}"
-            for v, o in zip(self.limits, self.open_ended, strict=True)
-        ]
-        return (
-            f"{within} from {ends[0]} to {ends[1]} {self.unit}"
-            if low < high
-            else f"{within} only at {low:g} {self.unit}"
+        if low == high:
+            return f"{within} only at {low:g} {self.unit}"
+        first, last = (
+            f"{limit:.4g} (the end of the sweep)" if is_open else f"{limit:.4g}"
+            for limit, is_open in zip(self.limits, self.open_ended, strict=True)
         )
+        return f"{within} from {first} to {last} {self.unit}"
 
 
 def checked_values(name: str, quantity: Quantity, values: ArrayLike | None) -> Real:
@@ -282,51 +271,48 @@ def run_sweep(
     name: str,
     quantity: Quantity,
     values: Real,
-    trial: EvaluationSet,
-    drop: float = ALLOWED_DROP,
-    seed: int = 0,
-    workers: Workers = LOCAL,
+    evaluation: EvaluationSet,
+    drop: float,
+    seed: int,
+    workers: Workers,
 ) -> Sweep:
     """Score every value, then close in on where the accuracy first falls too far."""
-    measure = partial(_confusion, quantity.decide, trial.truth, trial.n_classes)
+    measure = partial(_confusion, quantity.decide, evaluation.truth, evaluation.n_classes)
     confusions = workers.map(measure, values.tolist(), quantity.title)
     rng = np.random.default_rng(seed)
-    points = [scores(shares, len(trial.truth), rng) for shares in confusions]
+    points = [score_intervals(shares, len(evaluation.truth), rng) for shares in confusions]
     home = int(np.flatnonzero(values == quantity.nominal)[0])
     undisturbed = confusions[home].trace()
     if quantity.noiseless is not None:
-        undisturbed = np.mean(quantity.noiseless == trial.truth)
+        undisturbed = np.mean(quantity.noiseless == evaluation.truth)
     floor = undisturbed - drop - 1e-12
 
+    def bisected(good: float, bad: float) -> float:
+        for _ in range(_MOST_BISECTIONS):
+            if abs(bad - good) <= _LIMIT_PRECISION * abs(good - quantity.nominal):
+                break
+            middle = (good + bad) / 2
+            good, bad = (middle, bad) if measure(middle).trace() >= floor else (good, middle)
+        return float(good)
+
     def limit(outward: range) -> tuple[float, bool]:
-        good = values[home]
         if confusions[home].trace() < floor:
             return np.nan, False
-        for index in outward:
-            if confusions[index].trace() < floor:
-                bad = values[index]
-                for _ in range(_MOST_BISECTIONS):
-                    if abs(bad - good) <= _LIMIT_PRECISION * abs(good - quantity.nominal):
-                        break
-                    middle = (good + bad) / 2
-                    good, bad = (
-                        (middle, bad) if measure(middle).trace() >= floor else (good, middle)
-                    )
-                return float(good), False
-            good = values[index]
-        return float(good), True
+        for inner, outer in pairwise(outward):
+            if confusions[outer].trace() < floor:
+                return bisected(values[inner], values[outer]), False
+        return float(values[outward[-1]]), True
 
-    below, above = limit(range(home - 1, -1, -1)), limit(range(home + 1, len(values)))
-    by_name = {key: [point[key] for point in points] for key in points[0]}
+    below, above = limit(range(home, -1, -1)), limit(range(home, len(values)))
     return Sweep(
-        f"{trial.kind}_{name}",
-        quantity.title,
-        quantity.unit,
-        quantity.is_rate,
-        values,
-        by_name,
-        float(undisturbed),
-        drop,
+        file_stem=f"{evaluation.kind}_{name}",
+        title=quantity.title,
+        unit=quantity.unit,
+        is_rate=quantity.is_rate,
+        values=values,
+        scores={key: [point[key] for point in points] for key in points[0]},
+        nominal_accuracy=float(undisturbed),
+        drop=drop,
         limits=(below[0], above[0]),
         open_ended=(below[1], above[1]),
     )

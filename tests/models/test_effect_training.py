@@ -6,16 +6,16 @@ from sklearn import datasets
 from photonic_qcn import IQCClassifier, QCNClassifier, fit_effects
 from photonic_qcn.models import costs
 from photonic_qcn.models.qcn_povm import (
-    FactorObjective,
+    KrausObjective,
     first_guess,
     least_rank,
-    network_from_factors,
+    naimark_network,
 )
 from photonic_qcn.solver.arrays import dagger, random_states
 from tests.references import qutip_system
 
 
-def random_factors(n_classes, n_inputs, rng, unevenness=0.0):
+def random_kraus(n_classes, n_inputs, rng, unevenness=0.0):
     shape = (n_classes, least_rank(n_classes, n_inputs), n_inputs)
     free = rng.normal(size=shape) * np.exp(unevenness * rng.normal(size=(*shape[:2], 1)))
     return np.linalg.qr(free.reshape(-1, n_inputs))[0].reshape(shape)
@@ -27,9 +27,9 @@ def random_factors(n_classes, n_inputs, rng, unevenness=0.0):
     [(2, 1), (2, 2), (2, 16), (3, 9), (4, 13), (10, 2), (10, 13), (40, 9)],
 )
 def test_the_built_network_is_layered_and_has_the_effects(rng, n_classes, n_inputs, unevenness):
-    factors = random_factors(n_classes, n_inputs, rng, unevenness)
-    network = network_from_factors(factors, rng)
-    np.testing.assert_allclose(network.effects(), dagger(factors) @ factors, atol=1e-5)
+    kraus = random_kraus(n_classes, n_inputs, rng, unevenness)
+    network = naimark_network(kraus, rng)
+    np.testing.assert_allclose(network.effects(), dagger(kraus) @ kraus, atol=1e-5)
     outer = np.r_[:n_inputs, -n_classes:0]
     assert not network.hamiltonian[np.ix_(outer, outer)].any()
 
@@ -42,24 +42,24 @@ def test_projectors_leave_no_dark_state(rng, ranks):
 
 
 def test_qutip_finds_the_built_networks_currents_in_the_wanted_ratio(rng):
-    factors, state = random_factors(3, 3, rng), random_states(1, 3, rng, real=False)[0]
-    system = qutip_system(network_from_factors(factors, rng), state)
+    kraus, state = random_kraus(3, 3, rng), random_states(1, 3, rng, real=False)[0]
+    system = qutip_system(naimark_network(kraus, rng), state)
     currents = qutip.steadystate(*system).diag().real[-3:]
-    wanted = np.square(np.abs(factors @ state)).sum(axis=1)
+    wanted = np.square(np.abs(kraus @ state)).sum(axis=1)
     np.testing.assert_allclose(currents / currents.sum(), wanted, atol=1e-7)
 
 
 @pytest.mark.parametrize(("count", "n_classes"), [(20, 2), (9000, 5)])
-def test_the_factors_cost_is_the_effects_cost_with_its_gradient(rng, count, n_classes):
+def test_the_kraus_cost_is_the_effects_cost_with_its_gradient(rng, count, n_classes):
     states, labels = random_states(count, 6, rng, real=True), np.arange(count) % n_classes
-    objective = FactorObjective(states, labels, n_classes, 10, 0.1)
+    objective = KrausObjective(states, labels, n_classes, 10, 0.1)
     point = first_guess(states, labels, n_classes, rng)
     point += rng.normal(size=point.shape)
     value, gradient = objective.value_and_gradient(point)
 
     def exact(parameters):
-        factors = objective.factors(parameters)
-        return costs.cross_entropy(states, labels, 10, 0.1).evaluate(dagger(factors) @ factors)[0]
+        kraus = objective.kraus(parameters)
+        return costs.cross_entropy(states, labels, 10, 0.1).evaluate(dagger(kraus) @ kraus)[0]
 
     assert value == pytest.approx(exact(point), rel=1e-6)  # it works in single precision
     change = 1e-5 * rng.normal(size=point.shape)

@@ -111,7 +111,7 @@ def test_the_measurement_is_the_model(training, table, degree, dephasing, rng):
     rows = rng.normal(table[0].mean(axis=0), 2, (300, table[0].shape[1]))
     simulation = model.simulate(rows)
     assert np.array_equal(measurement.predict(rows), model.predict(rows))
-    assert np.allclose(measurement.scores(rows), simulation.class_powers, rtol=0, atol=1e-13)
+    assert np.allclose(measurement.class_powers(rows), simulation.class_powers, rtol=0, atol=1e-13)
     assert np.allclose(simulation.reduced_states[..., 1, 1], simulation.excitations)
     probabilities = softmax(measurement.gain * simulation.class_powers, axis=1)
     assert np.allclose(probabilities, model.predict_proba(rows))

@@ -44,12 +44,16 @@ def test_saved_parts_must_agree(model, tmp_path):
 def test_a_series_is_matched_by_name(model, iris_split):
     frame, measurement = iris_split[1].frame(), model.measurement()
     shuffled = frame.assign(note="dry").iloc[0, ::-1]
-    np.testing.assert_allclose(measurement.scores(shuffled), measurement.scores(frame[:1]))
+    np.testing.assert_allclose(
+        measurement.class_powers(shuffled), measurement.class_powers(frame[:1])
+    )
     np.testing.assert_allclose(model.predict_proba(shuffled), model.predict_proba(frame[:1]))
     unnamed = pd.Series(iris_split[1].rows[0])
-    np.testing.assert_allclose(measurement.scores(unnamed), measurement.scores(frame[:1]))
+    np.testing.assert_allclose(
+        measurement.class_powers(unnamed), measurement.class_powers(frame[:1])
+    )
     with pytest.raises(ValueError, match="lacks the feature 'sepal length"):
-        measurement.scores(shuffled.iloc[:-1])
+        measurement.class_powers(shuffled.iloc[:-1])
 
 
 @pytest.mark.parametrize("remembers_range", [True, False])

@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 
 from photonic_qcn import Detector, IQCClassifier, load_platform, simulate, tolerance
-from photonic_qcn.models.metrics import scores, wilson
+from photonic_qcn.models.metrics import score_intervals, wilson
 from photonic_qcn.report.margins import plot_sweep
 from photonic_qcn.simulation.monte_carlo import estimate_yield, route_phase_rad
 from photonic_qcn.simulation.sweeps import evaluation_set
@@ -44,11 +44,8 @@ def test_a_chips_scores_equal_direct_simulation(case, study):
 
 def test_the_limits_are_where_accuracy_falls(case, study):
     (chip, rows, labels), sweep = case, study.sweeps["wavelength"]
-    assert sweep.limits[0] < 1550 < sweep.limits[1] and not all(sweep.open_ended)
-    for nm, outward, is_open in zip(sweep.limits, (-0.3, 0.3), sweep.open_ended, strict=True):
-        if is_open:
-            assert nm in sweep.values[[0, -1]]
-            continue
+    assert sweep.limits[0] < 1550 < sweep.limits[1] and not any(sweep.open_ended)
+    for nm, outward in zip(sweep.limits, (-0.3, 0.3), strict=True):
         at, past = (
             np.mean(chip.predict(rows, chip.transfer_matrix(x / 1e3)) == labels)
             for x in (nm, nm + outward)
@@ -128,9 +125,9 @@ def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
 
 def test_without_variation_every_chip_passes_until_its_input_phases_stray(case):
     exact = SPREAD.replace(width_nm=0, thickness_nm=0, mismatch_nm=0)
-    trial = evaluation_set(*case, seed=0)
+    evaluation = evaluation_set(*case, seed=0)
     steady, stray = (
-        estimate_yield(case[0], trial, 100, variation=exact, input_phase_rad=phase)
+        estimate_yield(case[0], evaluation, 100, variation=exact, input_phase_rad=phase)
         for phase in (0, 1)
     )
     np.testing.assert_allclose(steady.accuracies, np.mean(case[0].predict(case[1]) == case[2]))
@@ -170,7 +167,7 @@ def test_one_seed_gives_one_result_on_threads_and_on_a_cluster(case, study):
 
 
 def test_a_few_rows_that_are_all_right_do_not_prove_perfection(rng):
-    for estimate in scores(np.eye(3) / 3, 36, rng).values():
+    for estimate in score_intervals(np.eye(3) / 3, 36, rng).values():
         assert estimate.value == 1 and estimate.low < 0.92
 
 
