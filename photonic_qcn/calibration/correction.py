@@ -80,10 +80,9 @@ def correct(
     chip = uncorrected.replace(input_matrix=inputs / size, readout=readout)
 
     def agreement(one: Chip) -> float:
-        powers = expectations(
-            class_effects(columns @ one.input_matrix, one.readout), states[count:]
-        )
-        return float(np.mean(powers.argmax(axis=1) == scores[count:].argmax(axis=1)))
+        effects = class_effects(columns @ one.input_matrix, one.readout)
+        labels = expectations(effects, states[count:]).argmax(axis=1)
+        return float(np.mean(labels == scores[count:].argmax(axis=1)))
 
     return Correction(chip, agreement(uncorrected), agreement(chip), kind)
 

@@ -51,12 +51,8 @@ def refusal(fit: Fit, noise: float | None, rng: np.random.Generator) -> FitError
         "sound; if the lab or the process is rougher than assumed, state its noise or model error"
     )
     for remedy, readings in _labelling_errors(fit):
-        other = fit_readings(
-            ForwardModel(model.device, readings, model.constraints),
-            rng,
-            noise=noise,
-            effort=_EFFORT,
-        )
+        relabelled = ForwardModel(model.device, readings, model.constraints)
+        other = fit_readings(relabelled, rng, noise=noise, effort=_EFFORT)
         if other.goodness.passed and other.goodness.chi_square < _GOOD_CHI_SQUARE:
             cause = remedy
             break
@@ -72,9 +68,8 @@ def _labelling_errors(fit: Fit) -> Iterator[tuple[str, Readings]]:
     probes, backward = readings.amplitudes, np.arange(readings.powers.shape[1])[::-1]
 
     def ports(order: Integers) -> Readings:
-        return replace(
-            readings, powers=readings.powers[:, order], clipping=readings.clipping[:, order]
-        )
+        powers, clipping = readings.powers[:, order], readings.clipping[:, order]
+        return replace(readings, powers=powers, clipping=clipping)
 
     yield (
         "It fits with the outputs in reversed order: out_0 is the guide with the lowest y, so "
@@ -103,11 +98,8 @@ def _labelling_errors(fit: Fit) -> Iterator[tuple[str, Readings]]:
         replace(ports(backward), amplitudes=probes[:, ::-1]),
     )
     for order in _likely_orders(fit):
-        moves = ", ".join(
-            f"out_{column} is guide {guide}"
-            for guide, column in enumerate(order)
-            if column != guide
-        )
+        moved = np.flatnonzero(order != np.arange(len(order)))
+        moves = ", ".join(f"out_{order[guide]} is guide {guide}" for guide in moved)
         yield (
             f"It fits with the outputs in another order ({moves}): renumber the columns",
             ports(order),

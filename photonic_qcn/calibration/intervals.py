@@ -75,14 +75,9 @@ def confidence_intervals(
     An interval reaches over every degenerate solution.
     """
     margins = _SIGMAS_95 * np.sqrt(((jacobian @ fit.device_covariance) * jacobian).sum(axis=1))
-    prior_sigmas = np.linalg.norm(
-        jacobian * fit.posterior.prior_sigmas[fit.model.device_slice], axis=1
-    )
-    solutions = (
-        fitted
-        + (np.array([fit.device_parameters, *fit.degenerate_solutions]) - fit.device_parameters)
-        @ jacobian.T
-    )
+    prior_sigmas = np.linalg.norm(jacobian * fit.device_prior_sigmas, axis=1)
+    offsets = np.array([fit.device_parameters, *fit.degenerate_solutions]) - fit.device_parameters
+    solutions = fitted + offsets @ jacobian.T
     low, high = solutions.min(axis=0) - margins, solutions.max(axis=0) + margins
     determined = high - low < 2 * _SIGMAS_95 * _DETERMINED * prior_sigmas
     columns = (values.tolist() for values in (designed, fitted, low, high, determined))
@@ -91,7 +86,7 @@ def confidence_intervals(
 
 def directions(fit: Fit, names: Sequence[str]) -> list[Direction]:
     """The posterior's principal axes in units of the prior, the best determined first."""
-    prior_sigmas = fit.posterior.prior_sigmas[fit.model.device_slice]
+    prior_sigmas = fit.device_prior_sigmas
     variances, axes = np.linalg.eigh(fit.device_covariance / np.outer(prior_sigmas, prior_sigmas))
     found = []
     for variance, axis in zip(variances, axes.T, strict=True):
@@ -115,23 +110,19 @@ def deviations(fit: Fit, device: ArrayDevice) -> list[Estimate]:
     gaps = np.asarray(builds.pitch_nm).T - (widths[1:] + widths[:-1]) / 2
     jacobian = np.vstack([widths.mean(axis=0), np.asarray(builds.thickness_nm), widths, gaps])
     names = ["mean width", "thickness", *_each("width", guides), *_between("gap", guides)]
-    return confidence_intervals(
-        fit, names, "nm", np.zeros(len(jacobian)), jacobian @ fit.device_parameters, jacobian
-    )
+    fitted = jacobian @ fit.device_parameters
+    return confidence_intervals(fit, names, "nm", np.zeros(len(names)), fitted, jacobian)
 
 
 class ArrayTerms:
-    """Means along a stretch of the array of each β and each |κ|, in rad/µm, and their jacobian."""
+    """Means along a stretch of the array of each β and each |κ|, in rad/µm, and their Jacobian."""
 
     def __init__(self, fit: Fit, device: ArrayDevice, stretch_um: tuple[float, float]) -> None:
         self.fit, self.device, guides = fit, device, device.n_outputs
         drawn = _stretch(device.chip.slices, stretch_um)
-        self.designed, self.fitted = self._means(
-            np.array([0 * fit.device_parameters, fit.device_parameters]), drawn
-        )
-        nudged = fit.device_parameters + _NUDGE_NM * np.eye(
-            len(fit.device_parameters) + 1, len(fit.device_parameters), -1
-        )
+        built = fit.device_parameters
+        self.designed, self.fitted = self._means(np.array([0 * built, built]), drawn)
+        nudged = built + _NUDGE_NM * np.eye(len(built) + 1, len(built), -1)
         sampled = self._means(nudged, _stretch(drawn, (0, np.inf), _SAMPLED_SLICES))
         self.jacobian = (sampled[1:] - sampled[0]).T / _NUDGE_NM
         self.betas, self.kappas = np.split(np.eye(2 * guides - 1), [guides])
@@ -188,9 +179,8 @@ def chain_elements(terms: ArrayTerms, sites: SiteMap) -> tuple[Network, list[Est
     built = upper + upper.conj().T
     built[order, order] = fitted[len(signed) : -2]
     refitted = network.replace(hamiltonian=built, drain_rate=fitted[-2:].clip(0))
-    return refitted, confidence_intervals(
-        terms.fit, names, "", designed, fitted, rows @ terms.jacobian
-    )
+    jacobian = rows @ terms.jacobian
+    return refitted, confidence_intervals(terms.fit, names, "", designed, fitted, jacobian)
 
 
 def network_elements(fit: Fit, device: NetworkDevice) -> list[Estimate]:
@@ -201,9 +191,8 @@ def network_elements(fit: Fit, device: NetworkDevice) -> list[Estimate]:
         name = f"energy of {labels[a]}" if a == b else f"{labels[a]} – {labels[b]}"
         names.append(name if unit == 1 else f"{name} (imaginary)")
     designed = (device.network.hamiltonian[device.rows, device.columns] / device.units).real
-    return confidence_intervals(
-        fit, names, "", designed, designed + fit.device_parameters, np.eye(len(designed))
-    )
+    fitted = designed + fit.device_parameters
+    return confidence_intervals(fit, names, "", designed, fitted, np.eye(len(names)))
 
 
 def _each(what: str, n_guides: int) -> list[str]:
@@ -232,11 +221,9 @@ def array_ambiguities(fit: Fit, phases_known: bool) -> list[str]:
         ]
     if fit.degenerate_solutions:
         widths = slice(2, 2 + fit.model.device.n_outputs)
-        mismatch = fit.device_parameters[widths] - fit.device_parameters[widths].mean()
-        others = [other[widths] - other[widths].mean() for other in fit.degenerate_solutions]
-        mirror = any(
-            np.linalg.norm(other + mismatch) < 0.5 * np.linalg.norm(mismatch) for other in others
-        )
+        solutions = np.array([fit.device_parameters, *fit.degenerate_solutions])[:, widths]
+        mismatch, *others = solutions - solutions.mean(axis=1, keepdims=True)
+        mirror = np.linalg.norm(others + mismatch, axis=1).min() < 0.5 * np.linalg.norm(mismatch)
         found.append(
             f"{len(others) + 1} different builds explain the readings equally well"
             + (", one of them with the fitted detunings negated" if mirror else "")

@@ -9,17 +9,11 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from photonic_qcn.calibration.forward.readout import ForwardModel, OutsideModel
-from photonic_qcn.calibration.posterior import (
-    OUTLIER_SIGMAS,
-    Goodness,
-    Posterior,
-    goodness_of_fit,
-    refine,
-)
+from photonic_qcn.calibration.posterior import OUTLIER_SIGMAS, Goodness, Posterior, assess, refine
 from photonic_qcn.solver.arrays import Real
 
 _AMPLITUDE_SIGMA = 0.02  # of √power, while the lab's noise is still unknown
-_CAUCHY_SCALE = 3.0  # in those sigmas: a residual beyond it hardly field_derivatives on the fit
+_CAUCHY_SCALE = 3.0  # in those sigmas: a residual beyond it hardly pulls on the fit
 _DARK = 0.003  # keeps √power smooth at a dark port
 _ALONE = 0.95  # of the light in one input: a tree of heaters leaks a little into the others
 _MOST_STEPS = 40  # a start that needs more is cheaper to replace
@@ -53,6 +47,10 @@ class Fit:
     @property
     def device_parameters(self) -> Real:
         return self.posterior.parameters[self.model.device_slice]
+
+    @property
+    def device_prior_sigmas(self) -> Real:
+        return self.posterior.prior_sigmas[self.model.device_slice]
 
     @property
     def device_covariance(self) -> Real:
@@ -92,10 +90,8 @@ def fit_readings(
         minima.append(minimum)
         if best is None or minimum.cost < best_cost - 1:
             posterior = refine(model, minimum.parameters, noise)
-            best, best_cost = (
-                Fit(model, posterior, goodness_of_fit(model, posterior, noise)),
-                minimum.cost,
-            )
+            best = Fit(model, posterior, assess(model, posterior, noise))
+            best_cost = minimum.cost
         if best.goodness.passed:
             confirmations += 1
             is_settled = _is_clear(best.goodness, noise) and not may_be_degenerate
@@ -120,9 +116,7 @@ def starts(model: ForwardModel, rng: np.random.Generator, candidates: int) -> It
     prior_sigmas = model.prior_sigmas()[model.device_slice]
     yield np.zeros(len(prior_sigmas))
     widest = {name: prior.max_sigma for name, prior in model.priors.items()}
-    bounds = (
-        0.6 * model.prior_sigmas(**widest)[model.device_slice]
-    )  # clear of the edge of the tables
+    bounds = 0.6 * model.prior_sigmas(**widest)[model.device_slice]  # inside the tables
     launched = np.abs(model.amplitudes) ** 2
     alone = np.flatnonzero(launched.max(axis=1) > _ALONE * launched.sum(axis=1))
     inputs, seen = np.abs(model.amplitudes[alone]).argmax(axis=1), model.present[alone]
@@ -140,10 +134,29 @@ def starts(model: ForwardModel, rng: np.random.Generator, candidates: int) -> It
             yield from drawn[:_STARTS_PER_ROUND]
 
 
-def robust_fit(model: ForwardModel, start: Real) -> LocalMinimum | None:
-    """Minimise Σ c² ln(1 + r²/c²) + the prior's χ², with r = (√P_model − √P_measured) / σ.
+def robust_cost(
+    model: ForwardModel, prior_sigmas: Real, parameters: Real
+) -> tuple[float, Real, Real]:
+    """Σ c² ln(1 + r²/c²) + the prior's χ², with r = (√P_model − √P_measured) / σ.
 
-    This is Levenberg–Marquardt under a Cauchy loss, which outliers do not pull.
+    This Cauchy loss lets no outlier pull the fit.
+
+    Returns:
+        The cost, half its gradient (P,), and half its Gauss–Newton curvature (P, P).
+    """
+    predicted, jacobian, *_ = model.predict(parameters, fine=False)
+    root, counted = np.sqrt((predicted + _DARK).clip(_DARK / 10)), model.counted(predicted)
+    residuals = (root - np.sqrt(model.measured.clip(0) + _DARK)) * counted / _AMPLITUDE_SIGMA
+    excess = 1 + (residuals / _CAUCHY_SCALE) ** 2
+    weights = counted / np.sqrt(excess)
+    rows = (jacobian * (weights / (2 * _AMPLITUDE_SIGMA * root))[..., None]).reshape(-1, model.size)
+    cost, gradient, curvature = model.prior_terms(parameters, prior_sigmas)
+    cost += _CAUCHY_SCALE**2 * float(np.log(excess).sum())
+    return cost, gradient + (residuals * weights).ravel() @ rows, curvature + rows.T @ rows
+
+
+def robust_fit(model: ForwardModel, start: Real) -> LocalMinimum | None:
+    """Minimise `robust_cost` by Levenberg–Marquardt.
 
     Args:
         start: The device's parameters; in nm for an array.
@@ -151,28 +164,10 @@ def robust_fit(model: ForwardModel, start: Real) -> LocalMinimum | None:
     Returns:
         None if the device has no model at the start.
     """
-    measured = np.sqrt(model.measured.clip(0) + _DARK)
-
-    def evaluate(parameters: Real) -> tuple[float, Real, Real]:
-        predicted, jacobian, *_ = model.predict(parameters, fine=False)
-        root = np.sqrt((predicted + _DARK).clip(_DARK / 10))
-        counted = model.counted(predicted)
-        residuals = (root - measured) * counted / _AMPLITUDE_SIGMA
-        excess = 1 + (residuals / _CAUCHY_SCALE) ** 2
-        weights = counted / np.sqrt(excess)
-        weighted = jacobian * (weights / (2 * _AMPLITUDE_SIGMA * root))[..., None]
-        rows = weighted.reshape(-1, model.size)
-        cost, gradient, curvature = model.prior_terms(parameters, prior_sigmas)
-        return (
-            cost + _CAUCHY_SCALE**2 * float(np.log(excess).sum()),
-            gradient + (residuals * weights).ravel() @ rows,
-            curvature + rows.T @ rows,
-        )
-
     try:
         parameters = model.start(start)
         prior_sigmas = _loose_prior_sigmas(model, parameters)
-        cost, gradient, curvature = evaluate(parameters)
+        cost, gradient, curvature = robust_cost(model, prior_sigmas, parameters)
     except OutsideModel:
         return None
     damping = 3.0
@@ -183,11 +178,12 @@ def robust_fit(model: ForwardModel, start: Real) -> LocalMinimum | None:
         if -gradient @ step < 0.05 + 0.002 * cost:
             break
         try:
-            trial = evaluate(parameters + step)
+            trial = robust_cost(model, prior_sigmas, parameters + step)
         except OutsideModel:
             trial = (np.inf, gradient, curvature)
         if trial[0] < cost:
-            parameters, (cost, gradient, curvature), damping = parameters + step, trial, damping / 4
+            cost, gradient, curvature = trial
+            parameters, damping = parameters + step, damping / 4
         else:
             damping = max(8 * damping, 1)
     return LocalMinimum(parameters, cost)
@@ -208,8 +204,9 @@ def _with_degenerate_solutions(
     found, deepest = [first], min(minimum.cost for minimum in minima)
 
     def is_new(parameters: Real) -> bool:
-        far = _DISTINCT_SIGMAS + np.sqrt(model.device_slice.stop)
-        return all(_mahalanobis_distance(model, parameters, known) > far for known in found)
+        part = model.device_slice
+        far = _DISTINCT_SIGMAS + np.sqrt(part.stop)
+        return all(_mahalanobis_distance(part, parameters, known) > far for known in found)
 
     for minimum in sorted(minima, key=lambda minimum: minimum.cost):
         if minimum.cost < deepest + _DEGENERATE_COST and is_new(minimum.parameters):
@@ -225,20 +222,12 @@ def _with_degenerate_solutions(
     best, *others = sorted(found, key=misfit)
     # The model's own error can favour either of two mirror images by a good deal.
     margin = _DEGENERATE_COST + 0.5 * first.dof
-    degenerate_solutions = [
-        other.parameters[model.device_slice]
-        for other in others
-        if misfit(other) < misfit(best) + margin
-    ]
-    return Fit(model, best, goodness_of_fit(model, best, noise), tuple(degenerate_solutions))
+    tied = [other for other in others if misfit(other) < misfit(best) + margin]
+    solutions = tuple(other.parameters[model.device_slice] for other in tied)
+    return Fit(model, best, assess(model, best, noise), solutions)
 
 
-def _mahalanobis_distance(model: ForwardModel, parameters: Real, known: Posterior) -> float:
-    """How many standard deviations the device's parameters are from a fit's."""
-    offset = (parameters - known.parameters)[model.device_slice]
-    return float(
-        np.sqrt(
-            offset
-            @ np.linalg.solve(known.covariance[model.device_slice, model.device_slice], offset)
-        )
-    )
+def _mahalanobis_distance(part: slice, parameters: Real, known: Posterior) -> float:
+    """How many standard deviations a part of the parameters is from a fit's."""
+    offset = (parameters - known.parameters)[part]
+    return float(np.sqrt(offset @ np.linalg.solve(known.covariance[part, part], offset)))

@@ -109,9 +109,8 @@ class _Refinement:
         self.parameters, self.prediction = parameters, prediction
         self.residuals = model.measured - prediction.readings
         self.jacobian = np.ascontiguousarray(prediction.jacobian.swapaxes(0, 1))
-        shapes = model.device.error_shapes(
-            parameters[model.device_slice], model.fields(parameters), model.bands
-        )
+        fields = model.fields(parameters)
+        shapes = model.device.error_shapes(parameters[model.device_slice], fields, model.bands)
         self.shapes = (shapes * prediction.gains[..., None]).swapaxes(0, 1).copy()
         light = prediction.light.clip(0)
         self.noise_terms = np.array([np.square(prediction.readings), light, np.ones_like(light)])
@@ -180,21 +179,16 @@ class _Refinement:
         across = shapes.swapaxes(1, 2)
         absorbed = np.vdot(across @ explained, across @ self.weighted_jacobian)  # by the parameters
         dof = np.vdot(self.errors.spanned, shapes) - absorbed
-        error = _pooled_sigma(
-            stated, self.model_error**2 * np.square(across @ remaining).sum(), dof
-        )
+        squares = self.model_error**2 * np.square(across @ remaining).sum()
         # A lucky fit must not shrink it far, while a poor one may need much more.
-        return float(np.clip(error, stated / 3, 30 * stated))
+        return float(np.clip(_pooled_sigma(stated, squares, dof), stated / 3, 30 * stated))
 
     def advance(self, step: Real) -> bool:
         """Take as much of a step as lowers the cost."""
 
         def cost(parameters: Real, prediction: Prediction) -> float:
-            residuals = self.model.measured - prediction.readings
-            return (
-                self.errors.cost(residuals)
-                + self.model.prior_terms(parameters, self.prior_sigmas)[0]
-            )
+            prior_cost = self.model.prior_terms(parameters, self.prior_sigmas)[0]
+            return prior_cost + self.errors.cost(self.model.measured - prediction.readings)
 
         before = cost(self.parameters, self.prediction)
         for share in (1, 0.3, 0.1, 0.02):
@@ -312,7 +306,7 @@ class Goodness:
         )
 
 
-def goodness_of_fit(model: ForwardModel, fit: Posterior, noise: float | None) -> Goodness:
+def assess(model: ForwardModel, fit: Posterior, noise: float | None) -> Goodness:
     """Test a fit against its readings. `noise` is the share that the user stated, if any."""
     residuals = np.where(fit.counted, (model.measured - fit.predicted) / fit.sigmas, np.nan)
     outliers = fit.counted & ~fit.kept

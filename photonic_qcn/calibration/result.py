@@ -87,10 +87,8 @@ class FitResult:
                     f"the ports are known at {listed(np.round(1e3 * ports.wavelengths_um, 2))} nm, "
                     f"not at {wavelength_nm:g}; give one of those"
                 )
-        fields = (
-            checked_rows(amplitudes, ports.input_gains.shape[1], "amplitude")
-            * ports.input_gains[band]
-        )
+        gains = ports.input_gains[band]
+        fields = checked_rows(amplitudes, len(gains), "amplitude") * gains
         powers = expectations(self.effects_at(band), fields).clip(0)
         return ports.levels[band] * ports.output_gains[band] * powers + ports.background
 
@@ -324,9 +322,8 @@ def chip_result(
         background=ports.background / ports.levels[ports.nearest],
     )
     noise = max(fit.goodness.noise, _LEAST_NOISE)
-    correction = correct(
-        chip, built, rows, noise, max(device.model_error, fit.posterior.model_error), rng
-    )
+    model_error = max(device.model_error, fit.posterior.model_error)
+    correction = correct(chip, built, rows, noise, model_error, rng)
 
     terms = intervals.ArrayTerms(fit, device, (0, chip.length_um))
     tables = {

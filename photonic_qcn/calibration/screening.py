@@ -23,9 +23,8 @@ _TIES = 3  # this many equal extremes are a detector's limit
 
 def usable_rows(readings: Readings, span: Span | None, design_um: float) -> Readings:
     """The rows that hold a measurement, at a few wavelengths that the platform covers."""
-    readings = _without(
-        readings, np.isfinite(readings.powers).sum(axis=1) == 0, "hold no measurement"
-    )
+    empty = ~np.isfinite(readings.powers).any(axis=1)
+    readings = _without(readings, empty, "hold no measurement")
     if span is None:
         if np.ptp(readings.wavelengths_um) > SAME_WAVELENGTH_UM:
             raise ValueError(
@@ -54,9 +53,8 @@ def weak_ports(readings: Readings, device: Device) -> NDArray[np.bool_]:
     """(N,) the outputs that are empty, stuck, or far darker than the design lets them be."""
     seen = np.isfinite(readings.powers)
     powers, counts = np.where(seen, readings.powers, 0), seen.sum(axis=0)
-    designed = device.single_input_powers(
-        np.zeros((1, sum(p.size for p in device.priors.values())))
-    )
+    n_parameters = sum(prior.size for prior in device.priors.values())
+    designed = device.single_input_powers(np.zeros((1, n_parameters)))
     expected = (np.abs(readings.amplitudes) ** 2 @ designed[0].mean(axis=0).T * seen).sum(axis=0)
     bright = expected > 0.1 * expected.mean()
     gains = powers.sum(axis=0) / expected.clip(1e-12)

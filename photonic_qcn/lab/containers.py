@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from photonic_qcn.files.atomic import read_text
 from photonic_qcn.files.dialect import is_number, is_workbook, lines_of
@@ -131,7 +132,7 @@ def _table_rows(path: Path, title: str, delimiter: str) -> Contents:
     return Contents(series, title)
 
 
-def _opener(path: Path) -> tuple[str, Callable[[Path], Any]] | None:
+def _opener(path: Path) -> tuple[str, Callable[[Path], object]] | None:
     """The container's name, and what opens it as nested mappings, lists and arrays."""
     suffix = path.suffix.lower()
     if _TOUCHSTONE.fullmatch(suffix):
@@ -146,14 +147,14 @@ def _opener(path: Path) -> tuple[str, Callable[[Path], Any]] | None:
     }.get(suffix)
 
 
-def _open_mat(path: Path) -> Any:
+def _open_mat(path: Path) -> object:
     import h5py
     from scipy.io import loadmat
 
     return _open_hdf5(path) if h5py.is_hdf5(path) else loadmat(path, simplify_cells=True)
 
 
-def _open_numpy(path: Path) -> Any:
+def _open_numpy(path: Path) -> object:
     with path.open("rb") as file:
         content = np.load(file, allow_pickle=False)
         return content if isinstance(content, np.ndarray) else dict(content)
@@ -170,10 +171,10 @@ def _open_touchstone(path: Path) -> dict[str, Real]:
     }
 
 
-def _open_hdf5(path: Path) -> Any:
+def _open_hdf5(path: Path) -> object:
     import h5py
 
-    def contents(node: Any) -> Any:
+    def contents(node: object) -> object:
         if isinstance(node, h5py.Group):
             # MATLAB keeps the cells of its arrays under "#refs#", and points to them.
             names = [name for name in node if not name.startswith("#")]
@@ -194,7 +195,7 @@ def _open_hdf5(path: Path) -> Any:
         return contents(file)
 
 
-def _vectors(node: Any, place: Place = (), unit: str = "") -> Iterator[tuple[Place, str, Real]]:
+def _vectors(node: object, place: Place = (), unit: str = "") -> Iterator[tuple[Place, str, Real]]:
     """Each vector under a node, with its place and any unit that is written beside it."""
     if isinstance(node, np.ndarray) and node.dtype.names:
         node = {name: node[name] for name in node.dtype.names}
@@ -221,7 +222,7 @@ def _vectors(node: Any, place: Place = (), unit: str = "") -> Iterator[tuple[Pla
                 yield from _vectors(child, (*outer, f"{name}_{number}"), unit)
 
 
-def _as_array(node: Any) -> Any:
+def _as_array(node: list[Any] | NDArray[Any]) -> NDArray[Any]:
     """A list as numbers if it can be, with NaN for null or "N/A", and else as objects."""
     if isinstance(node, np.ndarray):
         return node
@@ -235,12 +236,12 @@ def _as_array(node: Any) -> Any:
     return numbers if np.isfinite(numbers).any() else np.empty(0)
 
 
-def _is_record(node: Any) -> bool:
+def _is_record(node: object) -> bool:
     """Whether a node is one point of a sweep, such as {"wavelength": 1550, "power": -20}."""
     return isinstance(node, Mapping) and all(v is None or np.isscalar(v) for v in node.values())
 
 
-def _columns(array: Any, place: Place, unit: str) -> Iterator[tuple[Place, str, Real]]:
+def _columns(array: NDArray[Any], place: Place, unit: str) -> Iterator[tuple[Place, str, Real]]:
     """A vector, or a matrix's vectors along its longer side, numbered from 1."""
     if np.iscomplexobj(array):
         with np.errstate(divide="ignore"):
@@ -253,7 +254,7 @@ def _columns(array: Any, place: Place, unit: str) -> Iterator[tuple[Place, str, 
             yield (*place[:-1], f"{name}_{number}"), own_unit or unit, vector.astype(float)
 
 
-def _unit_beside(node: Mapping[str, Any], key: str) -> str:
+def _unit_beside(node: Mapping[str, object], key: str) -> str:
     """A unit under "power_unit", under "units": {"power": ...}, or under "unit" for all."""
     for word in _UNIT_KEYS:
         shared = node.get(word)
@@ -264,7 +265,7 @@ def _unit_beside(node: Mapping[str, Any], key: str) -> str:
     return ""
 
 
-def _text(node: Any) -> str:
+def _text(node: object) -> str:
     """A string as any of the containers holds one, or ""."""
     if isinstance(node, Mapping):
         node = node.get("values")

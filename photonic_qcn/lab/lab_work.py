@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.input_stage import chip_fingerprint, load_chip
+from photonic_qcn.chip.input_stage import load_chip, load_stage
 from photonic_qcn.files.documents import read_document
 from photonic_qcn.files.outputs import OverwriteError
 from photonic_qcn.files.table import read_table
@@ -41,11 +41,10 @@ def _is_lab_work(path: Path, chip: Chip) -> bool:
             if not _CLUE.search(file.read(_HEAD_BYTES).replace(b"\0", b"")):
                 return False
     if suffix == ".json":
-        kind, body = read_document(path, "chip", "input-stage")
-        if kind == "chip":
-            other = load_chip(path)
-            return other.as_built is not None and other.geometry == chip.geometry
-        return bool(body.get("calibrated")) and body.get("chip") == chip_fingerprint(chip)
+        if read_document(path, "chip", "input-stage")[0] == "input-stage":
+            return load_stage(path, chip).calibrated
+        other = load_chip(path)
+        return other.as_built is not None and other.geometry == chip.geometry
     if suffix in (".xlsx", ".xlsm", *_TEXT_TABLES):
         table = read_table(path)
         return holds_measurements(table) or bool(table.find("file") and table.find("channel"))

@@ -190,9 +190,7 @@ def chip_readings(manifest: Manifest, chip: Chip) -> Readings:
     lasers = laser_powers([sweep for sweep, _ in traces.values()])
     for ((lit, guide), (sweep, channel)), laser in zip(traces.items(), lasers, strict=True):
         powers[:, lit, guide] = sweep.mean_near(channel, centres, _HALF_BAND_UM) / laser
-        nearest = np.searchsorted(sweep.wavelengths_um, centres).clip(
-            max=len(sweep.wavelengths_um) - 1
-        )
+        nearest = np.searchsorted(sweep.wavelengths_um[:-1], centres)
         clipping[sweep.at_floor(channel)[nearest], lit, guide] = -1
     totals = np.nansum(powers, axis=(1, 2))
     bright = totals >= _FADED * totals.max()

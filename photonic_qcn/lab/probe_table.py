@@ -165,10 +165,8 @@ class Probes:
         columns: dict[str, ArrayLike] = {}
         if self.wavelengths_um is not None:
             columns["wavelength_nm"] = np.round(1e3 * self.wavelengths_um, 6)
-        for name, values in (
-            ("amp", np.abs(self.amplitudes)),
-            ("phase", np.angle(self.amplitudes)),
-        ):
+        polar = {"amp": np.abs(self.amplitudes), "phase": np.angle(self.amplitudes)}
+        for name, values in polar.items():
             columns |= {f"{name}_{i}": column.round(8) + 0.0 for i, column in enumerate(values.T)}
         return {**columns, **output_columns(powers, unit)}
 
@@ -259,9 +257,8 @@ def readings_in(
     probes, used = probes_in(table, n_inputs)
     outputs = output_powers(table, n_outputs, unit)
     known = {*used, *outputs.columns}
-    if unknown := [
-        c for c in table.columns if c not in known and not _REMARK.fullmatch(column_key(c))
-    ]:
+    unknown = [c for c in table.columns if c not in known and not _REMARK.fullmatch(column_key(c))]
+    if unknown:
         raise ValueError(
             f"{table.path} has the unknown column {unknown[0]!r}; a probe table has amp_i, "
             "phase_i, out_j, wavelength_nm and notes, so rename or remove it"

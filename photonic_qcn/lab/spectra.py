@@ -124,10 +124,7 @@ class Sweep:
         powers = self.channel(name)
         seen, reach = np.isfinite(powers), half_width_um + 1e-9
         at, sums = self.wavelengths_um[seen], np.r_[0, np.cumsum(powers[seen])]
-        first, last = (
-            np.searchsorted(at, centres_um - reach),
-            np.searchsorted(at, centres_um + reach),
-        )
+        first, last = np.searchsorted(at, [centres_um - reach, centres_um + reach])
         return np.where(last > first, (sums[last] - sums[first]) / (last - first).clip(1), np.nan)
 
 
@@ -286,10 +283,7 @@ def _is_reference(heading: str) -> bool:
 def _named(headings: Sequence[str], wanted: str) -> str | None:
     """The one heading that `wanted` spells, with or without its unit and its outer groups."""
     key = column_key(wanted)
-    for spellings in (
-        headings,
-        [units.split_unit(heading)[0] for heading in headings],
-    ):
+    for spellings in (headings, [units.split_unit(heading)[0] for heading in headings]):
         for whole in (True, False):
             matches = [
                 heading

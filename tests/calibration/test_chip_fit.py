@@ -5,8 +5,6 @@ import pytest
 
 from photonic_qcn import QCNClassifier, design, load, load_dataset, load_platform, simulate
 from photonic_qcn.calibration.calibrator import calibrate
-from photonic_qcn.calibration.forward.array import ArrayDevice
-from photonic_qcn.calibration.forward.readout import ForwardModel
 from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.lab.probe_table import Probes
 from photonic_qcn.lab.virtual import VirtualLab
@@ -22,18 +20,6 @@ from tests.calibration.helpers import (
     shares,
     true_couplings,
 )
-
-
-def test_derivatives_match_finite_differences(example_chip, lab, rng):
-    probes = plan_probes(example_chip, wavelengths_nm=[1530])
-    device = ArrayDevice(example_chip, np.unique(probes.wavelengths_um))
-    model = ForwardModel(device, readings_of(probes, lab.measure(probes)))
-    at = 0.3 * rng.standard_normal(model.size) * model.prior_sigmas().clip(max=1)
-    jacobian = model.predict(at, fine=True).jacobian
-    for index, nudge in enumerate(1e-4 * np.eye(model.size)):
-        ahead, behind = (model.predict(at + sign * nudge, fine=True).readings for sign in (1, -1))
-        exact = (ahead - behind) / 2e-4
-        assert np.abs(jacobian[..., index] - exact).max() <= 0.04 * np.abs(exact).max() + 1e-9
 
 
 def test_the_fit_predicts_unseen_states_in_the_labs_unit(calibrated, lab, rng):

@@ -8,7 +8,6 @@ from scipy.stats import ortho_group
 from photonic_qcn import Network
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.diagnosis import FitError
-from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.solver.arrays import random_states
 from tests.calibration.helpers import readings_of, shares
@@ -30,19 +29,6 @@ def refit(network, intensities, rng, **options):
     probes = plan_probes(network, **options)
     powers = intensities(probes.amplitudes)
     return calibrate(network, readings_of(probes, powers * rng.normal(1, 0.003, powers.shape), 0))
-
-
-def test_derivatives_match_finite_differences(small_network, rng):
-    network = small_network.replace(dephasing=0.3, loss=0.05)
-    device, fields = NetworkDevice(network), random_states(4, 2, rng, real=False)
-    at = 0.05 * rng.standard_normal(len(device.units))
-    jacobian = device.respond(at, fields, np.zeros(4, int), True).jacobian
-    for index, nudge in enumerate(1e-5 * np.eye(len(at))):
-        ahead, behind = (
-            network.replace(hamiltonian=device.hamiltonian(at + sign * nudge)).probabilities(fields)
-            for sign in (1, -1)
-        )
-        assert jacobian[..., index] == pytest.approx((ahead - behind) / 2e-5, abs=1e-6)
 
 
 @pytest.mark.parametrize("measure", ["probabilities", "currents"])

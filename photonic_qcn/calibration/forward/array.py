@@ -26,8 +26,8 @@ from photonic_qcn.waveguides.coupling import (
 from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.variation import DeviationSampler
 
-_PITCH_SPREAD_NM = 1.0  # the drawing's grid
-_HOPPING_PITCH_SPREAD_NM = 10.0  # wide enough to leave a direct chip's hoppings to the readings
+_PITCH_SIGMA_NM = 1.0  # the drawing's grid
+_HOPPING_PITCH_SIGMA_NM = 10.0  # wide enough to leave a direct chip's hoppings to the readings
 # Beyond these a die is not this design, or has left the platform's tables.
 _MAX_WIDTH_SIGMA_NM, _MAX_SIGMA_NM = 30, 15
 _NUDGE_NM = 0.01  # the step of the finite differences of K
@@ -74,23 +74,19 @@ class ArrayDevice:
 
     def drawn_effects(self, parameters: Real, band: int) -> Complex:
         """(N, L, L) at one wavelength, by the exact solver on the drawn walls."""
-        model = CouplingModel(
-            self.chip.platform, self.builds(parameters, self.wavelengths_um[band])
-        )
+        builds = self.builds(parameters, self.wavelengths_um[band])
+        model = CouplingModel(self.chip.platform, builds)
         return _port_effects(model.transfer_matrices(self.chip.slices, self.chip.input_guides)[0])
 
     def single_input_powers(self, candidates: Real) -> Real:
         block = max(1, _BLOCK_ELEMENTS // (7 * self.coarse.widths_um.size))
-        powers = np.empty(
-            (len(candidates), len(self.wavelengths_um), self.n_outputs, self.n_inputs)
-        )
+        shape = len(candidates), len(self.wavelengths_um), self.n_outputs, self.n_inputs
+        powers = np.empty(shape)
         for start in range(0, len(candidates), block):
             for band, wavelength in enumerate(self.wavelengths_um):
-                model = CouplingModel(
-                    self.chip.platform, self.builds(candidates[start : start + block], wavelength)
-                )
-                columns = self._evolved(model.bands(self.coarse, checked=False), self.coarse)
-                powers[start : start + block, band] = np.abs(columns) ** 2
+                builds = self.builds(candidates[start : start + block], wavelength)
+                bands = CouplingModel(self.chip.platform, builds).bands(self.coarse, checked=False)
+                powers[start : start + block, band] = np.abs(self._evolved(bands, self.coarse)) ** 2
         return powers
 
     def respond(self, parameters: Real, fields: Complex, bands: Integers, fine: bool) -> Response:
@@ -113,10 +109,7 @@ class ArrayDevice:
             parts = columns * fields[rows, None, :]
             out = parts.sum(axis=2, keepdims=True).conj()
             outputs[rows], field_derivatives[rows] = out[..., 0], out * parts
-            moved = fields[rows] @ derivatives.reshape(self.n_inputs, -1)
-            jacobian[rows] = (
-                2 * (out * moved.reshape(len(out), self.n_outputs, len(parameters))).real
-            )
+            jacobian[rows] = 2 * (out * np.tensordot(fields[rows], derivatives, 1)).real
         return Response(np.abs(outputs) ** 2, jacobian, field_derivatives)
 
     def error_shapes(self, parameters: Real, fields: Complex, bands: Integers) -> Real:
@@ -245,11 +238,11 @@ def _pitch_priors(chip: Chip) -> dict[str, Prior]:
     The readings fix such a gap only to a few nm, so the grid's prior would pull it to the design.
     """
     if chip.sites is None:
-        return {"pitch": Prior(chip.n_guides - 1, _PITCH_SPREAD_NM, _MAX_SIGMA_NM)}
+        return {"pitch": Prior(chip.n_guides - 1, _PITCH_SIGMA_NM, _MAX_SIGMA_NM)}
     below, within = int(chip.sites.guides.min()) - 1, len(chip.sites.guides) + 1
     above = chip.n_guides - 1 - below - within
     return {
-        "lower drain's pitch": Prior(below, _PITCH_SPREAD_NM, _MAX_SIGMA_NM),
-        "pitch": Prior(within, _HOPPING_PITCH_SPREAD_NM, _MAX_SIGMA_NM),
-        "upper drain's pitch": Prior(above, _PITCH_SPREAD_NM, _MAX_SIGMA_NM),
+        "lower drain's pitch": Prior(below, _PITCH_SIGMA_NM, _MAX_SIGMA_NM),
+        "pitch": Prior(within, _HOPPING_PITCH_SIGMA_NM, _MAX_SIGMA_NM),
+        "upper drain's pitch": Prior(above, _PITCH_SIGMA_NM, _MAX_SIGMA_NM),
     }

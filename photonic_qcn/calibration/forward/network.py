@@ -7,9 +7,9 @@ from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Complex, Integers, Numbers, Real
 from photonic_qcn.solver.lyapunov import Relaxation
 
-MAX_ELEMENTS = 1500  # the fit is cubic in them
-_SPREAD = 0.05  # of the mean hopping, before the data widen it
-_WIDEST = 0.35  # beyond this the readings are of another network
+_MAX_ELEMENTS = 1500  # the fit is cubic in them
+_SIGMA = 0.05  # of the mean hopping, before the data widen it
+_MAX_SIGMA = 0.35  # beyond this the readings are of another network
 _MODEL_ERROR = 0.001  # the solver is exact, but a device is never quite a network
 
 
@@ -30,15 +30,15 @@ class NetworkDevice:
             self.units = np.r_[self.units, np.full(len(imaginary[0]), 1j)]
         if not real[0].size:
             raise ValueError("the network has no hoppings to fit; couple its sites")
-        if len(self.units) > MAX_ELEMENTS:
+        if len(self.units) > _MAX_ELEMENTS:
             raise ValueError(
                 f"the network has {len(self.units):,} elements to fit and the limit is "
-                f"{MAX_ELEMENTS:,}; train with a smaller n_hidden=, or calibrate its chip"
+                f"{_MAX_ELEMENTS:,}; train with a smaller n_hidden=, or calibrate its chip"
             )
         scale = network.mean_hopping
         self.priors = {
-            "energy": Prior(len(sites), _SPREAD * scale, _WIDEST * scale),
-            "hopping": Prior(len(self.units) - len(sites), _SPREAD * scale, _WIDEST * scale),
+            "energy": Prior(len(sites), _SIGMA * scale, _MAX_SIGMA * scale),
+            "hopping": Prior(len(self.units) - len(sites), _SIGMA * scale, _MAX_SIGMA * scale),
         }
         # Seen from its ports a network is its effects, and without loss they sum to one.
         self.unknowns = min(len(self.units), max(1, self.n_outputs - 1) * self.n_inputs)

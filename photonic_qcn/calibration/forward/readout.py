@@ -154,9 +154,8 @@ class ForwardModel:
         }
         self.size = int(ends[-1])
         self.device_slice = slice(self.groups["input gain"].start)
-        self.constraints = constraints or Constraints(
-            np.empty((0, self.device_slice.stop)), np.empty(0)
-        )
+        unconstrained = Constraints(np.empty((0, self.device_slice.stop)), np.empty(0))
+        self.constraints = constraints or unconstrained
 
     def prior_sigmas(self, **changed: float) -> Real:
         """(P,) each parameter's prior standard deviation."""
@@ -167,15 +166,12 @@ class ForwardModel:
         """The χ² of the priors and constraints, half its gradient, and half its curvature."""
         gradient = parameters / prior_sigmas**2
         gradient[self.groups["phase"]] = 0  # any phase is as likely; the spread only steadies steps
-        residuals = self.constraints.rows @ parameters[self.device_slice] - self.constraints.values
-        cost, curvature = (
-            float(parameters @ gradient + residuals @ residuals),
-            np.diag(prior_sigmas**-2.0),
-        )
-        gradient[self.device_slice] += residuals @ self.constraints.rows
-        curvature[self.device_slice, self.device_slice] += (
-            self.constraints.rows.T @ self.constraints.rows
-        )
+        rows, device = self.constraints.rows, self.device_slice
+        residuals = rows @ parameters[device] - self.constraints.values
+        cost = float(parameters @ gradient + residuals @ residuals)
+        gradient[device] += residuals @ rows
+        curvature = np.diag(prior_sigmas**-2.0)
+        curvature[device, device] += rows.T @ rows
         return cost, gradient, curvature
 
     def ports(self, parameters: Real) -> tuple[Complex, Real, Real]:
@@ -186,11 +182,8 @@ class ForwardModel:
         if self.n_bands > 1:
             input_gains += part["input ripple"].reshape(input_gains.shape)
             output_gains += part["output ripple"].reshape(output_gains.shape)
-        return (
-            np.exp(input_gains / 2),
-            np.exp(output_gains),
-            part["shared background"] + part["background"],
-        )
+        background = part["shared background"] + part["background"]
+        return np.exp(input_gains / 2), np.exp(output_gains), background
 
     def fields(self, parameters: Real) -> Complex:
         """(S, L) what reaches the input guides."""
@@ -202,10 +195,8 @@ class ForwardModel:
         fields, where = self.amplitudes * input_gains[self.bands], self.groups
         response = self.device.respond(parameters[self.device_slice], fields, self.bands, fine)
         gains = output_gains[self.bands] * np.exp(parameters[where["row level"], None])
-        light, field_derivatives = (
-            gains * response.powers,
-            gains[..., None] * response.field_derivatives,
-        )
+        light = gains * response.powers
+        field_derivatives = gains[..., None] * response.field_derivatives
 
         jacobian = np.zeros((*light.shape, self.size))
         jacobian[..., self.device_slice] = gains[..., None] * response.jacobian
@@ -222,9 +213,8 @@ class ForwardModel:
         jacobian[*cells, where["phase"].start + per_input] = -2 * field_derivatives.imag
         if self.n_bands > 1:
             jacobian[*cells, where["input ripple"].start + per_input] = field_derivatives.real
-            jacobian[row, output, where["output ripple"].start + band * output.size + output] = (
-                light
-            )
+            per_output = band * output.size + output
+            jacobian[row, output, where["output ripple"].start + per_output] = light
         return Prediction(light + background, jacobian, light, gains)
 
     def counted(self, predicted: Real) -> NDArray[np.bool_]:
