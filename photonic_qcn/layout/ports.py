@@ -155,12 +155,6 @@ class Sidecars:
     def rejected(self) -> Path:
         return self.layout.with_suffix(".rejected" + self.layout.suffix)
 
-    @property
-    def other_formats(self) -> list[Path]:
-        """The layouts that would share these files: chip.oas for chip.gds, and so on."""
-        others = [each for each in GDS_SUFFIXES + OASIS_SUFFIXES if each != self.layout.suffix]
-        return [self.layout.with_suffix(suffix) for suffix in others]
-
     def stage(self, array: str = ARRAY_CELL) -> Path:
         """The input stage of the design whose array is this cell."""
         design = array.removeprefix(ARRAY_CELL).replace("_", ".", 1)
@@ -171,8 +165,9 @@ def outdated_by_export(layout: Path, *, is_die: bool) -> list[Path]:
     """The files of an earlier export that no longer hold once `layout` is written again."""
     beside = Sidecars(layout)
     files = [beside.rejected, beside.markers]
+    suffixes = {*GDS_SUFFIXES, *OASIS_SUFFIXES} - {layout.suffix}
     # What lies beside a bare array may belong to a die in the other format.
-    if is_die or not any(twin.exists() for twin in beside.other_formats):
+    if is_die or not any(layout.with_suffix(suffix).exists() for suffix in suffixes):
         files += [beside.preview, beside.ports, beside.losses, beside.layer_properties]
         files += map(beside.stage, _exported_arrays(layout))
     return files

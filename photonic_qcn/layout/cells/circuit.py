@@ -60,12 +60,9 @@ def loss_budget(
 ) -> LossBudget:
     """`lengths_um` are before, in and after the array."""
     per_um = pdk.platform.process.loss_db_per_cm * 1e-4
-    into, out_of = (
-        Loss(
-            f"{side} coupler", "edge" if coupler.at_edge else "grating", coupler.loss_db, _ESTIMATE
-        )
-        for side, coupler in zip(("Input", "Output"), couplers, strict=True)
-    )
+    kinds = ["edge" if coupler.at_edge else "grating" for coupler in couplers]
+    into = Loss("Input coupler", kinds[0], couplers[0].loss_db, _ESTIMATE)
+    out_of = Loss("Output coupler", kinds[1], couplers[1].loss_db, _ESTIMATE)
     guides = (
         Loss(item, f"{length / 1000:.2f} mm", per_um * length, _PLATFORM)
         for item, length in zip(("Input routes", "Array", "Output routes"), lengths_um, strict=True)
@@ -133,9 +130,8 @@ class CircuitDrawer:
         last_x = -np.inf
         if span_um and out_of.at_edge:
             last_x = inputs.entries[0].real - into.length_um + span_um - out_of.length_um
-        routes = self._add_outputs(
-            component, inputs.array_at + self._array.span_um, columns, last_x, folded
-        )
+        array_end = inputs.array_at + self._array.span_um
+        routes = self._add_outputs(component, array_end, columns, last_x, hanging=folded)
         longest = max(routes, key=lambda route: route.length_um)
         lengths = (inputs.length_um, design.chip.length_um, longest.length_um + pdk.taper_um)
         turning = inputs.turning_rad + longest.turning_rad

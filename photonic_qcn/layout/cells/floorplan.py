@@ -82,7 +82,8 @@ def draw_die(pdk: PDK, designs: Sequence[Design], options: DieOptions) -> Die:
     for turned, (width, height) in enumerate((size, size[::-1])):
         for columns in range(1, _MOST_COLUMNS + 1):
             circuits = [_within(pdk, drawer, columns, width) for drawer in drawers]
-            if packing := _packed(pdk, circuits, extras, (width, height)):
+            components = [*(circuit.component for circuit in circuits), *extras]
+            if packing := _pack(components, (width, height), pdk.margin_um, pdk.margin_um):
                 return _assembled(pdk, options, circuits, packing, out_of, turned)
     needed = _sized_to_fit(pdk, drawers, extras)[1].size_um
     remedy = "a larger die" if area is None or size != area else "a shorter array"
@@ -121,19 +122,10 @@ def _sized_to_fit(
     width = 10 * math.ceil(max(_width_needed_um(each, pdk.margin_um) for each in components) / 10)
     if any(component.at_right_edge for component in components):
         circuits = [_within(pdk, drawer, columns, width) for drawer in drawers]
-    packing = _packed(pdk, circuits, extras, (width, None))
+        components = [*(circuit.component for circuit in circuits), *extras]
+    packing = _pack(components, (width, None), pdk.margin_um, pdk.margin_um)
     assert packing is not None
     return circuits, packing
-
-
-def _packed(
-    pdk: PDK,
-    circuits: Sequence[Circuit],
-    extras: Sequence[Component],
-    size_um: tuple[float, float | None],
-) -> _Packing | None:
-    components = [*(circuit.component for circuit in circuits), *extras]
-    return _pack(components, size_um, pdk.margin_um, pdk.margin_um)
 
 
 def _openebl_die(pdk: PDK, designs: Sequence[Design], options: DieOptions) -> Die:

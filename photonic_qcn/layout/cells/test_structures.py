@@ -71,11 +71,8 @@ def _directional_coupler(
     )
     cell, pitch, lead = gdstk.Cell(cell_name("route", name)), _pitch_um(pdk), pdk.taper_um
     apart = snap(walls.lower_um[0, 1] - walls.lower_um[0, 0])
-    place(
-        cell,
-        array_cell(walls, pdk.guide_layer, cell_name(PAIR_CELL, name)),
-        complex(2 * lead, -apart / 2),
-    )
+    pair = array_cell(walls, pdk.guide_layer, cell_name(PAIR_CELL, name))
+    place(cell, pair, complex(2 * lead, -apart / 2))
     cell.add(taper([lead, 2 * lead], -apart, [pdk.tip_um, pdk.width_um], pdk.guide_layer))
     end = 2 * lead + walls.length_um
     bar, cross = _u_turn(pdk, Route(end, 0), pitch), _u_turn(pdk, Route(end, -apart), -pitch)
@@ -221,7 +218,6 @@ def _single_input_test(
     place(component.cell, array.cell, at, 3)
 
     lengths = (laser.length_um, array.span_um, routes[-1].length_um)
-    budget = loss_budget(
-        pdk, (coupler, coupler), lengths, laser.turning_rad + routes[-1].turning_rad
-    )
+    turning = laser.turning_rad + routes[-1].turning_rad
+    budget = loss_budget(pdk, (coupler, coupler), lengths, turning)
     return Circuit(design, device, component, stage=None, budget=budget)

@@ -27,10 +27,10 @@ _MOST_MARKERS = 1000  # of one violation; nobody browses more
 
 
 def drc_violations(readback: Readback) -> list[Violation]:
-    """Every geometric rule that is broken. A bare array has no floorplan to check."""
-    checks = [_cells, _layers, _widths_and_spaces, _crosstalk, _bends, _contacts, _lettering]
+    """Every geometric rule that is broken. A bare array has no routes and no floorplan."""
+    checks = [_cells, _layers, _widths_and_spaces, _bends, _contacts, _lettering]
     if not readback.is_bare_array:
-        checks.append(_floorplan)
+        checks += [_crosstalk, _floorplan]
     return [violation for check in checks for violation in check(readback)]
 
 
@@ -78,8 +78,6 @@ def _widths_and_spaces(readback: Readback) -> Iterator[Violation]:
 
 def _crosstalk(readback: Readback) -> Iterator[Violation]:
     """Outside the parts that are meant to couple, guides keep about the array's end gap."""
-    if readback.is_bare_array:
-        return
     meant = (ARRAY_CELL, SPLITTER_CELL, PAIR_CELL, GRATING_CELL, EDGE_CELL, IMPORTED_CELL)
     limit = _CROSSTALK_SLACK * readback.pdk.platform.process.array.end_gap_um
     edges = _edges(readback.region("waveguide", meant).merged())

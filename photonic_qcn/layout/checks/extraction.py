@@ -80,15 +80,6 @@ class ExtractedStage:
 
         return np.column_stack([leaving(piece) for piece in self.exits])
 
-    def route_lengths_um(self) -> Real:
-        """(L,) length of guide from the entry to each input, without the splitters' own."""
-
-        def up_to(piece: int) -> float:
-            before = (up_to(source) for source, _ in self.sources.get(piece, ()))
-            return self.segments[piece].length_um + max(before, default=0.0)
-
-        return np.array([up_to(piece) for piece in self.exits])
-
     def fidelities(self, stage: InputStage, states: Numbers) -> Real:
         """(S,) overlap of each wanted state with what the stage's settings for it deliver."""
         if stage.heaters:

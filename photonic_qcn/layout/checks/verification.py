@@ -191,10 +191,8 @@ def _array(readback: Readback, design: Design, region: kdb.Region) -> Verificati
     where = [instance.box for instance in readback.copies(design.array)]
 
     def found(*messages: str) -> tuple[Violation, ...]:
-        return tuple(
-            Violation("array", f"{design.array}: {text}", where, is_local=False)
-            for text in messages
-        )
+        texts = (f"{design.array}: {message}" for message in messages)
+        return tuple(Violation("array", text, where, is_local=False) for text in texts)
 
     try:
         slices = read_walls(

@@ -33,7 +33,13 @@ def test_the_polygons_routes_are_equally_long(tmp_path):
     chip = random_chip(9, [0, 1, 5, 8], 200)
     written = export_chip(chip, tmp_path / "chip.gds", test_structures=False)
     extractor = Extractor(Readback(read_layout(written.path), written.pdk), written.ports)
-    assert np.ptp(extractor.extract(Design(chip)).route_lengths_um()) < 0.02
+    stage = extractor.extract(Design(chip))
+
+    def length_up_to(piece):
+        before = (length_up_to(source) for source, _ in stage.sources.get(piece, ()))
+        return stage.segments[piece].length_um + max(before, default=0.0)
+
+    assert np.ptp([length_up_to(piece) for piece in stage.exits]) < 0.02
 
 
 def test_facet_dies_have_no_metal_and_reach_both_edges(cyclic_chip, tmp_path):
