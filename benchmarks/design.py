@@ -97,7 +97,7 @@ def networks():
     model = pq.QCNClassifier(topology="chain", random_state=0).fit(rows, labels)
     chip = timed_design("Direct chain", model, method="direct")
     error = np.abs(chip.class_powers(rows) - model.network_.probabilities(model.encode(rows))).max()
-    report("  class powers against exit probabilities", error, most=0.03)
+    report("  class powers against exit probabilities", error, most=0.02)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """A chip: a drawn array, its ports, and the model that it stands for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import model_validator
 
 from photonic_qcn.files.atomic import PathLike
@@ -62,9 +63,6 @@ class AsBuilt(Record):
         if self.output_gains.min() < 0:
             raise ValueError("output_gains must not be negative")
         return self
-
-    def builds(self) -> ProcessDeviations:
-        return ProcessDeviations(self.width_nm, self.pitch_nm, self.thickness_nm)
 
 
 class SiteMap(Record):
@@ -169,6 +167,16 @@ class Chip(Record):
         as_built: Set by calibration. The chip then predicts the fabricated device from lab port
             to lab port, and still draws the designed geometry.
         sites: Set by the direct mapping: the network, and the guide of each of its sites.
+        match: How closely it stands for the model.
+        geometry: The guides' widths and centres along z, in µm.
+        platform: The stack, its rules and its coupling tables.
+
+    Example:
+        >>> chip.launch(X).shape == (len(X), chip.n_guides)
+        True
+        >>> powers = np.abs(chip.launch(X) @ chip.transfer_matrix().T) ** 2
+        >>> np.allclose(powers @ chip.readout.T, chip.class_powers(X))
+        True
     """
 
     match: Match
@@ -183,7 +191,7 @@ class Chip(Record):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        guides, inputs = self.n_guides, self.target.encoding.n_inputs
+        guides, inputs = self.n_guides, self.encoding.n_inputs
         shapes = {
             "input_guides": (inputs,),
             "input_matrix": (inputs, inputs),
@@ -214,7 +222,7 @@ class Chip(Record):
         return self.geometry.length_um
 
     @property
-    def classes(self) -> NDArray[Any]:
+    def classes(self) -> np.ndarray:
         """(C,) labels, in the order of the readout's rows."""
         return np.asarray(self.target.classes)
 
@@ -236,7 +244,9 @@ class Chip(Record):
     @property
     def builds(self) -> ProcessDeviations:
         """The offsets from the drawing that calibration found, or none."""
-        return self.as_built.builds() if self.as_built else AS_DRAWN
+        if (built := self.as_built) is None:
+            return AS_DRAWN
+        return ProcessDeviations(built.width_nm, built.pitch_nm, built.thickness_nm)
 
     @property
     def port_gains(self) -> tuple[Complex, Real]:
@@ -264,7 +274,7 @@ class Chip(Record):
 
     def input_amplitudes(self, X: ArrayLike) -> Numbers:
         """(S, L) amplitudes to put on the inputs, with unit total power."""
-        return normalised(self.target.encoding.encode(X) @ self.input_matrix.T)
+        return normalised(self.encoding.encode(X) @ self.input_matrix.T)
 
     def launch(self, X: ArrayLike) -> Complex:
         """(S, N) complex amplitude in each guide at the array's start, guides by rising y."""
@@ -284,51 +294,14 @@ class Chip(Record):
 
         Returns:
             (N, N) for one condition, and (W, N, N) for W of them.
+
+        Example:
+            >>> len(chip.transfer_matrix([1.54, 1.55, 1.56]))
+            3
         """
         if wavelength_um is None and np.ndim(warming_k) == 0 and warming_k == 0:
             return self._nominal_transfer.copy()
         return self._transfer(np.arange(self.n_guides), wavelength_um, warming_k)
-
-    def effects(self, transfer: Complex | None = None) -> Complex:
-        """(C, L, L) effects on the input amplitudes, of this array or of one (N, N) transfer."""
-        if transfer is not None and np.shape(transfer) != (self.n_guides, self.n_guides):
-            raise ValueError(
-                f"transfer must be one matrix of shape {(self.n_guides, self.n_guides)}, "
-                f"got {np.shape(transfer)}; pass the matrices of a sweep one at a time"
-            )
-        columns = self.input_columns if transfer is None else transfer[:, self.input_guides]
-        return class_effects(columns, self.readout)
-
-    def class_powers(self, X: ArrayLike, transfer: Complex | None = None) -> Real:
-        """(S, C) read-out power of each class, for unit power launched."""
-        return expectations(self.effects(transfer), self.input_amplitudes(X))
-
-    def predict(self, X: ArrayLike, transfer: Complex | None = None) -> NDArray[Any]:
-        """(S,) label of the class with the most light."""
-        return self.classes[self.class_powers(X, transfer).argmax(axis=1)]
-
-    def profile(self) -> Profile:
-        """Propagation constants and couplings along z, in physical units."""
-        slices, model = self.slices, self.coupling_model()
-        beta, couplings = (band[0] for band in model.bands(slices))
-        near, far = couplings[:, 0, :-1], couplings[:, 1, :-2]
-        beta = beta + model.reference_per_um
-        return Profile(slices.z_um, slices.widths_um, slices.gaps_um, beta, near, far)
-
-    def save(self, path: PathLike) -> None:
-        """Write the chip as versioned JSON. It carries its platform, so it opens anywhere."""
-        write_document(path, "chip", self)
-
-    def write_gds(self, path: PathLike, **options: Any) -> None:
-        """Write the layout, if it passes its checks. The cell `array` holds the guides alone."""
-        from photonic_qcn.layout.export import export_chip
-
-        export_chip(self, path, **options)
-
-    def _repr_png_(self) -> bytes:
-        from photonic_qcn.report.chip import chip_png
-
-        return chip_png(self)
 
     @cached_property
     def input_columns(self) -> Complex:
@@ -342,6 +315,93 @@ class Chip(Record):
     ) -> Complex:
         """(N, L) or (W, N, L) `input_columns` under the conditions of `transfer_matrix`."""
         return self._transfer(self.input_guides, wavelength_um, warming_k)
+
+    def effects(self, transfer: Complex | None = None) -> Complex:
+        """The chip's POVM: (C, L, L) effects on the input amplitudes.
+
+        `transfer` (N, N), such as one read back from the GDS, replaces the chip's own here, in
+        `class_powers` and in `predict`.
+        """
+        if transfer is not None and np.shape(transfer) != (self.n_guides, self.n_guides):
+            raise ValueError(
+                f"transfer must be one matrix of shape {(self.n_guides, self.n_guides)}, "
+                f"got {np.shape(transfer)}; pass the matrices of a sweep one at a time"
+            )
+        columns = self.input_columns if transfer is None else transfer[:, self.input_guides]
+        return class_effects(columns, self.readout)
+
+    def class_powers(self, X: ArrayLike, transfer: Complex | None = None) -> Real:
+        """(S, C) read-out power of each class, for unit power launched."""
+        return expectations(self.effects(transfer), self.input_amplitudes(X))
+
+    def predict(self, X: ArrayLike, transfer: Complex | None = None) -> np.ndarray:
+        """(S,) label of the class with the most light."""
+        return self.classes[self.class_powers(X, transfer).argmax(axis=1)]
+
+    def profile(self) -> Profile:
+        """Propagation constants and couplings along z, in rad/µm.
+
+        Example:
+            >>> chip.profile().write_csv("profile.csv")
+        """
+        slices, model = self.slices, self.coupling_model()
+        beta, couplings = (band[0] for band in model.bands(slices))
+        return Profile(
+            z_um=slices.z_um,
+            widths_um=slices.widths_um,
+            gaps_um=slices.gaps_um,
+            beta_per_um=beta + model.reference_per_um,
+            coupling_per_um=couplings[:, 0, :-1],
+            next_coupling_per_um=couplings[:, 1, :-2],
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write the chip as versioned JSON. It carries its platform, so it opens anywhere."""
+        write_document(path, "chip", self)
+
+    def write_gds(
+        self,
+        path: PathLike,
+        *,
+        name: str = "pqcn",
+        inputs: Literal["tunable", "facet"] | None = None,
+        couplers: Literal["grating", "edge"] | None = None,
+        profile: Literal["die", "openebl", "array"] = "die",
+        die_um: tuple[float, float] | None = None,
+        test_structures: bool = True,
+        coupler_gds: PathLike | None = None,
+        coupler_cell: str | None = None,
+        conventions: Mapping[str, object] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the die, if it passes DRC and LVS. The cell `array` holds the guides alone.
+
+        The keywords are those of `export_chip`, which also returns what it wrote.
+
+        Example:
+            >>> chip.write_gds("array.gds", profile="array")
+        """
+        from photonic_qcn.layout.export import export_chip
+
+        export_chip(
+            self,
+            path,
+            name=name,
+            inputs=inputs,
+            couplers=couplers,
+            profile=profile,
+            die_um=die_um,
+            test_structures=test_structures,
+            coupler_gds=coupler_gds,
+            coupler_cell=coupler_cell,
+            conventions=dict(conventions or {}),
+            overwrite=overwrite,
+        )
+
+    def _repr_png_(self) -> bytes:
+        from photonic_qcn.report.chip import chip_png
+
+        return chip_png(self)
 
     @cached_property
     def _nominal_transfer(self) -> Complex:

@@ -1,6 +1,6 @@
 """The input stage as optics: from heater powers to a state, and back.
 
-The L lanes, by rising y, are the leaves of a binary tree. Each fork is a Mach-Zehnder, fed at its
+The L lanes, by rising y, are the leaves of a binary tree. Each node is a Mach-Zehnder, fed at its
 lower port, with heater M<k> on its upper arm; lane i has the phase heater P<i>. Heaters are ordered
 M, then P. States are in the order of the chip's inputs, which need not be that of the lanes.
 """
@@ -14,7 +14,7 @@ from pydantic import model_validator
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.documents import Array, Record, parse, read_document, write_document
+from photonic_qcn.files.documents import Array, Record, read_record, write_document
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
 
 _KIND = "input-stage"
@@ -22,7 +22,7 @@ _TURN = 2 * np.pi
 
 
 class TreeNode(NamedTuple):
-    """Sends light down to the lanes low … middle − 1, and up to middle … high − 1."""
+    """An MZI that sends light down to the lanes low … middle − 1, and up to middle … high − 1."""
 
     low: int
     middle: int
@@ -42,12 +42,8 @@ def mzi_tree(n_inputs: int) -> tuple[TreeNode, ...]:
     return tuple(found)
 
 
-def heater_names(n_inputs: int) -> list[str]:
-    return [f"M{k}" for k in range(n_inputs - 1)] + [f"P{i}" for i in range(n_inputs)]
-
-
 def mzi_amplitudes(arm_phases_rad: Real, splitter_rad: float) -> tuple[Complex, Complex]:
-    """What Mach-Zehnders send down and up."""
+    """The amplitudes that MZIs send down and up, given their directional couplers' angle."""
     bar, cross, arm = np.cos(splitter_rad), np.sin(splitter_rad), np.exp(1j * arm_phases_rad)
     return bar**2 - cross**2 * arm, 1j * bar * cross * (1 + arm)
 
@@ -65,24 +61,6 @@ def tree_amplitudes(phases_rad: Real, splitter_rad: float) -> Complex:
     """(S, L) amplitudes in the lanes, from each heater's total phase (S, 2L − 1)."""
     arms, leaves = np.split(phases_rad, [phases_rad.shape[1] // 2], axis=1)
     return leaf_products(*mzi_amplitudes(arms, splitter_rad)) * np.exp(1j * leaves)
-
-
-def as_designed(chip: Chip) -> Chip:
-    """The chip without what calibration found and corrected."""
-    if (built := chip.as_built) is None:
-        return chip
-    inputs, readout = built.designed_input_matrix, built.designed_readout
-    return chip.replace(
-        as_built=None,
-        input_matrix=chip.input_matrix if inputs is None else inputs,
-        readout=chip.readout if readout is None else readout,
-    )
-
-
-def chip_fingerprint(chip: Chip) -> str:
-    """Names what is drawn, which calibration leaves alone."""
-    drawn = chip.geometry.model_dump_json() + str(chip.input_guides.tolist())
-    return hashlib.sha256(drawn.encode()).hexdigest()[:16]
 
 
 class InputStage(Record):
@@ -133,7 +111,9 @@ class InputStage(Record):
 
     @cached_property
     def heaters(self) -> list[str]:
-        return heater_names(self.n_inputs) if self.inputs == "tunable" else []
+        if self.inputs == "facet":
+            return []
+        return [f"M{k}" for k in range(self.n_inputs - 1)] + [f"P{i}" for i in range(self.n_inputs)]
 
     def phases_rad(self, states: Numbers) -> Real:
         """(S, 2L − 1) phases, from 0 to 2π, that the heaters must add to prepare (S, L) states."""
@@ -147,7 +127,7 @@ class InputStage(Record):
         added = np.minimum(*((sign * arms - self.offsets_rad[:count]) % _TURN for sign in (1, -1)))
         unheated = np.c_[added, np.zeros(states.shape)] + self.offsets_rad
         wanted = np.angle(states) - np.angle(tree_amplitudes(unheated, self.splitter_rad))
-        return np.c_[added, _coolest(wanted % _TURN)]
+        return np.c_[added, _least_heat(wanted % _TURN)]
 
     def powers_mw(self, states: Numbers) -> Real:
         """(S, 2L − 1) heater powers that prepare (S, L) states."""
@@ -173,19 +153,37 @@ class InputStage(Record):
             raise ValueError("this die has facet inputs and no heaters; export it as tunable")
 
 
+def as_designed(chip: Chip) -> Chip:
+    """The chip without what calibration found and corrected."""
+    if (built := chip.as_built) is None:
+        return chip
+    inputs, readout = built.designed_input_matrix, built.designed_readout
+    return chip.replace(
+        as_built=None,
+        input_matrix=chip.input_matrix if inputs is None else inputs,
+        readout=chip.readout if readout is None else readout,
+    )
+
+
+def chip_fingerprint(chip: Chip) -> str:
+    """Names what is drawn, which calibration leaves alone."""
+    drawn = chip.geometry.model_dump_json() + str(chip.input_guides.tolist())
+    return hashlib.sha256(drawn.encode()).hexdigest()[:16]
+
+
 def load_chip(path: PathLike) -> Chip:
-    return parse(Chip, read_document(path, "chip")[1], path)
+    return read_record(path, "chip", Chip)
 
 
 def load_stage(path: PathLike, chip: Chip | None = None) -> InputStage:
     """Open a saved input stage, and make sure that it is the one that feeds `chip`."""
-    stage = parse(InputStage, read_document(path, _KIND)[1], path)
+    stage = read_record(path, _KIND, InputStage)
     if chip is not None and stage.chip != chip_fingerprint(chip):
         raise ValueError(f"{path} belongs to another chip; give the stage written with this one")
     return stage
 
 
-def _coolest(phases_rad: Real) -> Real:
+def _least_heat(phases_rad: Real) -> Real:
     """The same relative phases, with the common phase that makes their sum least."""
     ordered = np.sort(phases_rad, axis=1)
     count = ordered.shape[1]

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.sparse.csgraph import depth_first_order
 
 from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.models.measurement import Model, network_in
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Integers, Numbers, Real
-from photonic_qcn.waveguides.coupling import Scales, pair_terms
+from photonic_qcn.waveguides.coupling import Scales, propagation_constant_per_um
 from photonic_qcn.waveguides.platform import Platform, load_platform
 
-_NAMED_COUPLINGS = 6
+_NAMED_COUPLINGS = 6  # as many as fit a line of an error
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class SiteTable:
     """What one guide per site would need, in rad/µm, whether or not a plane can hold it.
 
     Attributes:
+        names: (n,) such as "input 0".
+        unit_per_um: One unit of H.
         beta_per_um: (n,) propagation constants.
         coupling_per_um: (n, n) couplings; a plane gives only positive ones between neighbours.
         drain_per_um: (n,) rate at which each guide must lose power.
@@ -35,11 +38,8 @@ class SiteTable:
         from photonic_qcn.files.table import write_table
 
         names, (first, second) = np.array(self.names), np.nonzero(np.triu(self.coupling_per_um))
-        kappa, no_pairs, no_sites = (
-            self.coupling_per_um[first, second],
-            np.full(len(first), np.nan),
-            np.full(len(names), np.nan),
-        )
+        kappa = self.coupling_per_um[first, second]
+        no_pairs, no_sites = np.full(len(first), np.nan), np.full(len(names), np.nan)
         write_table(
             path,
             {
@@ -55,8 +55,7 @@ class SiteTable:
 
 def network_of(model: object) -> Network:
     """A `Network`, or the one inside a fitted QCN."""
-    network = getattr(model, "network_", model)
-    if not isinstance(network, Network):
+    if (network := network_in(model)) is None:
         raise ValueError(
             f"only a fitted QCN or a Network has sites, and this is {type(model).__name__}"
         )
@@ -68,8 +67,22 @@ def site_names(network: Network) -> list[str]:
     return [f"{kind} {index}" for kind, count in counts.items() for index in range(count)]
 
 
-def site_table(model: object, platform: Platform | PathLike = "sin300") -> SiteTable:
-    """Any network in physical units, scaled so that its strongest term fits the platform."""
+def site_table(model: Model, platform: Platform | PathLike = "sin300") -> SiteTable:
+    """Any network in physical units, scaled so that its strongest term fits the platform.
+
+    Args:
+        model: A fitted `QCNClassifier` or a `Network`, of n sites.
+        platform: A built-in platform's name, a platform's TOML file, or a `Platform`.
+
+    Returns:
+        Each site's `beta_per_um` (n,) and `drain_per_um` (n,), and `coupling_per_um` (n, n).
+
+    Example:
+        >>> table = pq.site_table(model, "sin300")
+        >>> table.names[0]
+        'input 0'
+        >>> table.write_csv("sites.csv")
+    """
     network, platform = network_of(model), load_platform(platform)
     scales, bounds = Scales.of(platform), platform.process.array
     energies = network.hamiltonian.diagonal().real
@@ -78,14 +91,16 @@ def site_table(model: object, platform: Platform | PathLike = "sin300") -> SiteT
     unit = 1 / max(
         np.abs(hoppings).max() / scales.coupling_per_um, np.ptp(energies) / detuning, 1e-9
     )
-    beta = pair_terms(platform, scales.end_width_um, scales.end_width_um, bounds.end_gap_um)[0]
+    beta = propagation_constant_per_um(
+        platform, width_um=scales.end_width_um, gap_um=bounds.end_gap_um
+    )
     middle = (energies.max() + energies.min()) / 2
     return SiteTable(
-        site_names(network),
-        unit,
-        beta - unit * (energies - middle),
-        -unit * hoppings + 0.0,
-        unit * network.site_decay,
+        names=site_names(network),
+        unit_per_um=unit,
+        beta_per_um=beta - unit * (energies - middle),
+        coupling_per_um=-unit * hoppings + 0.0,  # without −0, whose phase is π
+        drain_per_um=unit * network.site_decay,
     )
 
 
@@ -105,12 +120,9 @@ def chain_order(network: Network) -> Integers:
             surplus.append(f"{names[i]}–{names[j]}")
 
     if surplus:
-        more = (
-            f" and {len(surplus) - _NAMED_COUPLINGS} more"
-            if len(surplus) > _NAMED_COUPLINGS
-            else ""
-        )
-        fault = f"a plane cannot hold the couplings {', '.join(surplus[:_NAMED_COUPLINGS])}{more}"
+        fault = f"a plane cannot hold the couplings {', '.join(surplus[:_NAMED_COUPLINGS])}"
+        if len(surplus) > _NAMED_COUPLINGS:
+            fault += f" and {len(surplus) - _NAMED_COUPLINGS} more"
     elif network.n_exits != 2:
         fault = f"a row of guides has two ends and the network has {network.n_exits} exits"
     elif (line != line[-1]).any():
@@ -119,5 +131,5 @@ def chain_order(network: Network) -> Integers:
         return depth_first_order(kept, size - 2, directed=False)[0].astype(np.int64)
     raise ValueError(
         f"this network cannot be drawn one guide per site: {fault}; use the default method, "
-        "or train with topology='chain' (site_table, or --sites, lists what each site needs)"
+        "or train with topology='chain' (site_table() lists what each site needs)"
     )

@@ -8,23 +8,23 @@ from numpy.typing import ArrayLike
 from photonic_qcn.chip.device import Chip, Match
 from photonic_qcn.chip.sites import network_of
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.models.measurement import Measurable, Measurement, measurement_of
-from photonic_qcn.models.network import Network
+from photonic_qcn.models.measurement import Model, measurement_of
 from photonic_qcn.solver.arrays import class_effects, single_threaded
 from photonic_qcn.synthesis.direct import direct_chip
-from photonic_qcn.synthesis.objective import Goal
+from photonic_qcn.synthesis.objective import Objective
 from photonic_qcn.synthesis.sizing import smallest_array
 from photonic_qcn.synthesis.yield_tuning import tuned_for_yield
 from photonic_qcn.waveguides.geometry import MAX_LENGTH_UM
 from photonic_qcn.waveguides.platform import Platform, load_platform, require_sound
 from photonic_qcn.waveguides.process import Variation
 
-DEFAULT_MAX_GUIDES = {"effects": 64, "direct": 256}
-MAX_GUIDES = {"effects": 96, "direct": 400}
+# Design time grows steeply with the guides; a direct chip is only trimmed, so it may have more.
+_DEFAULT_MAX_GUIDES = {"effects": 64, "direct": 256}
+_MAX_GUIDES = {"effects": 96, "direct": 400}
 
 
 def design(
-    model: Measurable | Network | Measurement,
+    model: Model,
     platform: Platform | PathLike = "sin300",
     *,
     X: ArrayLike | None = None,
@@ -40,7 +40,7 @@ def design(
     Args:
         model: A fitted estimator, or a `Network`, which is matched for every complex state.
         platform: A built-in platform's name, a platform's TOML file, or a `Platform`.
-        X: The training rows. With them the chip matches the model's class powers on rows like
+        X: (S, F) training rows. With them the chip matches the model's class powers on rows like
             these, and is much smaller; without them it matches the effects, for every state.
         method: "effects" shapes a compact array to the model's effects. "direct" draws one guide
             per site, which only a two-class chain allows.
@@ -51,15 +51,23 @@ def design(
         max_length_um: Cap on the array's length; the default fits CORNERSTONE's design area.
         random_state: Seed.
 
+    Returns:
+        The chip. Its `match` says how often it gives the model's label.
+
     Raises:
         ValueError: If the coupling model does not hold on the platform, or no array within the
             caps matches the model. The message names the criterion that was missed.
+
+    Example:
+        >>> chip = pq.design(model, "sin300", X=X, for_yield=False)
+        >>> bool(np.mean(chip.predict(X) == model.predict(X)) >= 0.99)
+        True
     """
-    if method not in MAX_GUIDES:
+    if method not in _MAX_GUIDES:
         raise ValueError(f"method must be 'effects' or 'direct', got {method!r}")
-    max_guides = DEFAULT_MAX_GUIDES[method] if max_guides is None else max_guides
-    if not 2 <= max_guides <= MAX_GUIDES[method]:
-        raise ValueError(f"max_guides must be from 2 to {MAX_GUIDES[method]}, got {max_guides}")
+    max_guides = _DEFAULT_MAX_GUIDES[method] if max_guides is None else max_guides
+    if not 2 <= max_guides <= _MAX_GUIDES[method]:
+        raise ValueError(f"max_guides must be from 2 to {_MAX_GUIDES[method]}, got {max_guides}")
     if not 10 <= max_length_um <= MAX_LENGTH_UM:
         raise ValueError(f"max_length_um must be from 10 to {MAX_LENGTH_UM:g}, got {max_length_um}")
     target, platform = measurement_of(model), load_platform(platform)
@@ -78,21 +86,24 @@ def design(
     with single_threaded():
         if method == "direct":
             return direct_chip(network_of(model), target, platform, max_guides, max_length_um, rng)
-        goal = Goal(target, rows, rng)
-        tunes, spread = for_yield and rows is not None, variation or platform.process.variation
-        found = smallest_array(goal, platform, max_guides, max_length_um, rng, roomy=tunes)
-        tuned = tuned_for_yield(found, goal, target, spread, rng) if tunes else None
+        objective = Objective(target, rows, rng)
+        tunes = for_yield and rows is not None
+        variation = variation or platform.process.variation
+        found = smallest_array(
+            objective, platform, max_guides, max_length_um, rng, spare_guides=tunes
+        )
+        tuned = tuned_for_yield(found, objective, variation, rng) if tunes else None
     found = tuned or found
     offsets = class_effects(found.columns, found.ports.readout) - found.score.scale * target.effects
     return Chip(
         match=Match(
-            matched=goal.kind,
+            matched=objective.kind,
             offset=offsets.mean(axis=0),
             tuned_for_yield=tuned is not None,
             **vars(found.score),
         ),
         input_guides=found.ports.input_guides,
-        input_matrix=np.eye(goal.n_inputs),
+        input_matrix=np.eye(objective.n_inputs),
         readout=found.ports.readout,
         target=target,
         geometry=found.geometry,

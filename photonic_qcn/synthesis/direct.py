@@ -29,14 +29,17 @@ from photonic_qcn.waveguides.coupling import CouplingModel, Scales
 from photonic_qcn.waveguides.geometry import Geometry, Slices, bound_violations, centres_from_gaps
 from photonic_qcn.waveguides.platform import Platform
 
-LARGEST_ERROR = 0.02  # in any state's class power
+_LARGEST_ERROR = 0.02  # in any state's class power
 _LEFT_INSIDE = 0.005  # of the slowest state, at the end of the straight part
 _BAND_SHARES = (0.5, 0.35, 0.25)  # of the drain's band that the chain's spectrum may fill
-_SPARE_DRAIN_GUIDES = 6
+_SPARE_DRAIN_GUIDES = 6  # the front of the light spreads ahead of its group velocity
+_DRAIN_COUPLING = 0.9  # of the strongest: the drains' gap is a tenth of a decay length wider
+_TRIM_PENALTY = 0.03  # keeps each hopping near its own gap, where many trims would do as well
+_BOUND_MARGIN_UM = 0.002  # two grid steps, for rounding both walls
 
 
 @dataclass(frozen=True)
-class Plan:
+class _Plan:
     """The sizes of a direct chip. Its chain is rows `n_drain` onward, between the two drains."""
 
     scales: Scales
@@ -64,7 +67,8 @@ class Plan:
         shifts = np.array([self.n_drain - 1, (self.n_sites + 1) / 2]) * (
             self.open_gap_um - bounds.min_gap_um
         )
-        # A half cosine over the length l has the slope π·shift/2l and the bend π²·shift/2l².
+        # A half cosine over the length l has the slope π·shift/2l and the bend π²·shift/2l²;
+        # 0.55 in place of ½ keeps a tenth of the radius in hand.
         lengths = np.maximum(
             np.pi * np.sqrt(0.55 * shifts * bounds.min_radius_um), np.pi / 2 * shifts / MAX_SLOPE
         )
@@ -100,18 +104,13 @@ class Plan:
         opened = np.where(in_chain, self.open_gap_um, self.scales.bounds.end_gap_um + 0.001)
         gaps = opened + (gaps - opened) * np.where(in_chain, chain_closed, drains_closed)
         # Detunings come in with the couplings, which rise exponentially as the gaps close.
-        strength = np.exp(
-            (chain_closed - 1) * (self.open_gap_um - self.drain_gap_um) / self.scales.decay_um
-        )
-        widths = self.scales.end_width_um + (widths - self.scales.end_width_um) * strength * (
-            chain_closed > 0
-        )
-        # Tilted guides are closer than their spacing along y.
+        still_open_um = (1 - chain_closed) * (self.open_gap_um - self.drain_gap_um)
+        strength = np.where(chain_closed > 0, np.exp(-still_open_um / self.scales.decay_um), 0)
+        widths = self.scales.end_width_um + (widths - self.scales.end_width_um) * strength
+        # Tilted guides are closer than their spacing along y; 1.2 leaves a margin.
         tilts = np.gradient(centres_from_gaps(widths, gaps), self.spacing_um, axis=0)[:, 1:]
-        gaps = (
-            gaps
-            + (gaps + self.scales.end_width_um) * (np.hypot(1, tilts) - 1) * (from_end > 0) * 1.2
-        )
+        stretch = np.where(from_end > 0, np.hypot(1, tilts) - 1, 0)
+        gaps = gaps + (gaps + self.scales.end_width_um) * stretch * 1.2
         centres = centres_from_gaps(widths, gaps)
         return Geometry(length_um=self.length_um, widths_um=widths, centres_um=centres)
 
@@ -130,16 +129,15 @@ def direct_chip(
         raise ValueError(
             "guides cannot be given dephasing or loss site by site; use the default method"
         )
-    hamiltonian = network.hamiltonian[np.ix_(order, order)]
-    levels = np.linalg.eigvalsh(hamiltonian)
-    spread = max(np.ptp(levels) / 2, network.drain_rate.max())
+    levels = np.linalg.eigvalsh(network.hamiltonian[np.ix_(order, order)])
+    middle = (levels[0] + levels[-1]) / 2
+    half_width = max(np.ptp(levels) / 2, network.drain_rate.max())
     time, error = _emptying_time(network), np.inf
     for share in _BAND_SHARES:
-        unit = share * 2 * 0.9 * scales.coupling_per_um / spread
-        n_drain = int(0.9 * scales.coupling_per_um * time / unit) + _SPARE_DRAIN_GUIDES
-        plan = Plan(
-            scales, unit, len(order), n_drain, int(time / unit / scales.knot_spacing_um) + 1
-        )
+        unit = share * 2 * _DRAIN_COUPLING * scales.coupling_per_um / half_width
+        n_drain = int(_DRAIN_COUPLING * scales.coupling_per_um * time / unit) + _SPARE_DRAIN_GUIDES
+        knots = int(time / unit / scales.knot_spacing_um) + 1
+        plan = _Plan(scales, unit, n_sites=len(order), n_drain=n_drain, straight_knots=knots)
         if plan.n_guides > max_guides or plan.length_um > max_length_um:
             reached = f"; the largest that fits errs by {error:.2g}" if np.isfinite(error) else ""
             raise ValueError(
@@ -147,9 +145,9 @@ def direct_chip(
                 f"guides and {plan.length_um:.0f} µm against caps of {max_guides} and "
                 f"{max_length_um:g}{reached}; raise the caps, or use the default method"
             )
-        chip = _realise(network, target, platform, plan, order, (levels[0] + levels[-1]) / 2, rng)
+        chip = _realise(network, target, platform, plan, order, middle, rng)
         error = float(np.abs(np.linalg.eigvalsh(_encoded_effects(chip) - target.effects)).max())
-        if error <= LARGEST_ERROR:
+        if error <= _LARGEST_ERROR:
             return chip
     raise ValueError(
         f"the direct chip's class powers stay {error:.2g} from the network's; use the default "
@@ -158,6 +156,7 @@ def direct_chip(
 
 
 def _emptying_time(network: Network) -> float:
+    """When the slowest state has all but left, to a quarter of a drain time."""
     step = 0.25 / network.drain_rate.max() if network.drain_rate.all() else 0
     advance = expm(step * (-1j * network.hamiltonian - np.diag(network.site_decay) / 2))
     inside = np.eye(len(advance))[:, : network.n_inputs]
@@ -174,11 +173,12 @@ def _realise(
     network: Network,
     target: Measurement,
     platform: Platform,
-    plan: Plan,
+    plan: _Plan,
     order: Integers,
     middle: float,
     rng: np.random.Generator,
 ) -> Chip:
+    """The chip of these sizes, with the drains' β at the energy `middle`."""
     guides = plan.n_drain + np.argsort(order)
     inputs, model = guides[: network.n_inputs], CouplingModel(platform)
     readout = np.zeros((2, plan.n_guides))
@@ -192,39 +192,40 @@ def _realise(
     # Every coupling must be positive, so each hopping's phase moves onto the sites after it.
     gauge = np.r_[0, np.cumsum(np.angle(-np.diag(hamiltonian, 1)))][inputs - plan.n_drain]
 
-    def columns_of(chain: Real) -> Complex:
-        return model.quick_transfer(plan.geometry(chain).slices(plan.scales.step_um), inputs)[0]
-
     # Closing the chain tilts its guides, which adds a phase to each; the launch takes that back.
     closing = plan.geometry(chain).slices(plan.scales.step_um)
     count = int((sum(plan.ramp_knots) + 1) * plan.spacing_um / closing.step_um)
     gauge -= (model.bands(closing).diagonal[0, :count, inputs].sum(axis=1)) * closing.step_um
 
     # Trim what the mapping leaves out: the drains' finite band, and coupling past a neighbour.
-    scale = np.r_[
-        np.full(plan.n_sites, plan.unit_per_um / plan.scales.detuning_per_um2),
-        np.full(plan.n_sites + 1, plan.scales.decay_um),
-    ]
+    width_unit_um = plan.unit_per_um / plan.scales.detuning_per_um2
+    scale = np.repeat([width_unit_um, plan.scales.decay_um], [plan.n_sites, plan.n_sites + 1])
 
-    def mismatch(trim: Real) -> Real:
-        phases = np.exp(1j * (gauge + trim[len(chain) :]))
-        effect = class_effects(columns_of(chain + scale * trim[: len(chain)]) * phases, readout)[0]
-        return np.r_[(effect - target.effects[0]).ravel().view(float), 0.03 * trim[: len(chain)]]
+    def trimmed(trim: Real) -> tuple[Geometry, Complex]:
+        """The array and its launch phases."""
+        shifts, phases = np.split(trim, [len(chain)])
+        return plan.geometry(chain + scale * shifts), np.exp(1j * (gauge + phases))
+
+    def residuals(trim: Real) -> Real:
+        geometry, launch = trimmed(trim)
+        columns = model.quick_transfer(geometry.slices(plan.scales.step_um), inputs)[0]
+        error = class_effects(columns * launch, readout)[0] - target.effects[0]
+        return np.r_[error.ravel().view(float), _TRIM_PENALTY * trim[: len(chain)]]
 
     free = np.full(len(inputs), np.inf)
     bounds = (np.r_[(low - chain) / scale, -free], np.r_[(high - chain) / scale, free])
-    trim = least_squares(
-        mismatch, np.zeros(len(bounds[0])), bounds=bounds, ftol=0.05, max_nfev=12, x_scale=0.2
-    ).x
-
-    geometry = plan.geometry(chain + scale * trim[: len(chain)])
+    # Each Jacobian propagates the whole chip once per parameter, so the fit is kept short.
+    fit = least_squares(
+        residuals, np.zeros(len(bounds[0])), bounds=bounds, ftol=0.05, max_nfev=12, x_scale=0.2
+    )
+    geometry, launch = trimmed(fit.x)
     start_um = (sum(plan.ramp_knots) + 2) * plan.spacing_um
     chip = Chip(
         match=Match(
             matched="sites", scale=1, offset=0 * target.effects[0], residual=0, agreement=0
         ),
         input_guides=inputs,
-        input_matrix=np.diag(np.exp(1j * (gauge + trim[len(chain) :]))),
+        input_matrix=np.diag(launch),
         readout=readout,
         sites=SiteMap(
             network=network.record(),
@@ -241,10 +242,8 @@ def _realise(
     if faults := bound_violations(chip.slices, platform.process.array):
         raise ValueError(f"the direct chip cannot be drawn: {faults[0]}; use the default method")
     states = random_states(20_000, len(inputs), rng, real=not target.encoding.is_complex)
-    powers, wanted = (
-        expectations(_encoded_effects(chip), states),
-        expectations(target.effects, states),
-    )
+    powers = expectations(_encoded_effects(chip), states)
+    wanted = expectations(target.effects, states)
     match = chip.match.replace(
         residual=float(np.sqrt(np.mean(np.square(powers - wanted)))),
         agreement=float(np.mean(powers.argmax(axis=1) == wanted.argmax(axis=1))),
@@ -257,19 +256,16 @@ def _encoded_effects(chip: Chip) -> Complex:
 
 
 def _fit_cross_section(
-    plan: Plan, model: CouplingModel, wanted: Numbers, drain_rate: Real
+    plan: _Plan, model: CouplingModel, wanted: Numbers, drain_rate: Real
 ) -> tuple[Real, Real, Real]:
     """The chain's widths and gaps that give K = `wanted` about the drains' β, and their bounds."""
     bounds, first, count = plan.scales.bounds, plan.n_drain, plan.n_sites
-    low = np.r_[np.full(count, bounds.min_width_um), np.full(count + 1, bounds.min_gap_um)] + 0.002
-    high = np.r_[np.full(count, bounds.max_width_um), np.full(count + 1, bounds.end_gap_um)] - 0.002
+    sizes = [count, count + 1]
+    low = np.repeat([bounds.min_width_um, bounds.min_gap_um], sizes) + _BOUND_MARGIN_UM
+    high = np.repeat([bounds.max_width_um, bounds.end_gap_um], sizes) - _BOUND_MARGIN_UM
 
-    def mismatch(chain: Real) -> Real:
-        widths, gaps = plan.cross_section(chain)
-        flat = np.zeros((1, len(widths)))
-        bands = model.bands(
-            Slices(1.0, widths[None], centres_from_gaps(widths, gaps)[None], flat, flat)
-        )
+    def residuals(chain: Real) -> Real:
+        bands = model.bands(Slices.straight(*plan.cross_section(chain)))
         beta, kappa = bands.diagonal[0, 0], bands.couplings[0, 0, 0].real
         links = np.sqrt(drain_rate * plan.unit_per_um * kappa[1] / 2)
         couplings = np.r_[links[0], np.abs(np.diag(wanted, 1)), links[1]]
@@ -278,8 +274,5 @@ def _fit_cross_section(
             detunings / plan.unit_per_um, np.log(kappa[first - 1 : first + count] / couplings)
         ]
 
-    start = np.r_[
-        np.full(count, plan.scales.end_width_um),
-        np.full(count + 1, plan.drain_gap_um + plan.scales.decay_um),
-    ]
-    return least_squares(mismatch, start, bounds=(low, high), x_scale=high - low).x, low, high
+    start = np.repeat([plan.scales.end_width_um, plan.drain_gap_um + plan.scales.decay_um], sizes)
+    return least_squares(residuals, start, bounds=(low, high), x_scale=high - low).x, low, high

@@ -1,4 +1,4 @@
-"""What a chip must match, and how well it does.
+"""The design objective: the POVM that a chip must match, on which states and through which ports.
 
 Replacing each effect E_r by sE_r + F, with s > 0 and one F for all classes, changes no label. So
 only the contrasts E_r − mean(E) are matched, up to a free scale s.
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import minimize
 
+from photonic_qcn.models.costs import tie_weights
 from photonic_qcn.models.encoding import without_wild_values
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.solver.arrays import (
@@ -23,11 +23,10 @@ from photonic_qcn.solver.arrays import (
     projectors,
     random_states,
 )
+from photonic_qcn.solver.optimise import minimise
 
-MatchKind = Literal["effects", "powers"]
-
-MAX_FREE_ELEMENTS = 8192  # the metric holds their square
-_STATE_COUNT = 20_000
+_MAX_FREE_ELEMENTS = 8192  # the metric holds their square
+_STATE_COUNT = 20_000  # measures an agreement of 99.5% to ±0.05 points
 # Class powers are never known better than this, which makes a strong contrast worth having.
 _POWER_NOISE = 0.0005
 # A new row is expected near a known one: within these shares of its class's and table's spread.
@@ -38,12 +37,12 @@ _LEAST_TRUST = 0.5
 _TAIL_DOF = 5  # of Student's t: real features have heavier tails than a Gaussian
 
 
-def columns_gradient(columns: Complex, readout: Real, slopes: Numbers) -> Complex:
-    """From Hermitian slopes (..., C, L, L) in the class effects to the gradient in the columns."""
-    return 2 * np.einsum("cn,...cnl->...nl", readout, columns[..., None, :, :] @ slopes)
+def columns_gradient(columns: Complex, readout: Real, gradient: Numbers) -> Complex:
+    """From a Hermitian gradient (..., C, L, L) in the effects to the one in the columns."""
+    return 2 * np.einsum("cn,...cnl->...nl", readout, columns[..., None, :, :] @ gradient)
 
 
-def contrast(effects: Numbers) -> Numbers:
+def _contrast(effects: Numbers) -> Numbers:
     return effects - effects.mean(axis=-3, keepdims=True)
 
 
@@ -55,22 +54,22 @@ def nearby_states(
     Each is a given row, moved by a share of its class's spread (times `reach`), then shrunk.
     """
     rows = without_wild_values(_sample(rows, count, rng))
-    groups = target.scores(rows).argmax(axis=1)
+    groups = target.class_powers(rows).argmax(axis=1)
     picks = rng.integers(len(rows), size=count)
 
     def noise(size: int, width: int) -> Numbers:
         return random_states(size, width, rng, real=not np.iscomplexobj(rows)) * np.sqrt(width)
 
-    made_up = rows[picks] + _TABLE_JITTER * rows.std(axis=0) * noise(count, rows.shape[1])
+    simulated = rows[picks] + _TABLE_JITTER * rows.std(axis=0) * noise(count, rows.shape[1])
     for group in np.unique(groups):
         members, chosen = rows[groups == group], groups[picks] == group
         spread = np.linalg.qr((members - members.mean(axis=0)) / np.sqrt(len(members)), mode="r")
-        made_up[chosen] += reach * _CLASS_JITTER * noise(int(chosen.sum()), len(spread)) @ spread
-    return target.encoding.encode(_shrunk_toward_independence(made_up, rows, rng))
+        simulated[chosen] += reach * _CLASS_JITTER * noise(int(chosen.sum()), len(spread)) @ spread
+    return target.encoding.encode(_shrunk_toward_independence(simulated, rows, rng))
 
 
 def _shrunk_toward_independence(
-    made_up: Numbers, rows: Numbers, rng: np.random.Generator
+    simulated: Numbers, rows: Numbers, rng: np.random.Generator
 ) -> Numbers:
     """x → mean + √(1 − λ) (x − mean) + √λ σ t, with λ drawn for each row and t for each feature.
 
@@ -82,11 +81,13 @@ def _shrunk_toward_independence(
     centre, sigma = rows.mean(axis=0), rows.std(axis=0)
     rows_per_feature = len(rows) / max(int(np.count_nonzero(sigma)), 1)
     trust = max(0.8 * rows_per_feature**1.5, _LEAST_TRUST)
-    shrinkage = rng.beta(1, trust, (len(made_up), 1))
-    noise: Numbers = rng.standard_t(_TAIL_DOF, made_up.shape)
+    shrinkage = rng.beta(1, trust, (len(simulated), 1))
+    noise: Numbers = rng.standard_t(_TAIL_DOF, simulated.shape)
     if np.iscomplexobj(rows):
-        noise = noise * np.exp(2j * np.pi * rng.random(made_up.shape))
-    return centre + np.sqrt(1 - shrinkage) * (made_up - centre) + np.sqrt(shrinkage) * sigma * noise
+        noise = noise * np.exp(2j * np.pi * rng.random(simulated.shape))
+    return (
+        centre + np.sqrt(1 - shrinkage) * (simulated - centre) + np.sqrt(shrinkage) * sigma * noise
+    )
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Score:
     row_agreement: float | None
 
 
-class Goal:
+class Objective:
     """The distance from a chip's effects to a model's, as a quadratic form.
 
     Without rows, every element of the effects counts alike. With rows, the distance is the error
@@ -114,18 +115,19 @@ class Goal:
     """
 
     def __init__(self, target: Measurement, rows: Numbers | None, rng: np.random.Generator) -> None:
-        self.kind: MatchKind = "effects" if rows is None else "powers"
+        self.kind: Literal["effects", "powers"] = "effects" if rows is None else "powers"
         self.is_complex = target.encoding.is_complex
         self.n_classes, self.n_inputs, _ = target.effects.shape
-        self.contrast = self._seen(contrast(target.effects))
+        self.contrast = self._visible(_contrast(target.effects))
         if np.abs(self.contrast).max() < 1e-9:
             raise ValueError("the model gives every class the same power, so no chip can classify")
 
         free = self.n_classes * self.n_inputs**2 // (1 if self.is_complex else 2)
-        if rows is not None and free > MAX_FREE_ELEMENTS:
+        if rows is not None and free > _MAX_FREE_ELEMENTS:
             raise ValueError(
                 f"{self.n_inputs} inputs and {self.n_classes} classes have {free:,} elements to "
-                f"match on rows and the limit is {MAX_FREE_ELEMENTS:,}; train with fewer components"
+                f"match on rows and the limit is {_MAX_FREE_ELEMENTS:,}; "
+                "train with fewer components"
             )
 
         self._row_states = None
@@ -142,36 +144,38 @@ class Goal:
         self._triangle = np.triu_indices(self.n_inputs)
         self._metric = None if rows is None else self._tie_metric(self.fitting_states)
 
-        self._pulled = self._pull(self.contrast)
-        self._norm = np.vdot(self.contrast, self._pulled).real
+        self._weighted_target = self._apply_metric(self.contrast)
+        self._norm = np.vdot(self.contrast, self._weighted_target).real
         self._noise = _POWER_NOISE**2 * (self.n_inputs**2 if rows is None else 1)
 
     def distance(self, columns: Complex, readout: Real) -> tuple[float, Complex]:
         """Squared relative distance at the best scale, and its gradient in the columns (N, L)."""
-        chip = self._seen(contrast(class_effects(columns, readout)))
-        pulled = self._pull(chip)
-        overlap = np.vdot(chip, self._pulled).real
+        chip = self._visible(_contrast(class_effects(columns, readout)))
+        weighted = self._apply_metric(chip)
+        overlap = np.vdot(chip, self._weighted_target).real
         # A chip with the classes reversed must count as far away, so the overlap keeps its sign.
-        length = np.sqrt((np.vdot(chip, pulled).real + self._noise) * self._norm)
-        slopes = (overlap * self._norm / length**2 * pulled - self._pulled) * (2 / length)
-        return float(2 - 2 * overlap / length), columns_gradient(columns, readout, slopes)
+        length = np.sqrt((np.vdot(chip, weighted).real + self._noise) * self._norm)
+        gradient = (overlap * self._norm / length**2 * weighted - self._weighted_target) * (
+            2 / length
+        )
+        return float(2 - 2 * overlap / length), columns_gradient(columns, readout, gradient)
 
     def score(self, columns: Complex, readout: Real) -> Score:
-        chip = self._seen(contrast(class_effects(columns, readout)))
+        chip = self._visible(_contrast(class_effects(columns, readout)))
         powers, wanted = expectations(chip, self._test_states), self._test_scores
         scale = float(np.vdot(powers, wanted) / np.vdot(wanted, wanted))
         residual = float(np.sqrt(np.mean(np.square(powers - scale * wanted))))
         on_rows = None
         if self._row_states is not None:
-            on_rows = _agreement(
-                *(expectations(e, self._row_states) for e in (chip, self.contrast))
-            )
-        return Score(scale, residual, _agreement(powers, wanted), on_rows)
+            states = self._row_states
+            on_rows = _agreement(expectations(chip, states), expectations(self.contrast, states))
+        return Score(scale, residual, agreement=_agreement(powers, wanted), row_agreement=on_rows)
 
-    def _seen(self, effects: Numbers) -> Numbers:
+    def _visible(self, effects: Numbers) -> Numbers:
+        """Real states cannot see an effect's imaginary part."""
         return effects if self.is_complex else effects.real
 
-    def _pull(self, contrasts: Numbers) -> Numbers:
+    def _apply_metric(self, contrasts: Numbers) -> Numbers:
         """The metric applied to Hermitian matrices (C, L, L)."""
         if self._metric is None:
             return contrasts
@@ -186,23 +190,17 @@ class Goal:
         return (upper + upper.swapaxes(1, 2)) / 2
 
     def _tie_metric(self, states: Numbers) -> Real:
-        """Mean of (error of the winner's lead over a rival)² / (lead² + a small lead²)."""
-        scores = expectations(self.contrast, states)
-        winners = scores.argmax(axis=1)
-        leads = scores.max(axis=1, keepdims=True) - scores
-        small = 0.1 * np.median(np.sort(leads, axis=1)[:, 1]) + 1e-3 * leads.mean()
-        weights = 1 / (leads**2 + small**2)
-        weights[np.arange(len(states)), winners] = 0
-        weights /= weights.sum()
-
+        """Mean of (error of the winner's lead over another class)² / (lead² + a small lead²)."""
+        powers = expectations(self.contrast, states)
+        winners, weights = powers.argmax(axis=1), tie_weights(powers, of_median=0.1, of_mean=1e-3)
         size = self.n_inputs**2 if self.is_complex else len(self._triangle[0])
         metric = np.zeros((self.n_classes, size, self.n_classes, size))
         for winner in np.unique(winners):
             features = self._features(states[winners == winner])
-            for rival in set(range(self.n_classes)) - {winner}:
-                scaled = features * np.sqrt(weights[winners == winner, rival, None])
+            for other in set(range(self.n_classes)) - {winner}:
+                scaled = features * np.sqrt(weights[winners == winner, other, None])
                 block = scaled.T @ scaled
-                for a, b in ((winner, rival), (rival, winner)):
+                for a, b in ((winner, other), (other, winner)):
                     metric[a, :, a] += block
                     metric[a, :, b] -= block
         return metric.reshape(self.n_classes * size, -1)
@@ -223,7 +221,7 @@ def _sample(rows: Numbers, most: int, rng: np.random.Generator) -> Numbers:
 def _checked_states(target: Measurement, rows: Numbers, rng: np.random.Generator) -> Numbers:
     """The states of the rows, or of a sample of them."""
     rows = _sample(rows, _STATE_COUNT, rng)
-    if len(np.unique(target.scores(rows).argmax(axis=1))) < 2:
+    if len(np.unique(target.class_powers(rows).argmax(axis=1))) < 2:
         raise ValueError(
             f"the model gives all {len(rows)} rows one label, so a chip for them would classify "
             "nothing; give the whole training table, or train on features that tell the classes "
@@ -240,6 +238,8 @@ def _agreement(powers: Real, wanted: Real) -> float:
 
 @dataclass(frozen=True)
 class Ports:
+    """Where the inputs enter an array, and the class that each of its outputs counts for."""
+
     input_guides: Integers  # (L,)
     readout: Real  # (C, N), a single 1 in each column
 
@@ -248,37 +248,39 @@ class Ports:
         return self.readout.shape[1]
 
 
-def assign_ports(goal: Goal, n_guides: int) -> tuple[Ports, Complex]:
+def assign_ports(objective: Objective, n_guides: int) -> tuple[Ports, Complex]:
     """Give each class a guide for each strong direction of its effect, spread across the array.
 
     Also returns columns (N, L) that realise those directions.
     """
-    strongest = 1 / (goal.n_classes * -np.linalg.eigvalsh(goal.contrast).min())
+    strongest = 1 / (objective.n_classes * -np.linalg.eigvalsh(objective.contrast).min())
     values, vectors = np.linalg.eigh(
-        np.eye(goal.n_inputs) / goal.n_classes + strongest * goal.contrast
+        np.eye(objective.n_inputs) / objective.n_classes + strongest * objective.contrast
     )
     values, vectors = values[:, ::-1].clip(1e-9), vectors[:, :, ::-1]
     # Each class's first guide comes before any class's second. Near a tie the weak directions count
     # too, so a match on rows deals all its guides out in such rounds.
-    rank = np.arange(goal.n_inputs)
-    rounds = rank if goal.kind == "powers" else np.minimum(rank, 1)
+    rank = np.arange(objective.n_inputs)
+    rounds = rank if objective.kind == "powers" else np.minimum(rank, 1)
     priority = values - 2 * rounds
     chosen = np.argsort(-priority.ravel(), kind="stable")[np.arange(n_guides) % values.size]
-    classes, ranks = np.divmod(chosen, goal.n_inputs)
+    classes, ranks = np.divmod(chosen, objective.n_inputs)
     places = np.empty(n_guides)
-    for label in range(goal.n_classes):
+    for label in range(objective.n_classes):
         members = classes == label
         places[members] = (np.arange(members.sum()) + 0.5) / members.sum()
     order = np.lexsort((classes, places))
     classes, ranks = classes[order], ranks[order]
     columns = np.sqrt(values[classes, ranks, None]) * vectors[classes, :, ranks].conj()
-    inputs = ((np.arange(goal.n_inputs) + 0.5) * n_guides / goal.n_inputs).astype(np.int64)
-    return Ports(inputs, np.eye(goal.n_classes)[:, classes].copy()), columns.astype(complex)
+    inputs = ((np.arange(objective.n_inputs) + 0.5) * n_guides / objective.n_inputs).astype(
+        np.int64
+    )
+    return Ports(inputs, np.eye(objective.n_classes)[:, classes].copy()), columns.astype(complex)
 
 
-def ideal_score(goal: Goal, n_guides: int, rng: np.random.Generator) -> Score:
+def ideal_score(objective: Objective, n_guides: int, rng: np.random.Generator) -> Score:
     """The score of the best lossless N-port, which no array of N guides can beat."""
-    ports, start = assign_ports(goal, n_guides)
+    ports, start = assign_ports(objective, n_guides)
 
     def isometry(flat: Real) -> tuple[Complex, Complex, Real, Complex]:
         left, stretch, right = np.linalg.svd(flat.view(complex).reshape(start.shape), False)
@@ -286,14 +288,13 @@ def ideal_score(goal: Goal, n_guides: int, rng: np.random.Generator) -> Score:
 
     def cost(flat: Real) -> tuple[float, Real]:
         columns, left, stretch, right = isometry(flat)
-        value, gradient = goal.distance(columns, ports.readout)
+        value, gradient = objective.distance(columns, ports.readout)
         turned = gradient @ dagger(right)
         inside = dagger(left) @ turned
         rotation = (inside - dagger(inside)) / (stretch[:, None] + stretch)
-        pulled = (left @ rotation + (turned - left @ inside) / stretch) @ right
-        return np.log(value), pulled.view(float).ravel() / value
+        in_start = (left @ rotation + (turned - left @ inside) / stretch) @ right
+        return np.log(value), in_start.view(float).ravel() / value
 
     flat = start.view(float).ravel() + 0.1 * rng.standard_normal(2 * start.size)
-    options = {"maxiter": 400, "ftol": 1e-5, "maxcor": 20}
-    best = minimize(cost, flat, jac=True, method="L-BFGS-B", options=options)
-    return goal.score(isometry(best.x)[0], ports.readout)
+    best = minimise(cost, flat, max_iter=400, ftol=1e-5).parameters
+    return objective.score(isometry(best)[0], ports.readout)

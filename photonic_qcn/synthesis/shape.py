@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 
 import numpy as np
-from scipy.optimize import Bounds, OptimizeResult, minimize
+from scipy.optimize import Bounds
 
 from photonic_qcn.solver.arrays import Complex, Integers, Real
+from photonic_qcn.solver.optimise import minimise
 from photonic_qcn.solver.split_step import banded_gradient, evolve_banded
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
 from photonic_qcn.waveguides.geometry import Geometry, Sampler, Slices, centres_from_gaps, pair_mean
@@ -16,11 +16,11 @@ from photonic_qcn.waveguides.process import GRID_UM
 
 # A cost of transfer columns (B, N, L): its value and its gradient in them.
 ColumnCost = Callable[[Complex], tuple[float, Complex]]
-Term = tuple[CouplingModel, ColumnCost]  # the builds, and their cost
+Term = tuple[CouplingModel, ColumnCost]  # the sampled process deviations, and their cost
 
 _FIXED_KNOTS = 3  # at each end: the guides arrive straight, parallel and uncoupled
-_RADIUS_MARGIN = 1.04
-_GAP_MARGIN_UM = 0.006
+# A penalty lets the optimum lie a little past its limit, and so does rounding to the grid.
+_RADIUS_MARGIN, _GAP_MARGIN_UM = 1.04, 0.006
 MAX_SLOPE = 0.3  # the tilt terms of the coupling model are tested up to here
 
 
@@ -70,9 +70,8 @@ class Shape:
         progress = (from_end / scales.fan_length_um(self.n_guides)).clip(0, 1)
         closed = np.where(progress < 0.5, 2 * progress**2, 1 - 2 * (1 - progress) ** 2)[:, None]
         closest = bounds.min_gap_um + 0.3 * scales.decay_um
-        gaps = bounds.end_gap_um + (closest - bounds.end_gap_um) * closed * np.ones(
-            self.n_guides - 1
-        )
+        gaps = bounds.end_gap_um + (closest - bounds.end_gap_um) * closed
+        gaps = np.tile(gaps, self.n_guides - 1)
         widths = np.full((len(z), self.n_guides), scales.end_width_um)
         widths += 0.15 * scales.width_unit_um * rng.standard_normal(widths.shape)
         return self.vector(widths, gaps)
@@ -93,16 +92,18 @@ class Shape:
     def evaluate(
         self, vector: Real, model: CouplingModel, cost: ColumnCost, stiffness: float
     ) -> tuple[float, Real]:
-        """The cost plus `stiffness` times the breaches of the limits, and its gradient."""
+        """The cost plus `stiffness` times the violations of the limits, and its gradient."""
         widths, centres = self._control_points(vector)
         slices = self._sampler.slices(widths, centres)
         bands = model.bands(slices, checked=False)
         columns = evolve_banded(bands, -slices.step_um, self._columns)
-        value, slopes = cost(columns)
+        value, d_columns = cost(columns)
         gradient = model.geometry_gradient(
-            slices, banded_gradient(bands, -slices.step_um, columns, slopes)
+            slices, banded_gradient(bands, -slices.step_um, columns, d_columns)
         )
-        value += self._add_breaches(slices, gradient, stiffness * slices.step_um / self._spacing_um)
+        value += self._add_violations(
+            slices, gradient, stiffness * slices.step_um / self._spacing_um
+        )
 
         d_centres = sum(m @ part for m, part in zip(self._transposed, gradient[1:], strict=True))
         # A spline bends most at its knots, where the bend is a second difference.
@@ -123,13 +124,13 @@ class Shape:
         )
         return np.ascontiguousarray(knots[:, : self.n_guides]), knots @ self._to_centres
 
-    def _add_breaches(self, slices: Slices, gradient: Real, weight: float) -> float:
-        """Squared breaches of the slope and the normal gap; their gradient is added in place."""
+    def _add_violations(self, slices: Slices, gradient: Real, weight: float) -> float:
+        """Squared violations of the slope and the normal gap; their gradient is added in place."""
         steep = slices.slopes / MAX_SLOPE
         steep -= steep.clip(-1, 1)
         gradient[2] += (2 * weight / MAX_SLOPE) * steep
 
-        scale = 25 * _GAP_MARGIN_UM
+        scale = 25 * _GAP_MARGIN_UM  # the shortfall that costs as much as twice the largest slope
         short = np.minimum(slices.gaps_um - (self._bounds.min_gap_um + _GAP_MARGIN_UM), 0) / scale
         tilt = pair_mean(slices.slopes)
         cos, d_gap = 1 / np.sqrt(1 + tilt * tilt), (2 * weight / scale) * short
@@ -148,33 +149,20 @@ def descend(
     *,
     stiffness: float,
     iterations: int,
-    finished: Callable[[float], bool] | None = None,
+    stop: Callable[[Sequence[float]], bool] | None = None,
 ) -> Real:
-    """Bounded L-BFGS on a sum of terms, a thread each; `finished` is asked every 50 iterations."""
-    counter, share = count(1), stiffness / len(terms)
-
-    def watch(intermediate_result: OptimizeResult) -> None:
-        if next(counter) % 50 == 0 and finished and finished(intermediate_result.fun):
-            raise StopIteration
+    """Bounded L-BFGS on a sum of terms, a thread each; `stop` is given the costs so far."""
+    share = stiffness / len(terms)
 
     def total(point: Real) -> tuple[float, Real]:
         others = [pool.submit(shape.evaluate, point, *term, share) for term in terms[1:]]
-        values, gradients = zip(
-            shape.evaluate(point, *terms[0], share),
-            *(other.result() for other in others),
-            strict=True,
-        )
+        results = [shape.evaluate(point, *terms[0], share), *(job.result() for job in others)]
+        values, gradients = zip(*results, strict=True)
         return sum(values), np.sum(gradients, axis=0)
 
-    options = {"maxiter": iterations, "maxcor": 25, "ftol": 1e-12, "gtol": 1e-9}
+    bounds = Bounds(0, shape.upper)
     with ThreadPoolExecutor(len(terms)) as pool:
-        bounds = Bounds(0, shape.upper)
-        return minimize(
-            total,
-            vector,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=bounds,
-            callback=watch,
-            options=options,
-        ).x
+        # The tolerances are so tight that only `iterations` or `stop` ends the descent.
+        return minimise(
+            total, vector, iterations, ftol=1e-12, gtol=1e-9, memory=25, bounds=bounds, stop=stop
+        ).parameters

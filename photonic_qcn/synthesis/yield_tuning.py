@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from photonic_qcn.models.measurement import Measurement
+from photonic_qcn.models.costs import weighted_cross_entropy
 from photonic_qcn.solver.arrays import (
     Complex,
     Numbers,
@@ -20,18 +20,19 @@ from photonic_qcn.solver.arrays import (
     projectors,
 )
 from photonic_qcn.solver.parallel import tracked
-from photonic_qcn.synthesis.objective import Goal, columns_gradient
+from photonic_qcn.synthesis.objective import Objective, columns_gradient
 from photonic_qcn.synthesis.shape import Term, descend
-from photonic_qcn.synthesis.sizing import Candidate, is_acceptable, polished
+from photonic_qcn.synthesis.sizing import Candidate, polished
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.process import Variation
 from photonic_qcn.waveguides.variation import DeviationSampler
 
-_STATES, _ANCHOR_STATES = 1500, 5000
+_STATES, _ANCHOR_STATES = 1500, 5000  # every build is run on the first, and only one on the second
 _GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
-_STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))  # the anchor's weight, and iterations
-_TEST_BUILDS = 200
+# The anchor's weight, and iterations. A later stage runs only if the nominal chip lost labels.
+_STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))
+_TEST_BUILDS = 200  # fresh ones, which only have to tell the tuned array from the untuned
 
 
 class _CrossEntropy:
@@ -48,21 +49,14 @@ class _CrossEntropy:
 
     def __call__(self, columns: Complex, readout: Real) -> tuple[float, Complex]:
         """The mean over builds (B, N, L), and its gradient."""
-        logits, weights = self._logits(columns, readout), self._weights / len(columns)
-        logits -= logits.max(axis=1, keepdims=True)
-        shares = np.exp(logits)
-        totals = shares.sum(axis=1)
-        value = (np.log(totals) - np.einsum("cs,bcs->bs", self._wanted, logits)).sum(
-            axis=0
-        ) @ weights
-        shares /= totals[:, None]
-        shares -= self._wanted
-        shares *= self._gain * weights
-        inputs = columns.shape[2]
-        slopes = (shares.reshape(-1, len(weights)) @ self._projectors).reshape(
-            len(columns), -1, inputs, inputs
+        logits, (builds, _, inputs) = self._logits(columns, readout), columns.shape
+        value, d_powers = weighted_cross_entropy(
+            logits, self._wanted, self._weights / builds, self._gain
         )
-        return float(value), columns_gradient(columns, readout, slopes)
+        d_effects = d_powers.reshape(-1, len(self._weights)) @ self._projectors
+        return value, columns_gradient(
+            columns, readout, d_effects.reshape(builds, -1, inputs, inputs)
+        )
 
     def mislabelled(self, columns: Complex, readout: Real) -> float:
         """Mean weight of the states whose label is not the wanted one."""
@@ -71,48 +65,44 @@ class _CrossEntropy:
 
 
 def tuned_for_yield(
-    start: Candidate,
-    goal: Goal,
-    target: Measurement,
-    variation: Variation,
-    rng: np.random.Generator,
+    start: Candidate, objective: Objective, variation: Variation, rng: np.random.Generator
 ) -> Candidate | None:
     """The array tuned, if that keeps the model's labels and fresh builds then mislabel less."""
     shape, ports, platform = start.shape, start.ports, start.shape.platform
     shape.refine(shape.scales.step_um)
     sampler = DeviationSampler(platform, variation, start.geometry.slices(shape.scales.step_um))
-    spread, anchor = _costs(goal, target, start.score.scale, rng)
+    as_built, anchor = _costs(objective, start.score.scale, rng)
     pairs = int(np.clip(ports.n_guides + 2, 12, 16))
     first, second = (CouplingModel(platform, half) for half in sampler.balanced(pairs, rng))
     fresh = CouplingModel(platform, sampler.draw(_TEST_BUILDS, rng)[0])
 
     def mislabelled(vector: Real) -> float:
-        return spread.mislabelled(shape.columns(vector, fresh), ports.readout)
+        return as_built.mislabelled(shape.columns(vector, fresh), ports.readout)
 
     def anchored(weight: float, columns: Complex) -> tuple[float, Complex]:
         held, held_gradient = anchor(columns[:1], ports.readout)
-        value, gradient = spread(columns[1:], ports.readout)
+        value, gradient = as_built(columns[1:], ports.readout)
         return value + weight * held, np.concatenate([weight * held_gradient, gradient])
 
     vector = start.vector
     for weight, iterations in tracked(_STAGES, "Tuning for yield"):
         terms: list[Term] = [
             (first, partial(anchored, weight)),
-            (second, partial(spread, readout=ports.readout)),
+            (second, partial(as_built, readout=ports.readout)),
         ]
         vector = descend(shape, vector, terms, stiffness=1.0, iterations=iterations)
-        tuned = polished(goal, shape, vector, ports, terms, stiffness=4.0, iterations=10)
-        if not tuned.breaches and is_acceptable(goal, tuned.score):
+        tuned = polished(objective, shape, vector, ports, terms, stiffness=4.0, iterations=10)
+        if tuned.meets(objective):
             return tuned if mislabelled(tuned.vector) < mislabelled(start.vector) else None
     return None
 
 
 def _costs(
-    goal: Goal, target: Measurement, scale: float, rng: np.random.Generator
+    objective: Objective, scale: float, rng: np.random.Generator
 ) -> tuple[_CrossEntropy, _CrossEntropy]:
     """The cost of the sampled builds, and the one that anchors the nominal chip."""
-    states = goal.fitting_states
-    logits = _GAIN * scale * expectations(target.effects, states)
+    states = objective.fitting_states
+    logits = _GAIN * scale * expectations(objective.contrast, states)
     ranked = np.sort(logits, axis=1)
     leads = ranked[:, -1] - ranked[:, -2]
 
@@ -121,11 +111,11 @@ def _costs(
     chance = np.minimum(1, _STATES * chance / chance.sum())
     kept = rng.random(len(states)) < chance
     weights = 1 / chance[kept]
-    spread = _CrossEntropy(
+    as_built = _CrossEntropy(
         states[kept], softmax(2 * logits[kept], axis=1), weights / weights.sum(), _GAIN
     )
 
     close = np.argsort(leads)[:_ANCHOR_STATES]
     wanted = softmax(2 * _ANCHOR_SHARPNESS * logits[close], axis=1)
     weights = np.full(len(close), 1 / len(states))
-    return spread, _CrossEntropy(states[close], wanted, weights, _ANCHOR_SHARPNESS * _GAIN)
+    return as_built, _CrossEntropy(states[close], wanted, weights, _ANCHOR_SHARPNESS * _GAIN)

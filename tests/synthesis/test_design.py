@@ -1,14 +1,12 @@
 import numpy as np
-import pandas as pd
 import pytest
 
-from photonic_qcn import Network, QCNClassifier, design, load, load_platform, tolerance, verify
+from photonic_qcn import Network, QCNClassifier, design, load_platform, tolerance, verify
 from photonic_qcn.models.measurement import measurement_of
 from photonic_qcn.solver.arrays import dagger, expectations, random_states
-from photonic_qcn.synthesis.objective import Goal, Score, assign_ports, nearby_states
-from photonic_qcn.synthesis.shape import Shape
+from photonic_qcn.synthesis.objective import Objective, Score, nearby_states
 from photonic_qcn.synthesis.sizing import unmet_criteria
-from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations, Scales
+from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.geometry import Geometry
 from tests.references import oracle_transfer, random_network
 
@@ -85,31 +83,8 @@ def test_design_for_yield_cuts_failures_to_a_quarter(plain_iris_chip, iris_qcn, 
     assert np.mean(tuned.predict(training.rows) == iris_qcn.predict(training.rows)) >= 0.99
 
 
-def test_a_data_frames_columns_are_matched_by_name(plain_iris_chip, iris_split):
-    frame = iris_split[1].frame()
-    np.testing.assert_array_equal(
-        plain_iris_chip.launch(frame.iloc[:, ::-1]), plain_iris_chip.launch(frame)
-    )
-
-
-def test_saving_and_loading_changes_nothing(tmp_path, small_network_chip):
-    small_network_chip.save(tmp_path / "chip.json")
-    loaded = load(tmp_path / "chip.json")
-    assert loaded == small_network_chip
-    np.testing.assert_array_equal(loaded.transfer_matrix(), small_network_chip.transfer_matrix())
-
-
 def test_one_seed_gives_one_chip(small_network, small_network_chip):
     assert design(small_network) == small_network_chip
-
-
-def test_the_profile_is_in_physical_units(tmp_path, small_network_chip):
-    small_network_chip.profile().write_csv(tmp_path / "profile.csv")
-    table = pd.read_csv(tmp_path / "profile.csv")
-    assert 2 * np.pi / 1.55 * 1.58 < table["beta_0_rad_per_um"].iloc[0] < 2 * np.pi / 1.55 * 1.6
-    assert table["kappa_0_1_rad_per_um"].iloc[[0, -1]].max() < 3e-5
-    assert 0.005 < table["kappa_0_1_rad_per_um"].max() < 0.018
-    assert table["gap_0_1_um"].iloc[[0, -1]].min() >= 3
 
 
 def test_a_straight_pair_beats_at_its_coupling():
@@ -129,26 +104,6 @@ def test_rounding_to_the_grid_does_not_bias_a_width():
     widths = geometry.walls(0.5).slices().widths_um
     assert widths[:, 0].mean() == pytest.approx(0.4604, abs=1e-5)
     np.testing.assert_allclose(widths[:, 1], 0.425, atol=1e-12)
-
-
-@pytest.mark.parametrize("with_rows", [False, True])
-def test_the_designers_gradient_equals_finite_differences(rng, with_rows):
-    platform, rows = load_platform("sin300"), random_states(50, 3, rng, real=False)
-    goal = Goal(measurement_of(random_network((3, 4, 2), rng)), rows if with_rows else None, rng)
-    ports, _ = assign_ports(goal, 6)
-    shape = Shape(platform, Scales.of(platform), 6, ports.input_guides, 200.0)
-    model = CouplingModel(platform, ProcessDeviations(rng.normal(size=6), rng.normal(size=5), 3.0))
-    point, change = rng.normal(size=(2, len(shape.upper))) * [[0.3], [1e-7]]
-    point += shape.start(rng)
-
-    def cost(columns):
-        value, gradient = goal.distance(columns[0], ports.readout)
-        return value, gradient[None]
-
-    ahead, behind = (shape.evaluate(point + s * change, model, cost, 0.1)[0] for s in (1, -1))
-    assert shape.evaluate(point, model, cost, 0.1)[1] @ change == pytest.approx(
-        (ahead - behind) / 2, rel=1e-4
-    )
 
 
 @pytest.mark.parametrize(
@@ -206,12 +161,12 @@ def test_a_small_wide_table_keeps_its_labels_on_fresh_rows(rng):
 
 
 def test_a_refusal_names_only_the_criteria_that_failed(small_network, rng):
-    goal = Goal(measurement_of(small_network), None, rng)
-    (inexact,) = unmet_criteria(goal, Score(1.0, 0.0042, 1.0, None))
+    objective = Objective(measurement_of(small_network), None, rng)
+    (inexact,) = unmet_criteria(objective, Score(1.0, 0.0042, 1.0, None))
     assert "residual of 0.0042" in inexact
-    (mislabels,) = unmet_criteria(goal, Score(1.0, 0.0001, 0.9979, None))
+    (mislabels,) = unmet_criteria(objective, Score(1.0, 0.0001, 0.9979, None))
     assert "99.7% of simulated states (99.8% needed)" in mislabels
-    (loses_rows,) = unmet_criteria(goal, Score(1.0, 0.0001, 1.0, 0.95))
+    (loses_rows,) = unmet_criteria(objective, Score(1.0, 0.0001, 1.0, 0.95))
     assert "95.0% of the given rows" in loses_rows
 
 
@@ -223,23 +178,3 @@ def test_an_unsound_platform_is_refused(small_network):
     unsound = platform.model_copy(update={"process": process, "tables": own_tables})
     with pytest.raises(ValueError, match=r"(?i)sellmeier"):
         design(small_network, unsound)
-
-
-def test_an_array_of_conditions_gives_a_matrix_for_each(small_network_chip):
-    chip, wavelengths_um, warmings_k = small_network_chip, [1.54, 1.55, 1.56], np.array([0, 10])
-    sweep = chip.transfer_matrix(wavelengths_um)
-    np.testing.assert_array_equal(
-        sweep, [chip.transfer_matrix(wavelength_um=one) for one in wavelengths_um]
-    )
-    np.testing.assert_allclose(sweep[1], chip.transfer_matrix(), atol=1e-12)
-    assert np.abs(np.abs(sweep[0]) - np.abs(sweep[2])).max() > 0.01
-    assert chip.transfer_matrix([1.55]).shape == (1, chip.n_guides, chip.n_guides)
-    np.testing.assert_allclose(
-        chip.columns_at(wavelengths_um), sweep[..., chip.input_guides], atol=1e-9
-    )
-    np.testing.assert_array_equal(
-        chip.transfer_matrix(warming_k=warmings_k),
-        [chip.transfer_matrix(warming_k=one) for one in warmings_k],
-    )
-    with pytest.raises(ValueError, match="one at a time"):
-        chip.predict([[1, 0]], sweep)

@@ -26,7 +26,7 @@ def test_class_powers_are_the_exit_probabilities(tmp_path, chain, chain_chip, rn
     powers = chain_chip.class_powers(
         states, verify(chain_chip, tmp_path / "chip.gds").transfer_matrix
     )
-    np.testing.assert_allclose(powers, chain.probabilities(states), atol=0.03)
+    np.testing.assert_allclose(powers, chain.probabilities(states), atol=0.02)
 
 
 def test_each_hopping_is_one_gap(tmp_path, chain, chain_chip):
@@ -42,7 +42,7 @@ def test_a_chain_is_trained_and_drawn():
     model = QCNClassifier(topology="chain", random_state=0).fit(rows[:200], labels[:200])
     chip = design(model, method="direct")
     exits = model.network_.probabilities(model.encode(rows))
-    np.testing.assert_allclose(chip.class_powers(rows), exits, atol=0.03)
+    np.testing.assert_allclose(chip.class_powers(rows), exits, atol=0.02)
     assert np.mean(chip.predict(rows[200:]) == labels[200:]) > 0.95
 
 
