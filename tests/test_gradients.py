@@ -5,6 +5,7 @@ one. Costs that exist only inside a fit are caught on their way into the optimis
 these fits is checked without being listed.
 """
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -19,6 +20,7 @@ from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.input_stage import ProbedStage
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
+from photonic_qcn.calibration.multistart import robust_cost
 from photonic_qcn.models import costs
 from photonic_qcn.models.qcn_hamiltonian import Objective, make_topology
 from photonic_qcn.models.qcn_povm import KrausObjective, first_guess
@@ -48,13 +50,14 @@ def of_cost(cost, point, rng, step=1e-6, value=None):
     return [np.transpose(along(directions, value, cost(point)[1], point, step))]
 
 
-def of_fit(fit, n_costs, rng, step=1e-6, offset=0.3):
+def of_fit(fit, n_costs, rng, step=1e-6, while_checking=nullcontext):
     """Pairs for each cost that `fit` minimises, away from its start, where limits are violated."""
     pairs, names = [], set()
 
     def checked(cost, start, **options):
         names.add(cost.__qualname__)
-        pairs.extend(of_cost(cost, start + offset * rng.normal(size=len(start)), rng, step))
+        with while_checking():
+            pairs.extend(of_cost(cost, start + 0.3 * rng.normal(size=len(start)), rng, step))
         return minimize(cost, start, **options)
 
     with patch("scipy.optimize.minimize", checked):
@@ -129,7 +132,8 @@ def iqc_training(loading, dephasing, step, rng):
 
 def design_on_effects(rng):
     network = random_network((2, 4, 2), np.random.default_rng(2), complex_hoppings=True)
-    return of_fit(lambda: pq.design(network), 2, rng, 1e-7)
+    too_steep = partial(patch, "photonic_qcn.synthesis.shape.MAX_SLOPE", 0.01)
+    return of_fit(lambda: pq.design(network), 2, rng, 1e-7, too_steep)
 
 
 def design_on_rows(is_real, rng):
@@ -176,6 +180,17 @@ def readings_jacobian(make_model, step, rng):
     )
 
 
+def robust_calibration(rng):
+    model = network_model(rng)
+    sigmas = model.prior_sigmas().clip(0.1, 1)
+
+    def cost(parameters):
+        value, half_gradient, _ = robust_cost(model, sigmas, parameters)
+        return value, 2 * half_gradient
+
+    return of_cost(cost, 0.01 * np.abs(rng.normal(size=model.size)), rng, 1e-7)
+
+
 def priors(rng):
     model = network_model(rng)
 
@@ -209,6 +224,7 @@ CASES = {
     "design and yield tuning on complex rows": (partial(design_on_rows, False), 1e-4),
     "correction": (correction, 1e-5),
     "input stage": (input_stage, 1e-5),
+    "Cauchy loss": (robust_calibration, 1e-5),
     "priors": (priors, 1e-5),
     "readings of a network": (partial(readings_jacobian, network_model, 1e-5), 1e-6),
     # This Jacobian is approximate by design; it only steers the fit and sizes its intervals.
