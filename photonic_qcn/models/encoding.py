@@ -159,7 +159,7 @@ def fit_encoding(
     width = rows.shape[1]
     if name == "raw":
         if n_components not in ("auto", None):
-            raise ValueError("raw states cannot be reduced; leave n_components unset")
+            raise ValueError("raw states cannot be reduced; leave n_components= unset")
         return raw_encoding(width, is_complex=np.iscomplexobj(rows))
     if name == "bias":
         rows = without_wild_values(rows)
@@ -211,7 +211,7 @@ def _component_count(n_components: Components, width: int) -> int | None:
         return None
     if not isinstance(n_components, int | np.integer) or not 1 <= n_components <= width:
         raise ValueError(
-            f"n_components must be 'auto', None or from 1 to the {width} features, "
+            f"n_components= must be from 1 to the {width} features, or left unset; "
             f"got {n_components!r}"
         )
     return int(n_components) if n_components < width else None

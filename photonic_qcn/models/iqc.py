@@ -251,7 +251,7 @@ class IQCClassifier(Classifier):
             self.n_components not in ("auto", None) or self.inputs_per_feature == 2
         ):
             raise ValueError(
-                "n_components and inputs_per_feature need normalisation='standard'; "
+                "n_components= and inputs_per_feature need normalisation='standard'; "
                 "set that, or leave them unset"
             )
 

@@ -250,11 +250,11 @@ def _require_fitting_rates(
     require_rate("loss_db_per_cm", loss_db_per_cm)
     require_rate("dephasing_per_mm", dephasing_per_mm, MAX_DEPHASING_PER_MM)
     if isinstance(subject, Chip) and (dephasing is not None or time is not None):
-        raise ValueError("dephasing and time belong to a network; a chip takes dephasing_per_mm")
+        raise ValueError("dephasing= and time= belong to a network; a chip takes dephasing_per_mm=")
     if not isinstance(subject, Chip) and (loss_db_per_cm or dephasing_per_mm):
         raise ValueError(
             "a model has no length, so rates per cm or mm need a chip; design one, or give "
-            "dephasing"
+            "dephasing="
         )
     if time is not None and not time > 0:
         raise ValueError(f"time must be above 0, got {time}")
