@@ -135,9 +135,8 @@ def fit_coupler_sweep(
     ]
     # Evenly spaced lengths alias a stronger coupling onto a weaker one, which is the one to take.
     least = min(cost for _, cost, _ in fits)
-    best, _, covariance = min(
-        (f for f in fits if f[1] <= 1.2 * least + 1), key=lambda f: abs(f[0][0])
-    )
+    aliases = [one for one in fits if one[1] <= 1.2 * least + 1]
+    best, _, covariance = min(aliases, key=lambda alias: abs(alias[0][0]))
     fitted = model.crossed(best)
     rms = float(np.sqrt(np.nanmean(np.square(fitted - shares))))
     if rms > _MOST_RMS:
@@ -248,10 +247,9 @@ def _likely_couplings(lengths: Real, seen: Real, turns: int) -> list[tuple[float
     fastest = np.pi / 2 / max(steps.min(), steps.mean() / 4)
     rates = np.linspace(0, fastest, 40 * int(np.ptp(lengths) * fastest + 5))[1:]
     offsets = np.linspace(-0.05, 0.95, 60, endpoint=False) * np.pi
-    residuals = np.square(
-        np.sin(rates[:, None, None] * lengths + offsets[:, None]) ** 2 - seen
-    ).sum(axis=2)
-    profile = np.r_[np.inf, residuals.min(axis=1), np.inf]
+    angles = rates[:, None, None] * lengths + offsets[:, None]
+    costs = np.square(np.sin(angles) ** 2 - seen).sum(axis=2)
+    profile = np.r_[np.inf, costs.min(axis=1), np.inf]
     dips = np.flatnonzero((profile[1:-1] <= profile[:-2]) & (profile[1:-1] < profile[2:]))
     best = dips[np.argsort(profile[dips + 1])[:4]]
-    return [(rates[k] / turns, offsets[residuals[k].argmin()] / turns) for k in best]
+    return [(rates[k] / turns, offsets[costs[k].argmin()] / turns) for k in best]

@@ -178,7 +178,7 @@ class _Refinement:
         shapes, stated = self.model_error * self.shapes, self.model.device.model_error
         across = shapes.swapaxes(1, 2)
         absorbed = np.vdot(across @ explained, across @ self.weighted_jacobian)  # by the parameters
-        dof = np.vdot(self.errors.spanned, shapes) - absorbed
+        dof = float(np.vdot(self.errors.spanned, shapes) - absorbed)
         squares = self.model_error**2 * np.square(across @ remaining).sum()
         # A lucky fit must not shrink it far, while a poor one may need much more.
         return float(np.clip(_pooled_sigma(stated, squares, dof), stated / 3, 30 * stated))

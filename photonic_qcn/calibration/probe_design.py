@@ -126,9 +126,11 @@ def _best_pairs(device: Device, design_um: float, count: int) -> Complex:
 
 def _whitened_jacobian(device: Device, design_um: float, probes: Complex) -> Real:
     """(S, N, P) each reading's change per prior standard deviation, in units of its error."""
-    blank = np.ones((len(probes), device.n_outputs))
+    blank = np.zeros((len(probes), device.n_outputs), int)
     at = np.full(len(probes), design_um)
-    model = ForwardModel(device, Readings("", probes, at, blank, 0 * blank, at.astype(str)))
+    model = ForwardModel(
+        device, Readings("", probes, at, powers=blank + 1.0, clipping=blank, names=at.astype(str))
+    )
     powers, jacobian, *_ = model.predict(np.zeros(model.size), fine=False)
     errors = np.sqrt((_NOISE * powers) ** 2 + 2 * powers.clip(0) * device.model_error**2 + _DARK**2)
     shared = slice(model.groups["phase"].stop)

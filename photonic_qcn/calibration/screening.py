@@ -23,7 +23,7 @@ _TIES = 3  # this many equal extremes are a detector's limit
 
 def usable_rows(readings: Readings, span: Span | None, design_um: float) -> Readings:
     """The rows that hold a measurement, at a few wavelengths that the platform covers."""
-    empty = ~np.isfinite(readings.powers).any(axis=1)
+    empty = np.isfinite(readings.powers).sum(axis=1) == 0
     readings = _without(readings, empty, "hold no measurement")
     if span is None:
         if np.ptp(readings.wavelengths_um) > SAME_WAVELENGTH_UM:

@@ -66,9 +66,8 @@ class Structures:
             kind = "Mach-Zehnders" if fit.interferometers else "bare couplers"
             gap = f" at a gap of {fit.gap_um:g} µm" if fit.gap_um else ""
             index = f", group index {fit.group_index:.2f}" if fit.group_index else ""
-            shares = (
-                f"{fit.power_coupling(at):.2f} at {at:g} µm" for at in np.unique(fit.lengths_um)
-            )
+            lengths = np.unique(fit.lengths_um)
+            shares = (f"{fit.power_coupling(at):.2f} at {at:g} µm" for at in lengths)
             coupling = f"{fit.coupling_per_um:.4g} ± {fit.coupling_error:.2g} rad/µm"
             dispersion = f"{1e-3 * fit.dispersion_per_um2:.3g} ± {1e-3 * fit.dispersion_error:.2g}"
             extra = f"{fit.extra_length_um:.2f} ± {fit.extra_length_error:.2f} µm"
@@ -84,9 +83,8 @@ class Structures:
             band = f"peak at {one.peak_nm:.0f} nm, {one.bandwidth_nm:.0f} nm wide"
             facts.append(("Loopback", f"{one.name}: loses {one.loss_db:.1f} dB; {band}"))
         if self.loss:
-            error = (
-                "" if self.loss.error_db_per_cm is None else f" ± {self.loss.error_db_per_cm:.2f}"
-            )
+            sigma = self.loss.error_db_per_cm
+            error = "" if sigma is None else f" ± {sigma:.2f}"
             facts.append(("Propagation loss", f"{self.loss.db_per_cm:.2f}{error} dB/cm"))
         return facts
 
@@ -254,11 +252,8 @@ def _require_light(
     if not all(sweep.is_dark(channel, centre_um, half_um) for sweep, channel in traces):
         return
     sweep, channel = traces[0]
-    lit = [
-        name
-        for name in sweep.detectors
-        if name in sweep.channels and not sweep.is_dark(name, centre_um, half_um)
-    ]
+    detectors = [name for name in sweep.detectors if name in sweep.channels]
+    lit = [name for name in detectors if not sweep.is_dark(name, centre_um, half_um)]
     remedy = f"the light is on {listed(lit)}" if lit else "measure it again, or drop the row"
     raise manifest.fault(
         entries[0].line,

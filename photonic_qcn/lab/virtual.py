@@ -70,7 +70,9 @@ class VirtualLab:
     ) -> "VirtualLab":
         """A build from `spread` times the platform's variation, with ports within ±gain_db."""
         if not (0 <= spread <= 20 and 0 <= gain_db <= 10 and 0 <= noise <= 0.3):
-            raise ValueError("need spread from 0 to 20, gain_db from 0 to 10, noise from 0 to 0.3")
+            raise ValueError(
+                "need spread= from 0 to 20, gain_db= from 0 to 10, noise= from 0 to 0.3"
+            )
         rng = np.random.default_rng(random_state)
         guides, inputs = chip.n_guides, len(chip.input_guides)
         usual = chip.platform.process.variation
@@ -199,6 +201,7 @@ def filled_in(
     `drawn_stage` is called only for a table of heater powers, as it may have to draw a die.
     """
     n_inputs, noise = len(lab.input_gains), _noise(seed, len(settings))
+    columns: dict[str, Any]
     launched = settings.find("in0_amplitude") and not settings.find("amp_0")
     if has_heater_powers(settings):
         stage = drawn_stage()
