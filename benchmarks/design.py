@@ -50,6 +50,8 @@ def sizes_and_yield():
             least=0.995,
             note=f"of {np.size(kept)}",
         )
+        claimed = np.mean([chip.match.agreement for chip in chips])
+        report("  points that chip.match overstates", 100 * (claimed - np.mean(kept)), most=0.5)
         plain, tuned = np.mean(failures, axis=0)
         each = " ".join(f"{a:.0%}→{b:.0%}" for a, b in failures)
         report(

@@ -148,6 +148,11 @@ class Objective:
         self._norm = np.vdot(self.contrast, self._weighted_target).real
         self._noise = _POWER_NOISE**2 * (self.n_inputs**2 if rows is None else 1)
 
+    @property
+    def guides_for_exact_match(self) -> int:
+        """Enough for any effects: a guide carries one complex dimension of one, or two real."""
+        return self.n_classes * (self.n_inputs if self.is_complex else (self.n_inputs + 1) // 2)
+
     def distance(self, columns: Complex, readout: Real) -> tuple[float, Complex]:
         """Squared relative distance at the best scale, and its gradient in the columns (N, L)."""
         chip = self._visible(_contrast(class_effects(columns, readout)))

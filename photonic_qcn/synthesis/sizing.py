@@ -82,10 +82,7 @@ def smallest_array(
     scales = Scales.of(platform)
     fewest, first, ideal = _guide_counts(objective, max_guides, rng)
     if spare_guides:
-        # A guide carries two real dimensions of an effect, and guides beyond those add nothing.
-        useful = objective.n_classes * (
-            objective.n_inputs if objective.is_complex else (objective.n_inputs + 1) // 2
-        )
+        useful = objective.guides_for_exact_match
         first = max(first, min(useful if useful <= first + 3 else fewest + 2, max_guides))
     sizes = _ladder(scales, first, max_guides, max_length_um, 1.1 if spare_guides else 1.0)
 

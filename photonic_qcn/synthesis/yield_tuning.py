@@ -32,6 +32,10 @@ _GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
 # The anchor's weight, and iterations. A later stage runs only if the nominal chip lost labels.
 _STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))
+# An array with too few guides for an exact match buys yield by bending the class boundaries where
+# simulated states are scarce and real rows are not. So its nominal chip is also held to the
+# objective, with a weight that left Wine about as close to its model as it was untuned.
+_OBJECTIVE_WEIGHT = 30.0
 _TEST_BUILDS = 200  # fresh ones, which only have to tell the tuned array from the untuned
 
 
@@ -75,6 +79,7 @@ def tuned_for_yield(
     pairs = int(np.clip(ports.n_guides + 2, 12, 16))
     first, second = (CouplingModel(platform, half) for half in sampler.balanced(pairs, rng))
     fresh = CouplingModel(platform, sampler.draw(_TEST_BUILDS, rng)[0])
+    has_few_guides = ports.n_guides < objective.guides_for_exact_match
 
     def mislabelled(vector: Real) -> float:
         return as_built.mislabelled(shape.columns(vector, fresh), ports.readout)
@@ -82,7 +87,12 @@ def tuned_for_yield(
     def anchored(weight: float, columns: Complex) -> tuple[float, Complex]:
         held, held_gradient = anchor(columns[:1], ports.readout)
         value, gradient = as_built(columns[1:], ports.readout)
-        return value + weight * held, np.concatenate([weight * held_gradient, gradient])
+        value, held_gradient = value + weight * held, weight * held_gradient
+        if has_few_guides:
+            distance, distance_gradient = objective.distance(columns[0], ports.readout)
+            value += _OBJECTIVE_WEIGHT * distance
+            held_gradient += _OBJECTIVE_WEIGHT * distance_gradient
+        return value, np.concatenate([held_gradient, gradient])
 
     vector = start.vector
     for weight, iterations in tracked(_STAGES, "Tuning for yield"):

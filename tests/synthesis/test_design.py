@@ -133,6 +133,12 @@ def test_what_cannot_classify_is_refused():
         design(QCNClassifier())
 
 
+def test_an_array_with_few_guides_stays_near_its_model_when_tuned(iris_qcn, iris_split):
+    match = design(iris_qcn, X=iris_split[0].rows, max_guides=8).match
+    assert match.tuned_for_yield
+    assert match.residual / match.scale < 0.006  # held by its labels alone, it drifts to 0.016
+
+
 def few_and_fresh_rows(n_rows, n_features, rng):
     """A model of two Gaussian classes, its few training rows, and 10,000 rows it has not seen."""
     labels = np.arange(n_rows + 10_000) % 2
