@@ -8,7 +8,7 @@ from photonic_qcn.cli.app import app
 from photonic_qcn.cli.errors import in_command_terms
 
 # In the order that --help lists their commands.
-for _topic in ("chips", "models", "simulation", "lab"):
+for _topic in ("chips", "platforms", "models", "simulation", "lab"):
     import_module(f"{__name__}.{_topic}")
 
 
