@@ -39,6 +39,7 @@ class ProcessDeviations:
         thickness_nm: Broadcasts to (B,).
         wavelength_um: Broadcasts to (B,); None is the design wavelength.
         warming_k: Broadcasts to (B,).
+        core_index: Broadcasts to (B,). Adds to the core's refractive index.
     """
 
     width_nm: ArrayLike = 0.0
@@ -46,6 +47,7 @@ class ProcessDeviations:
     thickness_nm: ArrayLike = 0.0
     wavelength_um: ArrayLike | None = None
     warming_k: ArrayLike = 0.0
+    core_index: ArrayLike = 0.0
 
 
 AS_DRAWN = ProcessDeviations()
@@ -69,11 +71,17 @@ class CouplingModel:
             process.wavelength_um if wavelength_um is None else wavelength_um,
             process.thickness_um + 1e-3 * extra_thickness_nm,
             deviations.warming_k,
+            np.add(deviations.core_index, process.bias.core_index),
         )
+        if not tables.has_core_index and conditions[-1].any():
+            raise ValueError(
+                f"the tables of platform {process.name} do not cover the core's index; make them "
+                "again with build_platform()"
+            )
         (self.count,) = np.broadcast_shapes(
             (1,), self._width_um.shape[:-2], self._pitch_um.shape[:-1], *map(np.shape, conditions)
         )
-        scaled = np.empty((self.count, 3))
+        scaled = np.empty((self.count, len(conditions)))
         for column, (span, values) in enumerate(zip(cover.conditions, conditions, strict=True)):
             span.require(values)
             scaled[:, column] = span.scaled(values)
@@ -237,6 +245,7 @@ def coupling_per_um(
     gap_um: float,
     extra_width_nm: ArrayLike = 0.0,
     extra_thickness_nm: ArrayLike = 0.0,
+    extra_core_index: ArrayLike = 0.0,
     wavelength_um: ArrayLike | None = None,
 ) -> Real:
     """κ of two equal straight guides, in rad/µm: sin²(κz) of the light has crossed after z.
@@ -245,13 +254,14 @@ def coupling_per_um(
     broadcast together, and the result has their shape.
     """
     wavelength_um = platform.process.wavelength_um if wavelength_um is None else wavelength_um
-    width, thickness, wavelength = np.broadcast_arrays(
-        extra_width_nm, extra_thickness_nm, wavelength_um
+    width, thickness, index, wavelength = np.broadcast_arrays(
+        extra_width_nm, extra_thickness_nm, extra_core_index, wavelength_um
     )
     deviations = ProcessDeviations(
         width_nm=width.reshape(-1, 1, 1),
         thickness_nm=thickness.ravel(),
         wavelength_um=wavelength.ravel(),
+        core_index=index.ravel(),
     )
     bands = CouplingModel(platform, deviations).bands(Slices.straight([width_um] * 2, gap_um))
     return bands.couplings[:, 0, 0, 0].real.reshape(width.shape)
@@ -262,16 +272,6 @@ def propagation_constant_per_um(platform: Platform, *, width_um: float, gap_um: 
     model = CouplingModel(platform)
     bands = model.bands(Slices.straight([width_um] * 2, gap_um))
     return float(bands.diagonal[0, 0, 0] + model.reference_per_um)
-
-
-def pair_terms(
-    platform: Platform, first_um: Real | float, second_um: Real | float, gaps_um: Real | float
-) -> tuple[Real, Real]:
-    """The first guide's β and the coupling κ of straight pairs, in rad/µm."""
-    first, second, gaps = np.broadcast_arrays(np.atleast_1d(first_um), second_um, gaps_um)
-    model = CouplingModel(platform)
-    bands = model.bands(Slices.straight(np.c_[first, second], gaps[:, None]))
-    return bands.diagonal[0, :, 0] + model.reference_per_um, bands.couplings[0, :, 0, 0].real
 
 
 def transmission(loss_db_per_cm: float, length_um: float) -> float:

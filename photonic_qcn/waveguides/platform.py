@@ -11,10 +11,8 @@ from photonic_qcn.files.atomic import PathLike, staged_folder
 from photonic_qcn.files.documents import Record, read_record, read_toml, write_document
 from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.waveguides.process import Bias, Process, require_consistent_materials
-from photonic_qcn.waveguides.tables import Coverage, Tables
+from photonic_qcn.waveguides.tables import BUILT_IN, TABLES_KIND, Coverage, Tables
 
-_BUILT_IN = Path(__file__).parent / "platforms"
-_TABLES_KIND = "coupling-tables"
 _CALIBRATED = "-calibrated"
 
 
@@ -24,6 +22,10 @@ class Platform(Record):
     Attributes:
         process: What the platform's TOML file says.
         tables: The fits to its mode solves, from which the coupling model is evaluated.
+
+    Example:
+        >>> chip.platform.process.name
+        'sin300'
     """
 
     process: Process
@@ -31,18 +33,18 @@ class Platform(Record):
 
     @model_validator(mode="after")
     def _tables_fit_the_process(self) -> Self:
-        if self.tables.optics != self.process.optics():
+        if not self.tables.made_for(self.process, self.process.array):
             raise ValueError("the tables were made for another stack; run build_platform()")
         return self
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage.of(self.process)
+        return Coverage.of(self.process, self.process.array)
 
 
 def built_in_platforms() -> dict[str, Path]:
     """The TOML file of each platform that ships with the package."""
-    return {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
 
 
 def load_platform(platform: Platform | PathLike) -> Platform:
@@ -83,6 +85,19 @@ def require_sound(platform: Platform) -> None:
         raise ValueError(f"platform {platform.process.name}: {error}") from None
 
 
+def with_core_index(platform: Platform, *, n_jobs: int = -1) -> Platform:
+    """The platform, with tables that cover the core's index; it predicts as before at its own.
+
+    Only tables that release 0.1.0 made for a user's own stack need it, and take some seconds.
+    """
+    if platform.tables.has_core_index:
+        return platform
+    from photonic_qcn.waveguides.tabulation import add_core_index
+
+    tables = add_core_index(platform.tables, platform.process.array, n_jobs=n_jobs)
+    return platform.replace(tables=tables)
+
+
 def build_platform(
     path: PathLike, *, n_jobs: int = -1, rough: bool = False, overwrite: bool = False
 ) -> Platform:
@@ -114,11 +129,11 @@ def build_platform(
     require_consistent_materials(process)
     require_usable_guides(process)
     require_uncoupled_ends(process)
-    for tables in build_tables(process, n_jobs=n_jobs, rough=rough):
+    for tables in build_tables(process.cross_section, process.array, n_jobs=n_jobs, rough=rough):
         if not rough:
             require_accurate_tables(Platform(process=process, tables=tables))
     with outputs.file(tables_path(path)) as scratch:
-        write_document(scratch, _TABLES_KIND, tables)
+        write_document(scratch, TABLES_KIND, tables)
     return Platform(process=process, tables=tables)
 
 
@@ -133,7 +148,7 @@ def save_biased_platform(platform: Platform, bias: Bias, path: PathLike) -> None
     with staged_folder(path.parent) as folder:
         (folder / path.name).write_text(text, encoding="utf-8")
         if all(load_platform(name).tables != platform.tables for name in built_in_platforms()):
-            write_document(tables_path(folder / path.name), _TABLES_KIND, platform.tables)
+            write_document(tables_path(folder / path.name), TABLES_KIND, platform.tables)
 
 
 def tables_path(path: PathLike) -> Path:
@@ -149,7 +164,7 @@ def _built_in(name: str) -> Platform:
 def _holds_tables(path: Path) -> bool:
     """Whether a file holds tables and nothing else, which only a build makes."""
     try:
-        read_record(path, _TABLES_KIND, Tables)
+        read_record(path, TABLES_KIND, Tables)
     except (OSError, ValueError):
         return False
     return True
@@ -160,8 +175,8 @@ def _read(path: Path) -> Platform:
     # A built-in stack with other rules, variation or bias needs no tables of its own.
     for candidate in map(tables_path, [path, *built_in_platforms().values()]):
         if candidate.is_file():
-            tables = read_record(candidate, _TABLES_KIND, Tables)
-            if tables.optics == process.optics():
+            tables = read_record(candidate, TABLES_KIND, Tables)
+            if tables.made_for(process, process.array):
                 return Platform(process=process, tables=tables)
     require_consistent_materials(process)
     raise ValueError(f"{path} has no tables for its stack yet; run build_platform() on it")

@@ -6,12 +6,11 @@ import numpy as np
 from scipy.linalg import expm
 from scipy.stats import qmc
 
-from photonic_qcn.solver.arrays import Complex, Integers, Real, single_threaded
+from photonic_qcn.solver.arrays import Complex, Integers, Real
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
-from photonic_qcn.waveguides.geometry import Slices, centres_from_gaps
+from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.modes import solve_modes
 from photonic_qcn.waveguides.platform import Platform
-from photonic_qcn.waveguides.tabulation import stack_at
 
 _LARGEST_CLASS_POWER_ERROR = 0.01  # half of what a design may miss its model by
 _N_GUIDES = 4  # the fewest in which every term of the model acts
@@ -48,17 +47,14 @@ def class_power_error(platform: Platform) -> float:
     platform = platform.replace(process=process)
     scales, rng = Scales.of(platform), np.random.default_rng(0)
     widths_um, gaps_um = _cross_sections(scales, rng)
-    stack = stack_at(process, process.wavelength_um, process.thickness_um)
-    with single_threaded():
-        solved = np.array(
-            [
-                solve_modes(stack, list(widths), list(gaps)).localised_per_um
-                for widths, gaps in zip(widths_um, gaps_um, strict=True)
-            ]
-        )
-    model, straight = CouplingModel(platform), np.zeros_like(widths_um)
-    slices = Slices(1.0, widths_um, centres_from_gaps(widths_um, gaps_um), straight, straight)
-    tabulated = model.bands(slices).dense()[0]
+    solved = np.array(
+        [
+            solve_modes(process.stack(), list(widths), list(gaps)).localised_per_um
+            for widths, gaps in zip(widths_um, gaps_um, strict=True)
+        ]
+    )
+    model = CouplingModel(platform)
+    tabulated = model.bands(Slices.straight(widths_um, gaps_um)).dense()[0]
     solved -= model.reference_per_um * np.eye(_N_GUIDES)
 
     section_um = _COUPLED_LENGTH / scales.coupling_per_um / _N_SECTIONS

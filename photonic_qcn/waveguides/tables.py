@@ -1,23 +1,32 @@
 """A platform's coupling tables: polynomial fits to mode solves, and the region they cover.
 
 Each table is a polynomial in coordinates scaled to [−1, 1]: widths, the square root of the gap,
-then the conditions (wavelength, thickness, warming).
+then the conditions (wavelength, thickness, warming, and the core's index less its nominal value).
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from photonic_qcn.files.documents import Array, Fields, Record
-from photonic_qcn.solver.arrays import Real, monomials
-from photonic_qcn.waveguides.process import Process
+from photonic_qcn.files.documents import Array, Fields, Record, parse, read_record
+from photonic_qcn.solver.arrays import Integers, Real, monomials
+from photonic_qcn.waveguides.process import ArrayBounds, CrossSection, PartialBounds
+
+BUILT_IN = Path(__file__).parent / "platforms"
+TABLES_KIND = "coupling-tables"
+N_CONDITIONS = 4
 
 # How far the tables reach past the design bounds, to cover mis-built chips.
 _LATERAL_MARGIN_UM = 0.045
 _THICKNESS_MARGIN_UM = 0.02
 _WARMING_K = 50.0
+# Nitride films run from 1.9 to 2.1. A weaker guide gets the same share of its index contrast.
+_INDEX_MARGIN, _INDEX_MARGIN_PER_CONTRAST = 0.1, 0.18
+_POLYNOMIALS = ("beta", "bend", "log_coupling", "shift", "log_next", "bend_coupling")
+_TABULATED_BOUNDS = {"min_width_um", "max_width_um", "min_gap_um", "end_gap_um"}
 
 
 @dataclass(frozen=True)
@@ -45,10 +54,11 @@ class Span:
         array = np.asarray(values, float)
         for value in (array.min(), array.max()):
             if not self.low - 1e-9 <= value <= self.high + 1e-9:
+                found = f"{value:.4g} {self.unit}".strip()
+                covered = f"{self.low:.4g} to {self.high:.4g} {self.unit}".strip()
                 raise ValueError(
-                    f"a {self.name} of {value:.4g} {self.unit} is outside the platform's tables "
-                    f"({self.low:.4g} to {self.high:.4g} {self.unit}); stay inside them, or make "
-                    "other tables with build_platform()"
+                    f"a {self.name} of {found} is outside the platform's tables ({covered}); "
+                    "stay inside them, or make other tables with build_platform()"
                 )
 
 
@@ -61,30 +71,40 @@ class Coverage:
     wavelength: Span
     thickness: Span
     warming: Span
+    core_index: Span  # less the platform's own
 
     @classmethod
-    def of(cls, process: Process) -> "Coverage":
-        array, margin, thickness = process.array, _LATERAL_MARGIN_UM, process.thickness_um
+    def of(cls, section: CrossSection, array: ArrayBounds) -> "Coverage":
+        lateral, thickness, vertical = (
+            _LATERAL_MARGIN_UM,
+            section.thickness_um,
+            _THICKNESS_MARGIN_UM,
+        )
+        index = core_index_margin(section)
         return cls(
-            Span("width", "µm", array.min_width_um - margin, array.max_width_um + margin),
-            Span("gap", "µm", array.min_gap_um - margin, array.end_gap_um * 1.1, power=0.5),
-            Span("wavelength", "µm", *process.wavelength_range_um),
-            Span(
-                "thickness",
-                "µm",
-                thickness - _THICKNESS_MARGIN_UM,
-                thickness + _THICKNESS_MARGIN_UM,
-            ),
-            Span("temperature change", "K", -_WARMING_K, _WARMING_K),
+            width=Span("width", "µm", array.min_width_um - lateral, array.max_width_um + lateral),
+            gap=Span("gap", "µm", array.min_gap_um - lateral, array.end_gap_um * 1.1, power=0.5),
+            wavelength=Span("wavelength", "µm", *section.wavelength_range_um),
+            thickness=Span("thickness", "µm", thickness - vertical, thickness + vertical),
+            warming=Span("temperature change", "K", -_WARMING_K, _WARMING_K),
+            core_index=Span("core index change", "", -index, index),
         )
 
     @property
-    def conditions(self) -> tuple[Span, Span, Span]:
-        return self.wavelength, self.thickness, self.warming
+    def conditions(self) -> tuple[Span, Span, Span, Span]:
+        return self.wavelength, self.thickness, self.warming, self.core_index
+
+
+def core_index_margin(section: CrossSection) -> float:
+    """How far the tables reach on either side of the core's index."""
+    highest_cladding = max(
+        section.cladding.index, (section.upper_cladding or section.cladding).index
+    )
+    return min(_INDEX_MARGIN, _INDEX_MARGIN_PER_CONTRAST * (section.core.index - highest_cladding))
 
 
 class Polynomial(Record):
-    """Σ coefficient · Π coordinate**exponent. The last three coordinates are the conditions."""
+    """Σ coefficient · Π coordinate**exponent. The last four coordinates are the conditions."""
 
     exponents: Array
     coefficients: Array
@@ -92,25 +112,60 @@ class Polynomial(Record):
     def __call__(self, points: Real) -> Real:
         return monomials(points, self.exponents) @ self.coefficients
 
-    @cached_property
-    def _dense(self) -> Real:
-        dense = np.zeros(self.exponents.max(axis=0) + 1)
-        dense[tuple(self.exponents.T)] = self.coefficients
-        return dense
+    def __add__(self, other: "Polynomial") -> "Polynomial":
+        return Polynomial(
+            exponents=np.r_[self.exponents, other.exponents],
+            coefficients=np.r_[self.coefficients, other.coefficients],
+        )
+
+    @property
+    def core_index_terms(self) -> "Polynomial":
+        """The terms that vanish at the core's nominal index."""
+        kept = self.exponents[:, -1] > 0
+        return Polynomial(exponents=self.exponents[kept], coefficients=self.coefficients[kept])
 
     def at_conditions(self, conditions: Real) -> Real:
-        """Dense coefficients of the geometric coordinates, one array per row of (B, 3)."""
-        *geometric, _, _, _ = self._dense.shape
-        exponents = np.indices(self._dense.shape[-3:]).reshape(3, -1).T
-        flat = monomials(conditions, exponents) @ self._dense.reshape(-1, len(exponents)).T
-        return flat.reshape(-1, *geometric)
+        """Dense coefficients of the geometric coordinates, one array per row of (B, 4)."""
+        exponents, dense = self._by_conditions
+        flat = monomials(conditions, exponents) @ dense.reshape(len(dense), -1)
+        return flat.reshape(-1, *dense.shape[1:])
+
+    @cached_property
+    def _by_conditions(self) -> tuple[Integers, Real]:
+        """The conditions' distinct exponents, and the dense geometric coefficients of each."""
+        geometric, conditions = np.split(self.exponents, [-N_CONDITIONS], axis=1)
+        distinct, which = np.unique(conditions, axis=0, return_inverse=True)
+        dense = np.zeros((len(distinct), *geometric.max(axis=0) + 1))
+        np.add.at(dense, (which.ravel(), *geometric.T), self.coefficients)
+        return distinct, dense
+
+
+def _with_cross_section_and_core_index(fields: Fields) -> Fields:
+    """Version 1 had no core index. Tables of a built-in stack gain its terms from there."""
+    optics = dict(fields.pop("optics"))
+    fields |= {"array": optics.pop("array"), "cross_section": optics}
+    for name in _POLYNOMIALS:
+        exponents = [[*row, 0] for row in fields[name]["exponents"]]
+        fields[name] = fields[name] | {"exponents": exponents}
+    old = parse(Tables, fields, "version 1")
+    for path in sorted(BUILT_IN.glob("*.tables.json")):
+        built_in = read_record(path, TABLES_KIND, Tables)
+        if old.made_for(built_in.cross_section, built_in.array):
+            gained = {
+                name: (own + built_in.polynomials[name].core_index_terms).model_dump()
+                for name, own in old.polynomials.items()
+            }
+            errors = built_in.errors | old.errors
+            return fields | gained | {"array": built_in.array.model_dump(), "errors": errors}
+    return fields
 
 
 class Tables(Record):
     """Every term of the coupling model, in rad/µm.
 
     Attributes:
-        optics: The process settings that the tables were made for.
+        cross_section: What the tables were made for.
+        array: The bounds that they were made for. A file that leaves some out takes these.
         beta: β(width).
         bend: Rise of β per squared curvature, of (width).
         log_coupling: ln κ(width, width, gap).
@@ -122,7 +177,10 @@ class Tables(Record):
         errors: Each fit's largest error on solves left out of it.
     """
 
-    optics: Fields
+    migrations = (_with_cross_section_and_core_index,)
+
+    cross_section: CrossSection
+    array: PartialBounds
     beta: Polynomial
     bend: Polynomial
     log_coupling: Polynomial
@@ -132,3 +190,19 @@ class Tables(Record):
     third_um2: float
     crowding_um2: float
     errors: dict[str, float]
+
+    @property
+    def polynomials(self) -> dict[str, Polynomial]:
+        return {name: value for name, value in self if name in _POLYNOMIALS}
+
+    @cached_property
+    def has_core_index(self) -> bool:
+        """Tables that release 0.1.0 made for a user's own stack do not."""
+        return bool(self.beta.exponents[:, -1].any())
+
+    def made_for(self, section: CrossSection, array: ArrayBounds | PartialBounds) -> bool:
+        """Whether these are the tables of that cross-section, over those widths and gaps."""
+        own, wanted = (
+            bounds.model_dump(include=_TABULATED_BOUNDS) for bounds in (self.array, array)
+        )
+        return own == wanted and self.cross_section == section.cross_section

@@ -5,18 +5,15 @@ These checks need no tables: each takes a few mode solves at most.
 
 import numpy as np
 
-from photonic_qcn.solver.arrays import single_threaded
 from photonic_qcn.waveguides.geometry import MAX_LENGTH_UM
 from photonic_qcn.waveguides.modes import (
     GuidedMode,
-    Stack,
-    decay_length_um,
     guided_modes,
     solve_modes,
 )
 from photonic_qcn.waveguides.process import Process
+from photonic_qcn.waveguides.stack import Stack
 from photonic_qcn.waveguides.tables import Coverage
-from photonic_qcn.waveguides.tabulation import stack_at
 
 # A mode Δβ away from a neighbour's fundamental takes about (κ/Δβ)² of its power: 1% at Δβ = 10 κ.
 _LEAST_DETUNING_PER_COUPLING = 10.0
@@ -32,7 +29,7 @@ _MOST_MODES_COUNTED = 16  # of each symmetry
 
 def count_te_modes(process: Process) -> int:
     """How many TE modes the array's widest guide has at the design wavelength, up to about 16."""
-    modes = _modes(_nominal(process), process.array.max_width_um, _MOST_MODES_COUNTED)
+    modes = guided_modes(process.stack(), process.array.max_width_um, most=_MOST_MODES_COUNTED)
     return sum(mode.is_te for mode in modes)
 
 
@@ -64,8 +61,8 @@ def require_uncoupled_ends(process: Process) -> None:
 
 
 def _require_guidance(process: Process) -> None:
-    narrowest_um, stack = Coverage.of(process).width.low, _extremes(process)[-1]
-    if not any(mode.is_even for mode in _modes(stack, narrowest_um, 1)):
+    narrowest_um, stack = Coverage.of(process, process.array).width.low, _extremes(process)[-1]
+    if not any(mode.is_te for mode in guided_modes(stack, narrowest_um, most=2)):
         raise ValueError(
             f"the narrowest guide in the tables, {narrowest_um:.3g} µm wide and "
             f"{stack.thickness_um:.3g} µm thick, barely guides light at {stack.wavelength_um:g} "
@@ -79,18 +76,17 @@ def _require_separate_modes(process: Process, coupling_per_um: float) -> None:
 
     It must hold wherever the tables reach: one crossing there spoils the whole fit.
     """
-    bounds, widths = process.array, Coverage.of(process).width
+    bounds, widths = process.array, Coverage.of(process, process.array).width
     margin_um = widths.high - bounds.max_width_um
     least_per_um = _LEAST_DETUNING_PER_COUPLING * coupling_per_um
-    with single_threaded():
-        fundamentals = {s: solve_modes(s, [widths.low]).n_eff[0] for s in _extremes(process)}
+    fundamentals = {s: solve_modes(s, [widths.low]).n_eff[0] for s in _extremes(process)}
 
     def detuning_per_um(max_width_um: float) -> float:
         """The least β of the narrowest guide's fundamental less β of the widest's next mode."""
         detunings = [
-            2 * np.pi / stack.wavelength_um * (fundamental - higher.n_eff)
+            stack.k0_per_um * (fundamental - higher.n_eff)
             for stack, fundamental in fundamentals.items()
-            for higher in [m for m in _modes(stack, max_width_um + margin_um, 2) if m.is_even][1:]
+            for higher in _higher_modes(stack, max_width_um + margin_um)
         ]
         return float(min(detunings, default=np.inf))
 
@@ -124,7 +120,7 @@ def _require_coupling(process: Process) -> None:
     if strongest >= _LEAST_COUPLING_PER_UM:
         return
     # Extrapolate from close guides: far apart, the coupling is lost in rounding error.
-    near_um = 2 * decay_length_um(_nominal(process))
+    near_um = 2 * process.stack().decay_length_um()
     near, further = (_coupling_per_um(process, bounds.mid_width_um, k * near_um) for k in (1, 2))
     advised_um = near_um * (1 + np.log(near / _ADVISED_COUPLING_PER_UM) / np.log(near / further))
     advised_um = max(advised_um, process.rules.min_space_um)
@@ -147,25 +143,20 @@ def _described_modes(process: Process) -> str:
     return "1 TE mode" if count == 1 else f"{count} TE modes"
 
 
-def _nominal(process: Process) -> Stack:
-    return stack_at(process, process.wavelength_um, process.thickness_um)
+def _higher_modes(stack: Stack, width_um: float) -> list[GuidedMode]:
+    """The first mode after the fundamental that could take its light, if any is guided."""
+    return [mode for mode in guided_modes(stack, width_um, most=2) if mode.can_couple][1:]
 
 
 def _extremes(process: Process) -> tuple[Stack, Stack]:
     """The tables' cross-sections that hold light most tightly, and most loosely."""
-    cover = Coverage.of(process)
+    cover = Coverage.of(process, process.array)
     return (
-        stack_at(process, cover.wavelength.low, cover.thickness.high),
-        stack_at(process, cover.wavelength.high, cover.thickness.low),
+        process.stack(wavelength_um=cover.wavelength.low, thickness_um=cover.thickness.high),
+        process.stack(wavelength_um=cover.wavelength.high, thickness_um=cover.thickness.low),
     )
 
 
-def _modes(stack: Stack, width_um: float, per_symmetry: int) -> list[GuidedMode]:
-    with single_threaded():
-        return guided_modes(stack, width_um, per_symmetry=per_symmetry)
-
-
 def _coupling_per_um(process: Process, width_um: float, gap_um: float) -> float:
-    with single_threaded():
-        pair = solve_modes(_nominal(process), [width_um, width_um], [gap_um])
+    pair = solve_modes(process.stack(), [width_um, width_um], [gap_um])
     return float(pair.localised_per_um[0, 1])

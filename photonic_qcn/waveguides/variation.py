@@ -15,7 +15,7 @@ _MOST_NODES = 200  # keeps the covariance's eigenproblem at a few milliseconds
 
 
 class DeviationSampler:
-    """Random builds of one array: a shared width and thickness, and each guide's own mismatch.
+    """Random builds of one array: a shared width, thickness and index, and each guide's mismatch.
 
     A guide's mismatch is independent of its neighbours', and along the guide it has the
     correlation exp(−(Δz / correlation length)²).
@@ -31,7 +31,8 @@ class DeviationSampler:
         self._variation, self._centre = variation, centre
         self._profiles = _mismatch_profiles(slices.z_um, variation.correlation_um)
         self._n_guides = slices.widths_um.shape[1]
-        self._n_normals = 2 + self._profiles.shape[1] * self._n_guides
+        self._n_shared = 3 if variation.core_index else 2
+        self._n_normals = self._n_shared + self._profiles.shape[1] * self._n_guides
 
         cover, process = platform.coverage, platform.process
         tightest_um = (slices.gaps_um + 1e-3 * np.asarray(centre.pitch_nm)).min()
@@ -42,6 +43,8 @@ class DeviationSampler:
             np.array([cover.thickness.low, cover.thickness.high]) - process.thickness_um
         )
         self._thickness_range_nm = 1e3 * thicknesses_um - process.bias.thickness_nm
+        indices = np.array([cover.core_index.low, cover.core_index.high])
+        self._index_range = indices - process.bias.core_index
 
     def draw(
         self, count: int, rng: np.random.Generator
@@ -54,7 +57,7 @@ class DeviationSampler:
     ) -> tuple[ProcessDeviations, ProcessDeviations]:
         """The nominal build and some that cover the main directions evenly; their opposites."""
         normals = rng.standard_normal((pairs, self._n_normals))
-        main = 2 + self._n_guides
+        main = self._n_shared + self._n_guides
         left, _, right = np.linalg.svd(normals[:, :main], full_matrices=False)
         normals[:, :main] = left @ right * np.sqrt(max(pairs, main))
         with_nominal = np.r_[np.zeros((1, self._n_normals)), normals]
@@ -62,13 +65,19 @@ class DeviationSampler:
 
     def _builds(self, normals: Real) -> tuple[ProcessDeviations, NDArray[np.bool_]]:
         sigma, centre = self._variation, self._centre
-        own = normals[:, 2:].reshape(len(normals), -1, self._n_guides)
+        own = normals[:, self._n_shared :].reshape(len(normals), -1, self._n_guides)
         widths = sigma.mismatch_nm * self._profiles @ own
         widths += sigma.width_nm * normals[:, 0, None, None] + np.asarray(centre.width_nm)
         thicknesses = sigma.thickness_nm * normals[:, 1] + np.asarray(centre.thickness_nm)
-        cut = widths.clip(*self._width_range_nm), thicknesses.clip(*self._thickness_range_nm)
-        outside = (cut[0] != widths).any(axis=(1, 2)) | (cut[1] != thicknesses)
-        return replace(centre, width_nm=cut[0], thickness_nm=cut[1]), outside
+        indices = sigma.core_index * normals[:, 2] + np.asarray(centre.core_index)
+        cut = replace(
+            centre,
+            width_nm=widths.clip(*self._width_range_nm),
+            thickness_nm=thicknesses.clip(*self._thickness_range_nm),
+            core_index=indices.clip(*self._index_range),
+        )
+        outside = (widths != cut.width_nm).any(axis=(1, 2))
+        return cut, outside | (thicknesses != cut.thickness_nm) | (indices != cut.core_index)
 
 
 def _mismatch_profiles(z_um: Real, correlation_um: float) -> Real:

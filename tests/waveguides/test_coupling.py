@@ -10,7 +10,8 @@ from photonic_qcn.waveguides.coupling import (
 )
 from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.modes import solve_modes
-from photonic_qcn.waveguides.tabulation import stack_at
+from photonic_qcn.waveguides.stack import Stack
+from photonic_qcn.waveguides.variation import DeviationSampler
 
 
 @pytest.mark.parametrize(
@@ -20,18 +21,24 @@ from photonic_qcn.waveguides.tabulation import stack_at
         ("soi220", [0.47, 0.475, 0.45, 0.49, 0.485], [0.31, 0.35, 0.5, 0.3], 2e-4),
     ],
 )
-@pytest.mark.parametrize(("wavelength", "extra_nm", "warming"), [(1.55, 0, 0), (1.52, 8, 30)])
+@pytest.mark.parametrize(
+    ("wavelength", "extra_nm", "warming", "index"),
+    [(1.55, 0, 0, 0), (1.52, 8, 30, 0), (1.55, 0, 0, -0.036), (1.56, -5, 0, 0.084)],
+)
 def test_the_tables_give_a_five_guide_solve(
-    name, widths, gaps, tolerance, wavelength, extra_nm, warming
+    name, widths, gaps, tolerance, wavelength, extra_nm, warming, index
 ):
     platform = load_platform(name)
-    stack = stack_at(
-        platform.process, wavelength, platform.process.thickness_um + extra_nm / 1e3, warming
+    stack = platform.process.stack(
+        wavelength_um=wavelength,
+        thickness_um=platform.process.thickness_um + extra_nm / 1e3,
+        warming_k=warming,
+        extra_core_index=index,
     )
-    model = CouplingModel(
-        platform,
-        ProcessDeviations(thickness_nm=extra_nm, wavelength_um=wavelength, warming_k=warming),
+    deviations = ProcessDeviations(
+        thickness_nm=extra_nm, wavelength_um=wavelength, warming_k=warming, core_index=index
     )
+    model = CouplingModel(platform, deviations)
     matrix = model.bands(Slices.straight(widths, gaps)).dense()[
         0, 0
     ] + model.reference_per_um * np.eye(5)
@@ -57,6 +64,7 @@ def test_a_wider_build_is_the_same_as_a_wider_drawing():
         (ProcessDeviations(width_nm=40), [1.1, 1.1], 0.68, "gap of 0.64"),
         (ProcessDeviations(wavelength_um=1.31), [1.1, 1.1], 1, "wavelength of 1.31"),
         (ProcessDeviations(thickness_nm=30), [1.1, 1.1], 1, "thickness of 0.33"),
+        (ProcessDeviations(core_index=0.12), [1.1, 1.1], 1, "core index change of 0.12"),
     ],
 )
 def test_the_tables_are_never_extrapolated(deviations, widths, gap, message):
@@ -66,10 +74,34 @@ def test_the_tables_are_never_extrapolated(deviations, widths, gap, message):
 
 def test_a_straight_pair_has_the_mean_and_the_splitting_of_its_supermodes():
     platform = load_platform("sin300")
-    even, odd = solve_modes(stack_at(platform.process, 1.55, 0.3), [1.1, 1.1], [0.8]).n_eff
+    even, odd = solve_modes(platform.process.stack(), [1.1, 1.1], [0.8]).n_eff
     k0 = 2 * np.pi / 1.55
     beta = propagation_constant_per_um(platform, width_um=1.1, gap_um=0.8)
     assert beta == pytest.approx(k0 * (even + odd) / 2, abs=2e-5)
     kappa = coupling_per_um(platform, width_um=1.09, gap_um=0.81, extra_width_nm=[[0, 10]])
     assert kappa.shape == (1, 2)
     assert kappa[0, 1] == pytest.approx(k0 * (even - odd) / 2, rel=1e-3)
+
+
+def test_a_known_index_bias_acts_as_a_deviation_does():
+    platform = load_platform("sin300")
+    biased = platform.replace(process=platform.process.replace(bias={"core_index": 0.066}))
+    pair = solve_modes(Stack(0.3, 2.062, 1.444, 1.55), [1.2, 1.2], [0.7]).localised_per_um
+    for kappa in (
+        coupling_per_um(biased, width_um=1.2, gap_um=0.7),
+        coupling_per_um(platform, width_um=1.2, gap_um=0.7, extra_core_index=0.066),
+    ):
+        assert kappa == pytest.approx(pair[0, 1], rel=1e-3)
+
+
+def test_the_core_index_is_sampled_independently_and_kept_within_the_tables():
+    platform, slices = load_platform("sin300"), Slices.straight([[1.1, 1.1]] * 4, [1.0])
+    variation, rng = platform.process.variation, np.random.default_rng(0)
+    drawn, _ = DeviationSampler(platform, variation, slices).draw(4000, rng)
+    assert np.std(drawn.core_index) == pytest.approx(variation.core_index, rel=0.05)
+    others = [drawn.thickness_nm, *drawn.width_nm[:, 0].T]
+    assert np.abs(np.corrcoef(drawn.core_index, others)[0, 1:]).max() < 0.05
+    wide = DeviationSampler(platform, variation.replace(core_index=0.1), slices)
+    drawn, outside = wide.draw(4000, rng)
+    assert np.abs(drawn.core_index).max() == platform.coverage.core_index.high
+    assert outside.mean() == pytest.approx(0.32, abs=0.03)

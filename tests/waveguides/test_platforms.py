@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from photonic_qcn import build_platform, design, load_platform
-from photonic_qcn.cli.chips import commands
+from photonic_qcn.cli.platforms import commands
 from photonic_qcn.files.documents import read_toml
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.geometry import Slices
@@ -17,7 +17,6 @@ from photonic_qcn.waveguides.platform import (
 )
 from photonic_qcn.waveguides.process import Process, require_consistent_materials
 from photonic_qcn.waveguides.table_error import class_power_error
-from photonic_qcn.waveguides.tabulation import stack_at
 from photonic_qcn.waveguides.validity import require_usable_guides
 
 
@@ -36,13 +35,24 @@ def test_a_users_own_stack(tmp_path):
         load_platform(path)
     build_platform(path, n_jobs=1, rough=True)
     platform = load_platform(path)
-    solved = solve_modes(
-        stack_at(platform.process, 1.55, 0.34), [1.1, 1.15], [0.8]
-    ).localised_per_um
+    solved = solve_modes(platform.process.stack(), [1.1, 1.15], [0.8]).localised_per_um
     model = CouplingModel(platform)
     tabulated = model.bands(Slices.straight([1.1, 1.15], [0.8])).dense()[0, 0]
     assert tabulated[0, 0] + model.reference_per_um == pytest.approx(solved[0, 0], abs=2e-4)
     assert tabulated[0, 1] == pytest.approx(solved[0, 1], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("loss_db", "slab_um = 0.05\nloss_db"),
+        ("loss_db", "sidewall_angle_deg = 85\nloss_db"),
+        ("[array]", "[upper_cladding]\nindex = 1.0\n[array]"),
+    ],
+)
+def test_another_cross_section_never_takes_the_built_in_tables(tmp_path, change):
+    with pytest.raises(ValueError, match="no tables for its stack"):
+        load_platform(edited(tmp_path, change))
 
 
 def test_other_rules_need_no_new_tables(tmp_path):
@@ -58,6 +68,9 @@ def test_other_rules_need_no_new_tables(tmp_path):
         (("index = 1.996", "index = 1.2"), "core.index must exceed"),
         (("thickness_um = 0.300", "thickness_um = 0,3"), "not valid TOML"),
         (("thickness_um = 0.300", "thickness_um = 300"), "thickness_um"),
+        (("loss_db", "slab_um = 90\nloss_db"), "slab_um is what the etch leaves"),
+        (("loss_db", "sidewall_angle_deg = 10\nloss_db"), "from the horizontal"),
+        (("[array]", "[upper_cladding]\nindex = 2.5\n[array]"), "must exceed upper_cladding"),
     ],
 )
 def test_a_fault_in_a_platform_file_is_named(tmp_path, change, message):
@@ -67,7 +80,7 @@ def test_a_fault_in_a_platform_file_is_named(tmp_path, change, message):
 
 def relabelled(process, tables):
     """A platform that takes these tables for its own, as if it had been built unchecked."""
-    return Platform(process=process, tables=tables.replace(optics=process.optics()))
+    return Platform(process=process, tables=tables.replace(cross_section=process.cross_section))
 
 
 @pytest.mark.parametrize("name", built_in_platforms())
@@ -79,7 +92,7 @@ def test_the_built_in_platforms_pass_the_checks_that_they_are_spared(name):
 
 
 def test_built_in_tables_cost_a_design_no_mode_solve(tmp_path, monkeypatch):
-    monkeypatch.delattr("photonic_qcn.waveguides.modes._eigenproblem")
+    monkeypatch.delattr("photonic_qcn.waveguides.modes.Discretisation")
     assert require_sound(load_platform(edited(tmp_path, ("[203, 0]", "[5, 1]")))) is None
 
 
