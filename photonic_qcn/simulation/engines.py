@@ -106,6 +106,7 @@ def network_effects(network: Network, time: float) -> tuple[Complex, Complex]:
     """(C, L, L) effects of what has left by `time`, and (L, L) of what is still inside."""
     from photonic_qcn.solver.lyapunov import evolve_observables  # a chip needs no sparse solver
 
+    network = network.in_layers()
     rates = network.hamiltonian, network.site_decay, network.site_dephasing
     eventual = Relaxation(*rates).observables(network.observed()[:-1])
     # What leaves after `time` is what the state at `time` would eventually give.
@@ -160,7 +161,7 @@ def simulate(
     if isinstance(subject, Chip):
         return _chip(subject, X, engine, loss_db_per_cm, dephasing_per_mm, standard_error, rng)
     if isinstance(subject, Network):  # its predictor would solve it at the wrong dephasing
-        classes = np.arange(subject.n_exits)
+        classes = np.asarray(subject.classes)
     else:
         classes = predictor_of(subject).classes
     if network_in(subject):
@@ -220,7 +221,7 @@ def strawberry_program(
                 f"the program would have {size:,} modes and the limit is {_MOST_PROGRAM_MODES:,}; "
                 "give a shorter time"
             )
-        inputs = np.arange(network.n_inputs)
+        inputs = network.input_sites
         gates = tapped.gates(tapped.phases(rng), range(tapped.n_steps))
     if len(states) != 1:
         raise ValueError(f"a program holds one row, got {len(states)}; pass one")

@@ -153,10 +153,10 @@ class NetworkCircuit:
         for count, step in enumerate(steps):
             yield self._whole if step else self._half, range(size)
             for hidden in np.flatnonzero(phases[step]):
-                yield ops.Rgate(float(phases[step, hidden])), [network.n_inputs + int(hidden)]
+                yield ops.Rgate(float(phases[step, hidden])), [int(network.hidden_sites[hidden])]
             yield from losses
             for index, tap in enumerate(taps):
-                yield tap, [size - exits + index, size + count * exits + index]
+                yield tap, [int(network.exit_sites[index]), size + count * exits + index]
             yield from losses
         if steps.stop == self.n_steps:
             yield self._half, range(size)
@@ -230,7 +230,7 @@ def network_ensemble(
         engine, tapped = fields.Engine("gaussian"), np.zeros((exits, inputs, inputs), complex)
         for start in range(0, circuit.n_steps, stride):
             emptied = [(fields.ops.Vacuum(), [tap]) for tap in taps]
-            opening = emptied if start else probe_inputs(np.arange(inputs), taps.stop)
+            opening = emptied if start else probe_inputs(network.input_sites, taps.stop)
             steps = circuit.gates(phases, range(start, min(start + stride, circuit.n_steps)))
             program = program_of(taps.stop + inputs, chain(opening, steps))
             response = probed_response(engine.run(program, compile_options=_QUIET).state, inputs)
