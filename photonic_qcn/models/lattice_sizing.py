@@ -1,0 +1,85 @@
+"""How few inputs and sites a lattice needs.
+
+Each is a guide whose error in width costs yield, so a lattice takes more of them only where they
+buy accuracy. The yardstick is a QCN, which has every hopping free and trains in milliseconds.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from photonic_qcn.models.encoding import AUTO_COMPONENTS, EncodingName, fit_encoding
+from photonic_qcn.models.lattice_training import Limits, Objective, Trained, train
+from photonic_qcn.models.qcn import QCNClassifier
+from photonic_qcn.solver.arrays import Integers, Numbers, expectations
+
+MAX_SITES = 64  # as many guides as `design` draws by default
+_MORE_COMPONENTS = (0, 1, 2, 4, 7, 11)  # beyond the C − 1 directions that part the classes' means
+_MORE_SITES = (0, 2, 4, 7)  # beyond the inputs plus the classes
+_NEAR_ENOUGH = 0.01  # in accuracy; one row is allowed on top, for small tables
+_WORTHWHILE_SHARE = 0.9  # of the cost, which a larger lattice must get under
+_FOLDS, _MOST_ROWS = 3, 2000
+
+
+def fewest_components(
+    encoding: EncodingName, rows: Numbers, labels: Integers, rng: np.random.Generator
+) -> int:
+    """The fewest directions on which a QCN validates about as well as on any number of them."""
+    most = min(rows.shape[1], AUTO_COMPONENTS)
+    counts = sorted({min(int(labels.max()) + more, most) for more in _MORE_COMPONENTS})
+    firsts, others = _sample(labels, rng)
+    if len(counts) == 1 or len(others) < _FOLDS:
+        return counts[-1]
+    correct = np.zeros(len(counts))
+    for left_out in np.array_split(others, _FOLDS):
+        kept = np.r_[firsts, np.setdiff1d(others, left_out)]
+        for index, count in enumerate(counts):
+            states = fit_encoding(encoding, rows[kept], labels[kept], count).encode(
+                rows[np.r_[kept, left_out]]
+            )
+            free = _free_network(states[: len(kept)], labels[kept], rng)
+            correct[index] += np.sum(free.predict(states[len(kept) :]) == labels[left_out])
+    return counts[np.argmax(correct >= correct.max() - _spare_rows(len(others)))]
+
+
+def site_counts(n_inputs: int, n_classes: int) -> list[int]:
+    """The sizes to try, in order."""
+    return sorted({min(n_inputs + n_classes + more, MAX_SITES) for more in _MORE_SITES})
+
+
+def smallest_lattice(
+    states: Numbers,
+    labels: Integers,
+    sizes: Sequence[int],
+    limits: Limits,
+    rng: np.random.Generator,
+) -> Trained:
+    """Go up the sizes while the lattice falls short of a QCN on these rows, and more sites help."""
+    best = train(Objective(states, labels, sizes[0], limits), rng)
+    if len(sizes) == 1:
+        return best
+    sample = np.concatenate(_sample(labels, rng))
+    free = _free_network(states[sample], labels[sample], rng)
+    wanted = np.sum(free.predict(states) == labels) - _spare_rows(len(labels))
+    for n_sites in sizes[1:]:
+        if np.sum(expectations(best.lattice.effects(), states).argmax(axis=1) == labels) >= wanted:
+            break
+        grown = train(Objective(states, labels, n_sites, limits), rng)
+        if grown.cost > _WORTHWHILE_SHARE * best.cost:
+            break
+        best = grown
+    return best
+
+
+def _spare_rows(count: int) -> float:
+    return 1 + _NEAR_ENOUGH * count
+
+
+def _sample(labels: Integers, rng: np.random.Generator) -> tuple[Integers, Integers]:
+    """One row of each class, however rare, and a shuffled sample of the other rows."""
+    firsts = np.unique(labels, return_index=True)[1]
+    return firsts, rng.permutation(np.setdiff1d(np.arange(len(labels)), firsts))[:_MOST_ROWS]
+
+
+def _free_network(states: Numbers, labels: Integers, rng: np.random.Generator) -> QCNClassifier:
+    return QCNClassifier(encoding="raw", random_state=rng).fit(states, labels)

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from scipy.linalg import expm, expm_frechet
+from sklearn.base import clone
+
+import photonic_qcn as pq
+from photonic_qcn.models.lattice_sizing import fewest_components
+from photonic_qcn.models.lattice_training import Limits, Objective, Stage
+from photonic_qcn.solver.arrays import random_states
+from photonic_qcn.solver.exponential import Exponential
+
+
+@pytest.fixture(scope="module")
+def model(iris_split):
+    training = iris_split[0]
+    return pq.LatticeClassifier(random_state=1).fit(training.frame(), training.labels)
+
+
+@pytest.mark.parametrize("is_degenerate", [False, True])
+def test_the_exponentials_gradient_is_scipys_frechet_derivative(rng, is_degenerate):
+    matrix, step = (part + part.T for part in rng.normal(size=(2, 4, 4)))
+    if is_degenerate:
+        matrix = np.kron(np.eye(2), matrix[:2, :2])
+    weights = random_states(4, 2, rng, real=False)
+    value, change = (part[:, [3, 1]] for part in expm_frechet(-1j * matrix, -1j * step))
+    exponential = Exponential(matrix[None], np.array([[3, 1]]))
+    np.testing.assert_allclose(exponential.columns[0], value, atol=1e-12)
+    found = np.vdot(exponential.gradient(weights[None]), step)
+    assert found == pytest.approx(np.vdot(weights, change).real)
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_the_costs_gradient_matches_finite_differences(rng, real):
+    limits = Limits.of(pq.load_platform("sin300"))
+    objective = Objective(random_states(30, 3, rng, real=real), np.arange(30) % 3, 6, limits)
+    (points, inputs), readouts = objective.starts(2, rng), rng.random((2, 3, 6))
+    stage = Stage(starts=2, steps=1, rate=0, builds=4, rows=20, sharpness=None)
+    step = 1e-6 * rng.normal(size=points.shape)
+
+    def evaluate(sign):
+        moved = readouts + sign * objective.split(step).votes.reshape(readouts.shape)
+        return objective.evaluate(
+            points + sign * step, inputs, moved, stage, np.random.default_rng(0)
+        )
+
+    expected = (evaluate(1)[0] - evaluate(-1)[0]) / 2
+    np.testing.assert_allclose((np.hstack(evaluate(0)[1]) * step).sum(axis=1), expected, rtol=1e-6)
+
+
+def test_its_attributes_alone_give_its_labels(model, iris_split):
+    rows, labels = iris_split[1].rows, iris_split[1].labels
+    launched = model.encode(rows) * np.exp(1j * model.lattice_.launch_phases_rad)
+    transfer = expm(-1j * model.hamiltonian_ * model.length_um_)
+    powers = np.abs(launched @ transfer[:, model.input_sites_].T) ** 2
+    by_class = powers @ (model.site_classes_[:, None] == model.classes_)
+    np.testing.assert_allclose(model.class_powers(rows), by_class, atol=1e-12)
+    assert (model.predict(rows) == model.classes_[by_class.argmax(axis=1)]).all()
+    assert model.score(rows, labels) > 0.9
+
+
+def test_a_plane_can_hold_it(model):
+    assert not np.triu(model.hamiltonian_, 3).any()
+    assert (model.hamiltonian_.diagonal(1) < 0).all()
+    assert set(model.site_classes_) == set(model.classes_)
+
+
+def test_it_tells_complex_states_apart_by_their_phase_alone(rng):
+    labels = np.arange(200) % 4
+    states = np.c_[np.ones(200), 1j**labels * np.exp(0.2j * rng.normal(size=200))]
+    model = pq.LatticeClassifier(encoding="raw", random_state=0).fit(states[:120], labels[:120])
+    assert model.score(states[120:], labels[120:]) > 0.95
+
+
+def test_features_are_dropped_only_where_that_costs_nothing(rng):
+    rows = rng.normal(size=(400, 3))
+    assert (
+        fewest_components("bias", rows + 4 * (np.arange(400) % 2)[:, None], np.arange(400) % 2, rng)
+        == 1
+    )
+    inside = np.linalg.norm(rows, axis=1) < 1.5
+    assert fewest_components("bias", rows, inside.astype(int), rng) == 3
+
+
+def test_it_is_saved_whole_and_a_seed_repeats_it(model, iris_split, tmp_path):
+    model.save(tmp_path / "model.json")
+    opened, training = pq.load(tmp_path / "model.json"), iris_split[0]
+    assert opened.get_params() == model.get_params()
+    assert opened.measurement() == model.measurement()
+    assert clone(opened).fit(training.frame(), training.labels).lattice_ == model.lattice_
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"n_sites": 4, "n_components": None}, "from 5 to 64"),
+        ({"n_sites": 10**6}, "to 64"),
+        ({"n_sites": 2.5}, "whole number"),
+        ({"platform": "glass"}, "no platform"),
+        ({"encoding": "angle"}, "encoding must be"),
+    ],
+)
+def test_bad_settings_are_refused(iris_split, settings, message):
+    with pytest.raises(ValueError, match=message):
+        pq.LatticeClassifier(**settings).fit(iris_split[0].rows, iris_split[0].labels)
