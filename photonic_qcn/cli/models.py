@@ -1,4 +1,4 @@
-"""`pqcn train`, `predict` and `reproduce`."""
+"""`pqcn train`, `network`, `predict` and `reproduce`."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ from photonic_qcn.lazy import np
 from photonic_qcn.workflow import SavedModel
 
 _PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d", re.IGNORECASE)
+_SITE_RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")
 _FIRST_OUTPUT = re.compile(r"out(put)?[ _-]*0", re.IGNORECASE)
 
 
@@ -47,6 +48,12 @@ def train(
     *,
     out: Annotated[Path, Option("--out", "-o", help="The model to write.")] = Path("model.json"),
     training: TrainingOptions,
+    platform: Annotated[
+        str | None,
+        Option(
+            help="What a lattice is trained for: sin300, soi220 or a TOML file. [default: sin300]"
+        ),
+    ] = None,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
@@ -56,10 +63,10 @@ def train(
     Prints its accuracy on held-out rows. --test-share 0 trains on every row, and reports none.
     """
 
-    require_distinct([out], data)
+    require_distinct([out], data, platform)
     outputs = Outputs("train", overwrite)
     outputs.require_replaceable(out)
-    rows, estimator = training.dataset(data), training.estimator(seed)
+    rows, estimator = training.dataset(data), training.estimator(seed, platform)
     held_out, class_counts = None, rows.class_counts()
     if training.test_share:
         rows, held_out = rows.split(training.test_share, np.random.default_rng(seed))
@@ -90,6 +97,88 @@ def train(
         "model": out,
     }
     emit(summary, aligned([*facts, ("Model", str(out))]), as_json)
+
+
+@command()
+def network(
+    matrix: Annotated[
+        Path,
+        Argument(metavar="MATRIX", help="The Hamiltonian: .npy, .npz, .mat, .xlsx or CSV."),
+    ],
+    *,
+    input_sites: Annotated[
+        str, Option(help="Rows of the matrix, from 0, in a state's order: 2-6 or 4,2,3.")
+    ],
+    exit_sites: Annotated[str, Option(help="Rows of the matrix, in the order of the classes.")],
+    drain_rate: Annotated[
+        list[float], Option(help="In the matrix's unit. Give it once, or once for each exit.")
+    ],
+    classes: Annotated[
+        str | None, Option(help="Each exit's label, such as a,b. [default: 0,1,...]")
+    ] = None,
+    dephasing: Annotated[float, Option(help="Rate on the hidden sites, in the same unit.")] = 0,
+    loss: Annotated[float, Option(help="Rate on every site, in the same unit.")] = 0,
+    variable: Annotated[
+        str | None, Option(help="The matrix's name, in a file that holds several.")
+    ] = None,
+    out: Annotated[Path, Option("--out", "-o", help="The network to write.")] = Path(
+        "network.json"
+    ),
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a network from your own Hamiltonian.
+
+    The matrix keeps its site order and its energy unit. Prints what was understood, with the
+    drain rate in mean hoppings and any share of the light that is trapped.
+    """
+
+    require_distinct([out], matrix)
+    outputs = Outputs("network", overwrite)
+    outputs.require_replaceable(out)
+    made = pq.Network.from_matrix(
+        pq.read_matrix(matrix, variable),
+        input_sites=_site_numbers("--input-sites", input_sites),
+        exit_sites=_site_numbers("--exit-sites", exit_sites),
+        drain_rate=drain_rate if len(drain_rate) > 1 else drain_rate[0],
+        classes=None if classes is None else _class_labels(classes),
+        dephasing=dephasing,
+        loss=loss,
+    )
+    facts = made.facts()  # this solves it, so one that cannot be solved is not saved
+    with outputs.file(out) as scratch:
+        made.save(scratch)
+    summary = {
+        "sites": len(made.hamiltonian),
+        "input_sites": made.input_sites,
+        "exit_sites": made.exit_sites,
+        "classes": made.classes,
+        "mean_hopping": made.mean_hopping,
+        "drain_rate": made.drain_rate,
+        "drain_in_mean_hoppings": made.drain_in_hoppings,
+        "trapped_share": dict(zip(("mean", "largest"), made.trapped_shares, strict=True)),
+        "network": out,
+    }
+    emit(summary, aligned([*facts, ("Network", str(out))]), as_json)
+
+
+def _site_numbers(flag: str, text: str) -> list[int]:
+    """Such as "2-4,7". A range includes both ends, and may fall."""
+    sites: list[int] = []
+    for part in re.split(r"[,\s]+", re.sub(r"\s*[-–]\s*", "-", text.strip("[], "))):
+        if not (match := _SITE_RANGE.fullmatch(part)):
+            raise ValueError(f"{flag} takes site numbers from 0, such as 2-6 or 0,1; got {text!r}")
+        first, last = int(match[1]), int(match[2] or match[1])
+        step = 1 if first <= last else -1
+        sites += range(first, last + step, step)
+    return sites
+
+
+def _class_labels(text: str) -> list[int] | list[str]:
+    """Whole numbers stay numbers, as they do in a table's label column."""
+    names = [name.strip() for name in text.split(",")]
+    are_numbers = all(re.fullmatch(r"0|-?[1-9]\d{0,8}", name) for name in names)
+    return [int(name) for name in names] if are_numbers else names
 
 
 @command()

@@ -106,7 +106,7 @@ def find_sheet(
         raise ValueError(f"the header row counts from 1, got {header_row}")
     candidates = _DELIMITERS if delimiter is None else (_delimiter_named(delimiter),)
     if is_workbook(path):
-        text, candidates = _workbook_text(path), (",",)
+        text, candidates = workbook_text(path), (",",)
     else:
         text = read_text(path)
     lines = list(islice(lines_of(text[:_SAMPLE_CHARACTERS]), _SAMPLE_LINES + (header_row or 0)))
@@ -186,7 +186,7 @@ def _splits_header(rows: NumberedRows, header_row: int | None) -> bool:
     return all(len(row) > 1 or re.match(COMMENT, row[0]) for row in between)
 
 
-def _workbook_text(path: Path) -> str:
+def workbook_text(path: Path) -> str:
     """The workbook's one sheet of numbers, as CSV."""
     try:
         sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)

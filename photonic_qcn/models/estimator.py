@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from photonic_qcn.files.documents import Label, Record
 from photonic_qcn.models.encoding import Encoding, TrainingTable
-from photonic_qcn.models.measurement import Measurement, ModelPredictor, Predictor, network_in
+from photonic_qcn.models.measurement import Measurement, ModelPredictor, Predictor
 from photonic_qcn.solver.arrays import (
     Integers,
     Numbers,
@@ -87,12 +87,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return "encoding_" in vars(self)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """In a notebook a fitted model shows its training, and its network if it has one."""
+        """In a notebook a fitted model shows its training, and its Hamiltonian if it has one."""
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
         from photonic_qcn.report.model import model_png
 
-        picture = model_png(self.loss_curve_, network_in(self))
+        picture = model_png(self)
         return {"text/plain": repr(self), "image/png": picture}
 
     def _logits(self, X: ArrayLike) -> Real:

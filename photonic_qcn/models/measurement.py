@@ -109,7 +109,7 @@ def measurement_of(model: Model) -> Measurement:
     if isinstance(model, Network):
         return Measurement(
             effects=model.effects(),
-            classes=tuple(range(model.n_exits)),
+            classes=model.classes,
             encoding=raw_encoding(model.n_inputs, is_complex=True),
         )
     if not isinstance(model, Measurable):

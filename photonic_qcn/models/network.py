@@ -1,15 +1,17 @@
 """A quantum classification network: sites, a source, drains, dephasing and loss."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.documents import Array, Record, write_document
+from photonic_qcn.files.documents import Array, Label, Record, write_document
 from photonic_qcn.solver.arrays import (
     Complex,
+    Integers,
     Numbers,
     Real,
     checked_rows,
@@ -24,6 +26,24 @@ MAX_DEPHASING_RATIO = 1e5  # beyond it, transport is slower than rounding can re
 # Hopping over drain rate. Outside this range, slow modes cannot be told from dark ones.
 _RESOLVED_RATIOS = (1e-5, 1e10)
 _TRAPPED_SHARE = 1e-12  # less than this is rounding
+_USUAL_DRAINS = (0.01, 100)  # in mean hoppings; beyond them, a slip of units is likely
+
+
+@runtime_checkable
+class _Sparse(Protocol):
+    """A matrix of SciPy's."""
+
+    def toarray(self) -> Numbers: ...
+
+
+@runtime_checkable
+class _Qobj(Protocol):
+    """An operator of QuTiP's."""
+
+    def full(self) -> Numbers: ...
+
+
+MatrixLike = ArrayLike | _Sparse | _Qobj
 
 
 class NetworkRecord(Record):
@@ -36,13 +56,16 @@ class NetworkRecord(Record):
     drain_rate: Array
     dephasing: Array
     loss: Array
+    site_order: Array | None = None
+    classes: tuple[Label, ...] | None = None
 
 
 class Network:
     """A tight-binding network under a Lindblad equation, with one excitation at most.
 
-    Sites are ordered inputs (L), hidden (M), exits (C). States are rows of L amplitudes, real or
-    complex, and are normalised for you. Rates are in the units of the Hamiltonian.
+    Sites are ordered inputs (L), hidden (M), exits (C); `from_matrix` takes them in any order.
+    States are rows of L amplitudes, real or complex, and are normalised for you. Rates are in the
+    units of the Hamiltonian, with ħ = 1.
 
     Args:
         hamiltonian: (n, n) Hermitian.
@@ -50,12 +73,16 @@ class Network:
         n_exits: C.
         source_rate: Rate at which the state is injected into the empty network.
         drain_rate: One rate, or one per exit.
-        dephasing: One rate, or one per hidden site.
+        dephasing: One rate for the hidden sites, one for each of them, or one for each site.
         loss: One rate, or one per site.
+        site_order: (n,) the rows of H that are the inputs, the hidden sites and the exits, if
+            not 0, 1, 2 and so on. Whatever is given site by site stays in the order of H.
+        classes: (C,) each exit's label, if not its number.
 
     Attributes:
+        input_sites, hidden_sites, exit_sites: (L,), (M,) and (C,) rows of H.
         n_hidden: M. The arguments are attributes too, read-only, with `drain_rate` (C,),
-            `dephasing` (M,) and `loss` (n,).
+            `dephasing` (M,) or (n,), and `loss` (n,).
 
     Example:
         >>> Network([[0, 1, 2], [1, 0, 0], [2, 0, 0]], 1, 2).probabilities([1]).round(3)
@@ -70,10 +97,12 @@ class Network:
     drain_rate: Real
     dephasing: Real
     loss: Real
+    site_order: Integers
+    classes: tuple[Label, ...]
 
     def __init__(
         self,
-        hamiltonian: ArrayLike,
+        hamiltonian: MatrixLike,
         n_inputs: int,
         n_exits: int,
         *,
@@ -81,6 +110,8 @@ class Network:
         drain_rate: ArrayLike = 1,
         dephasing: ArrayLike = 0,
         loss: ArrayLike = 0,
+        site_order: ArrayLike | None = None,
+        classes: Sequence[Label] | None = None,
     ) -> None:
         matrix = _checked_hamiltonian(hamiltonian)
         size = len(matrix)
@@ -91,6 +122,7 @@ class Network:
                 f"that together fit in the {size} sites"
             )
         n_hidden = size - n_inputs - n_exits
+        n_dephased = size if np.shape(dephasing) == (size,) else n_hidden
         vars(self).update(
             hamiltonian=matrix,
             n_inputs=int(n_inputs),
@@ -98,8 +130,10 @@ class Network:
             n_exits=int(n_exits),
             source_rate=float(_checked_rates("source_rate", source_rate, 1)[0]),
             drain_rate=_checked_rates("drain_rate", drain_rate, n_exits),
-            dephasing=_checked_rates("dephasing", dephasing, n_hidden),
+            dephasing=_checked_rates("dephasing", dephasing, n_dephased),
             loss=_checked_rates("loss", loss, size),
+            site_order=_checked_order(site_order, size),
+            classes=_checked_classes(classes, n_exits),
         )
         if np.count_nonzero(self.dephasing) and self.dephasing.max() > MAX_DEPHASING_RATIO * max(
             np.abs(matrix).max(), self.drain_rate.max()
@@ -108,6 +142,66 @@ class Network:
                 f"dephasing={self.dephasing.max():g} is over {MAX_DEPHASING_RATIO:g} times the "
                 "network's other rates, which cannot be solved accurately; lower it"
             )
+
+    @classmethod
+    def from_matrix(
+        cls,
+        h: MatrixLike,
+        *,
+        input_sites: ArrayLike,
+        exit_sites: ArrayLike,
+        drain_rate: ArrayLike,
+        classes: Sequence[Label] | None = None,
+        dephasing: ArrayLike = 0,
+        loss: ArrayLike = 0,
+        source_rate: float | None = None,
+    ) -> "Network":
+        """A network in your own site order and energy unit.
+
+        Args:
+            h: (n, n) Hermitian: an array, a SciPy sparse matrix or a QuTiP operator. It holds the
+                sites alone, without a vacuum or sink state.
+            input_sites: (L,) rows of `h`, from 0, in the order of a state's amplitudes.
+            exit_sites: (C,) rows of `h`, in the order of the classes.
+            drain_rate: The rate at which an exit's population leaves, in the unit of `h`; one, or
+                one per exit. The Lindblad operator is its square root.
+            classes: (C,) each exit's label.
+            dephasing: One rate for the hidden sites, which are all the others; or one per row of
+                `h`.
+            loss: One rate, or one per row of `h`.
+            source_rate: The mean drain rate unless given. Only currents depend on it.
+
+        Returns:
+            The network. Its `hamiltonian`, `steady_state` and `gradient` keep the order of `h`.
+
+        Example:
+            >>> h = [[0, 0, 40], [0, 0, 20], [40, 20, 0]]
+            >>> network = Network.from_matrix(h, input_sites=[2], exit_sites=[1, 0], drain_rate=25)
+            >>> network.probabilities([1]).round(3)
+            array([[0.2, 0.8]])
+        """
+        matrix = _checked_hamiltonian(h)
+        inputs = _checked_sites("input_sites", input_sites, len(matrix))
+        exits = _checked_sites("exit_sites", exit_sites, len(matrix))
+        if (shared := np.intersect1d(inputs, exits)).size:
+            raise ValueError(
+                f"site {shared[0]} is in both input_sites= and exit_sites=; give it one role"
+            )
+        rates = _checked_rates("drain_rate", drain_rate, len(exits))
+        if not rates.all():
+            raise ValueError("drain_rate must be above 0, or nothing leaves by the exit")
+        hidden = np.setdiff1d(np.arange(len(matrix)), np.r_[inputs, exits])
+        return cls(
+            matrix,
+            len(inputs),
+            len(exits),
+            source_rate=float(rates.mean()) if source_rate is None else source_rate,
+            drain_rate=rates,
+            dephasing=dephasing,
+            loss=loss,
+            site_order=np.r_[inputs, hidden, exits],
+            classes=classes,
+        )
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a Network is read-only; use network.replace({name}=...)")
@@ -118,11 +212,40 @@ class Network:
     def _repr_png_(self) -> bytes:
         from photonic_qcn.report.model import model_png
 
-        return model_png(None, self)
+        return model_png(self)
 
     def replace(self, **changes: Any) -> "Network":
         """A copy with some arguments changed."""
         return Network(**self._arguments() | changes)
+
+    @property
+    def input_sites(self) -> Integers:
+        return self.site_order[: self.n_inputs]
+
+    @property
+    def hidden_sites(self) -> Integers:
+        return self.site_order[self.n_inputs : -self.n_exits]
+
+    @property
+    def exit_sites(self) -> Integers:
+        return self.site_order[-self.n_exits :]
+
+    @property
+    def is_in_layers(self) -> bool:
+        """Whether the rows of H are the inputs, then the hidden sites, then the exits."""
+        return bool((np.diff(self.site_order) == 1).all())
+
+    def in_layers(self) -> "Network":
+        """The same network with its sites in that order, which the solver needs."""
+        if self.is_in_layers:
+            return self
+        order = self.site_order
+        return self.replace(
+            hamiltonian=self.hamiltonian[np.ix_(order, order)],
+            dephasing=self.dephasing[order] if self._dephases_all_sites else self.dephasing,
+            loss=self.loss[order],
+            site_order=None,
+        )
 
     @property
     def mean_hopping(self) -> float:
@@ -134,14 +257,16 @@ class Network:
     def site_decay(self) -> Real:
         """(n,) rate at which each site loses the excitation, to its drain or to loss."""
         decay = self.loss.copy()
-        decay[-self.n_exits :] += self.drain_rate
+        decay[self.exit_sites] += self.drain_rate
         return decay
 
     @property
     def site_dephasing(self) -> Real:
         """(n,) dephasing rate of each site."""
+        if self._dephases_all_sites:
+            return self.dephasing.copy()
         rates = np.zeros(len(self.hamiltonian))
-        rates[self.n_inputs : -self.n_exits] = self.dephasing
+        rates[self.hidden_sites] = self.dephasing
         return rates
 
     def effects(self) -> Complex:
@@ -182,7 +307,8 @@ class Network:
         # Each part is in proportion to its time: the wait for an injection, and the stay.
         density[0, 0] = 1 / self.source_rate if self.source_rate else 1
         if self.source_rate:
-            density[1:, 1:] = relaxation.occupations(np.outer(states, states.conj())[None])[0]
+            stay = relaxation.occupations(np.outer(states, states.conj())[None])[0]
+            density[1:, 1:] = self._in_own_order(stay)
         return density / np.trace(density).real
 
     def gradient(self, slopes: ArrayLike) -> Complex:
@@ -190,16 +316,49 @@ class Network:
         shape = (self.n_exits, self.n_inputs, self.n_inputs)
         if np.shape(slopes) != shape:
             raise ValueError(f"slopes must have the effects' shape {shape}, got {np.shape(slopes)}")
-        observables = self._relaxation.observables(self.observed()[:-1])
-        return self._relaxation.gradient(observables, np.asarray(slopes))
+        observables = self._relaxation.observables(self.observed()[:-1, self.site_order])
+        return self._in_own_order(self._relaxation.gradient(observables, np.asarray(slopes)))
 
     def observed(self) -> Real:
         """(C + 1, n) diagonal observables: each exit's outflow, then the whole population."""
         diagonals = np.zeros((self.n_exits + 1, len(self.hamiltonian)))
-        for exit_, rate in enumerate(self.drain_rate.tolist()):
-            diagonals[exit_, exit_ - self.n_exits] = rate
+        diagonals[np.arange(self.n_exits), self.exit_sites] = self.drain_rate
         diagonals[-1] = 1
         return diagonals
+
+    @property
+    def drain_in_hoppings(self) -> Real:
+        """(C,) the drain rates in mean hoppings."""
+        return self.drain_rate / (self.mean_hopping or np.nan)
+
+    @property
+    def trapped_shares(self) -> tuple[float, float]:
+        """The share that never leaves: its mean over all states, and its largest."""
+        shares = np.linalg.eigvalsh(self._relaxation.trapped(self.n_inputs)).clip(0, 1)
+        shares[shares < _TRAPPED_SHARE] = 0
+        return float(shares.mean()), float(shares.max())
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What the network is, in words, so that a wrong site or unit shows."""
+        kind = "complex" if self.hamiltonian.imag.any() else "real"
+        count = np.count_nonzero(np.triu(self.hamiltonian, 1))
+        exits = zip(self.exit_sites, self.classes, strict=True)
+        ratios, (least, most) = self.drain_in_hoppings, _USUAL_DRAINS
+        drain = f"{_rates_text(self.drain_rate)}, which is {_rates_text(ratios)} mean hoppings"
+        if not least <= ratios.min() <= ratios.max() <= most:
+            drain += "; check that it is in the matrix's unit"
+        mean, worst = self.trapped_shares
+        trapped = f"{mean:.1%} of a random state, and up to {worst:.1%}, never leaves"
+        others = {"Dephasing": self.dephasing, "Loss": self.loss}
+        return [
+            ("Sites", f"{len(self.hamiltonian)}, counted from 0; {self.n_hidden} are hidden"),
+            ("Inputs", f"sites {', '.join(map(str, self.input_sites))}, in a state's order"),
+            ("Exits", ", ".join(f"site {site} for class {label}" for site, label in exits)),
+            ("Hoppings", f"{count}, {kind}, of mean size {self.mean_hopping:.4g}"),
+            ("Drain rate", drain),
+            *((name, _rates_text(rates)) for name, rates in others.items() if rates.any()),
+            ("Trapped", trapped if worst else "nothing"),
+        ]
 
     def record(self) -> NetworkRecord:
         return NetworkRecord(**self._arguments())
@@ -215,6 +374,15 @@ class Network:
     def _arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in NetworkRecord.model_fields}
 
+    @property
+    def _dephases_all_sites(self) -> bool:
+        return len(self.dephasing) > self.n_hidden
+
+    def _in_own_order(self, layered: Complex) -> Complex:
+        """An (n, n) result of the solver's, in the order of H."""
+        places = np.argsort(self.site_order)
+        return layered[np.ix_(places, places)]
+
     def _states(self, states: ArrayLike) -> Numbers:
         return normalised(checked_rows(states, self.n_inputs, "amplitude"))
 
@@ -224,6 +392,9 @@ class Network:
 
     @cached_property
     def _relaxation(self) -> Relaxation:
+        """The solver, with the sites `in_layers`."""
+        if not self.is_in_layers:
+            return self.in_layers()._relaxation
         relaxation = Relaxation(self.hamiltonian, self.site_decay, self.site_dephasing)
         if relaxation.traps:
             self._require_resolved_rates(relaxation.n_dark)
@@ -245,7 +416,7 @@ class Network:
     @cached_property
     def _input_operators(self) -> Complex:
         """The effects, the dwell time and, where there are dark states, their projector."""
-        operators = self._relaxation.observables(self.observed(), self.n_inputs)
+        operators = self._relaxation.observables(self.observed()[:, self.site_order], self.n_inputs)
         if not self._relaxation.traps:
             return operators
         return np.concatenate([operators, self._relaxation.trapped(self.n_inputs)[None]])
@@ -256,11 +427,19 @@ def require_few_sites(count: int) -> None:
         raise ValueError(f"the network needs {count} sites and the limit is {MAX_SITES}")
 
 
-def _checked_hamiltonian(hamiltonian: ArrayLike) -> Numbers:
-    shape = np.shape(hamiltonian)
+def _checked_hamiltonian(hamiltonian: MatrixLike) -> Numbers:
+    try:
+        shape = np.shape(hamiltonian)  # type: ignore[arg-type]  # all of them have a shape
+    except ValueError:
+        raise ValueError("the hamiltonian must be a square matrix, but its rows differ") from None
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise ValueError(f"the hamiltonian must be a square matrix, got shape {shape}")
     require_few_sites(shape[0])
+    if isinstance(hamiltonian, _Sparse):
+        hamiltonian = hamiltonian.toarray()
+    elif isinstance(hamiltonian, _Qobj):  # which holds even a real matrix as complex
+        elements = hamiltonian.full()
+        hamiltonian = elements if elements.imag.any() else elements.real
     matrix = checked_rows(hamiltonian, shape[0], "hamiltonian element")
     skew = matrix - dagger(matrix)
     is_exact = not np.count_nonzero(skew)
@@ -284,3 +463,39 @@ def _checked_rates(name: str, rates: ArrayLike, count: int) -> Real:
     checked = np.full(count, given)
     checked.setflags(write=False)
     return checked
+
+
+def _checked_sites(name: str, sites: ArrayLike, size: int) -> Integers:
+    given = np.atleast_1d(sites)
+    if given.ndim != 1 or not given.size or given.dtype.kind not in "iu":
+        raise ValueError(f"{name} must be a list of one or more site numbers, got {sites!r}")
+    if (outside := given[(given < 0) | (given >= size)]).size:
+        raise ValueError(
+            f"{name}= has site {outside[0]}, but the matrix has sites 0 to {size - 1}; count from 0"
+        )
+    numbers, counts = np.unique(given, return_counts=True)
+    if counts.max() > 1:
+        raise ValueError(f"{name}= has site {numbers[counts.argmax()]} twice; give each site once")
+    return given.astype(np.int64)
+
+
+def _checked_order(order: ArrayLike | None, size: int) -> Integers:
+    checked = np.arange(size) if order is None else _checked_sites("site_order", order, size)
+    if len(checked) != size:
+        raise ValueError(f"site_order must list all {size} sites, got {len(checked)}")
+    checked.setflags(write=False)
+    return checked
+
+
+def _checked_classes(classes: Sequence[Label] | None, count: int) -> tuple[Label, ...]:
+    if classes is None:
+        return tuple(range(count))
+    labels = np.atleast_1d(classes).tolist()
+    if np.shape(labels) != (count,) or len(set(labels) - {""}) != count:
+        raise ValueError(f"classes= needs {count} different labels, one per exit, got {labels}")
+    return tuple(labels)
+
+
+def _rates_text(rates: Real) -> str:
+    """One number if they are all alike, and else their range."""
+    return " to ".join(dict.fromkeys(f"{rate:.3g}" for rate in (rates.min(), rates.max())))

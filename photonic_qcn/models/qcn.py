@@ -1,5 +1,6 @@
 """The quantum classification network as a scikit-learn classifier."""
 
+from dataclasses import replace
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -21,6 +22,8 @@ from photonic_qcn.solver.optimise import Descent, tolerance_for
 
 _DWELL_PRICE = 1e-3  # a direct chip is as long as its light dwells
 _SEARCH_ROWS = 5000  # a larger table only refines what this many of its rows found
+# In drain rates. The paper's cost keeps falling as some hoppings grow, to thousands if unbounded.
+_LARGEST_AFTER_SWARM = 10.0
 _CHOICES = {
     "encoding": get_args(EncodingName),
     "topology": get_args(TopologyName),
@@ -177,7 +180,10 @@ class QCNClassifier(Classifier):
         n_exits = len(self.classes_)
         auto = 0 if self.topology == "chain" else n_inputs + n_exits
         n_hidden = auto if self.n_hidden == "auto" else self.n_hidden
-        return make_topology(self.topology, n_inputs, n_hidden, n_exits)
+        topology = make_topology(self.topology, n_inputs, n_hidden, n_exits)
+        if self.training == "swarm" and topology.largest is None:
+            return replace(topology, largest=_LARGEST_AFTER_SWARM)
+        return topology
 
     def _train(self, states: Numbers, labels: Integers) -> tuple[Network, Real]:
         rng = self._generator()

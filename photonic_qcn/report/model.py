@@ -9,11 +9,13 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from photonic_qcn.models.datasets import describe_inputs
+from photonic_qcn.models.lattice import Lattice, LatticeModel
 from photonic_qcn.models.measurement import network_in
 from photonic_qcn.models.metrics import confusion
 from photonic_qcn.models.network import Network
 from photonic_qcn.report.page import (
     WIDTH_IN,
+    Grid,
     Picture,
     Section,
     class_names,
@@ -30,11 +32,12 @@ _MOST_NUMBERED = 16  # classes; with more, a cell is too small for its count
 
 
 @styled
-def plot_model(loss_curve: Real | None, network: Network | None) -> Figure:
+def plot_model(loss_curve: Real | None, network: Network | Lattice | None) -> Figure:
     """The training curve beside the Hamiltonian; either may be None.
 
     Args:
         loss_curve: (iterations,) the cost.
+        network: A model's `network_` or `lattice_`.
 
     Returns:
         A Matplotlib figure.
@@ -89,13 +92,23 @@ def plot_confusions(
     return figure
 
 
-def _draw_hamiltonian(axes: Axes, network: Network) -> None:
+def _draw_hamiltonian(axes: Axes, network: Network | Lattice) -> None:
     matrix = network.hamiltonian
     is_complex = bool(matrix.imag.any())
     largest = np.abs(matrix).max() or 1
     shown = np.abs(matrix) if is_complex else matrix.real
     image = axes.imshow(shown, cmap="RdBu_r", vmin=-largest, vmax=largest)
     axes.figure.colorbar(image, ax=axes, label="|H|" if is_complex else "H")
+    if isinstance(network, Lattice):
+        axes.set_title(f"Hamiltonian in rad/µm, over {network.length_um:.0f} µm")
+        _label_sites(axes)
+        return
+    axes.set_title(
+        f"Hamiltonian of the {network.n_inputs}-{network.n_hidden}-{network.n_exits} network"
+    )
+    if not network.is_in_layers:
+        _label_sites(axes)
+        return
     edges = np.cumsum([0, network.n_inputs, network.n_hidden, network.n_exits]) - 0.5
     for edge in edges[1:-1]:
         axes.axhline(edge, color="black", linewidth=0.6)
@@ -103,15 +116,28 @@ def _draw_hamiltonian(axes: Axes, network: Network) -> None:
     middles, names = (edges[1:] + edges[:-1]) / 2, ["inputs", "hidden", "exits"]
     axes.set_xticks(middles, names)
     axes.set_yticks(middles, names)
-    axes.set_title(
-        f"Hamiltonian of the {network.n_inputs}-{network.n_hidden}-{network.n_exits} network"
-    )
+
+
+def _label_sites(axes: Axes) -> None:
+    axes.set(xlabel="site", ylabel="site")
+    axes.locator_params(integer=True)
+
+
+def network_section(network: Network) -> Section:
+    picture = Picture(plot_model(None, network), "The Hamiltonian, in its own order and unit.")
+    return Section("Network", [Grid(network.facts()), picture])
+
+
+def _plot_fitted(model: "Classifier") -> Figure:
+    sites = model.lattice_ if isinstance(model, LatticeModel) else network_in(model)
+    return plot_model(model.loss_curve_, sites)
 
 
 def model_section(model: "Classifier") -> Section:
-    picture = plot_model(model.loss_curve_, network_in(model))
-    return Section("Model", [Picture(picture, describe_inputs(model.encoding_) + ".")])
+    return Section("Model", [Picture(_plot_fitted(model), describe_inputs(model.encoding_) + ".")])
 
 
-def model_png(loss_curve: Real | None, network: Network | None) -> bytes:
-    return image_bytes(plot_model(loss_curve, network))
+def model_png(model: "Classifier | Network") -> bytes:
+    return image_bytes(
+        plot_model(None, model) if isinstance(model, Network) else _plot_fitted(model)
+    )
