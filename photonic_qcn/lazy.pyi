@@ -55,6 +55,7 @@ from .models.datasets import load_samples as load_samples
 from .models.datasets import open_table as open_table
 from .models.extrapolation import far_rows as far_rows
 from .models.iqc import IQCRecord as IQCRecord
+from .models.lattice_classifier import LatticeRecord as LatticeRecord
 from .models.measurement import network_in as network_in
 from .models.measurement import predictor_of as predictor_of
 from .models.metrics import Assessment as Assessment
@@ -67,9 +68,12 @@ from .report.calibration import write_refusal_report as write_refusal_report
 from .report.calibration import write_structures_report as write_structures_report
 from .report.chip import accuracy_section as accuracy_section
 from .report.chip import chip_section as chip_section
+from .report.chip import sites_section as sites_section
 from .report.die import die_section as die_section
 from .report.margins import tolerance_section as tolerance_section
 from .report.model import model_section as model_section
+from .report.model import network_section as network_section
+from .report.modes import plot_modes as plot_modes
 from .report.page import Grid as Grid
 from .report.page import Section as Section
 from .report.page import write_page as write_page
@@ -77,12 +81,13 @@ from .report.text import details as details
 from .simulation.margins import Tolerance as Tolerance
 from .solver.arrays import Complex as Complex
 from .solver.arrays import Real as Real
+from .solver.arrays import random_states as random_states
 from .studies.reproduction import reproduce as reproduce
 from .studies.reproduction import shown_cells as shown_cells
+from .synthesis.designer import platform_for as platform_for
 from .waveguides.platform import built_in_platforms as built_in_platforms
+from .waveguides.platform import plan_platform as plan_platform
 from .waveguides.platform import tables_path as tables_path
-from .waveguides.process import Process as Process
-from .waveguides.process import require_consistent_materials as require_consistent_materials
 from .waveguides.validity import count_te_modes as count_te_modes
 
 np = numpy

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,28 +18,28 @@ from photonic_qcn.lazy import np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Estimator: TypeAlias = "pq.QCNClassifier | pq.IQCClassifier"
-SavedModel: TypeAlias = "pq.QCNClassifier | pq.IQCClassifier | pq.Network"
+Estimator: TypeAlias = "pq.QCNClassifier | pq.LatticeClassifier | pq.IQCClassifier"
+SavedModel: TypeAlias = "Estimator | pq.Network"
 
-PLATFORM = "sin300"  # as in `design`
 TEST_SHARE = 0.25  # as in scikit-learn's train_test_split
 # What `run` writes beside the die, and the command that may write each again.
 OWN_FILES = {"model.json": "train", "chip.json": "design", "report.html": "run"}
-_MODEL_KINDS = ("qcn-model", "iqc-model", "network")
+_MODEL_KINDS = ("qcn-model", "lattice-model", "iqc-model", "network")
+_RANDOM_STATES = 1000  # on which a network's chip is judged, if no states are given
 
 
 def load(path: PathLike) -> pq.Chip | SavedModel:
     """Open a saved chip, classifier or network.
 
     Returns:
-        A `Chip`, a fitted `QCNClassifier` or `IQCClassifier`, or a `Network`.
+        A `Chip`, a fitted `QCNClassifier`, `LatticeClassifier` or `IQCClassifier`, or a `Network`.
 
     Example:
         >>> pq.load("chip.json").n_guides
         9
     """
     kind, body = lazy.read_document(path, "chip", *_MODEL_KINDS)
-    return lazy.parse(pq.Chip, body, path) if kind == "chip" else _model_from(kind, body, path)
+    return lazy.load_chip(path) if kind == "chip" else _model_from(kind, body, path)
 
 
 def load_model(path: PathLike) -> SavedModel:
@@ -49,6 +50,8 @@ def load_model(path: PathLike) -> SavedModel:
 def _model_from(kind: str, body: Mapping[str, object], path: PathLike) -> SavedModel:
     if kind == "network":
         return pq.Network.from_record(lazy.parse(lazy.NetworkRecord, body, path))
+    if kind == "lattice-model":
+        return pq.LatticeClassifier.from_record(lazy.parse(lazy.LatticeRecord, body, path))
     if kind == "iqc-model":
         return pq.IQCClassifier.from_record(lazy.parse(lazy.IQCRecord, body, path))
     return pq.QCNClassifier.from_record(lazy.parse(lazy.QCNRecord, body, path))
@@ -68,7 +71,7 @@ class RunResult:
         chip: Its chip.
         training, held_out: The two parts of the table.
         export: The die, as read back from its file.
-        study: The yield under fabrication error.
+        study: The yield under fabrication error, after calibration and as built.
         model_accuracy: Of the model's labels.
         assessment: Of the labels that the polygons read back from the GDS give.
         agreement: How often those polygons give the model's label.
@@ -92,24 +95,61 @@ class RunResult:
 
     def facts(self) -> list[tuple[str, str]]:
         """The headline results, in words."""
-        array = self.chip.describe()
-        if self.chip.match.tuned_for_yield:
-            array += ", tuned for yield"
-        accuracy = (
-            f"network {self.model_accuracy:.1%}, drawn chip {self.chip_accuracy:.1%} (simulated)"
-        )
+        accuracy = _accuracies(self.model_accuracy, self.chip_accuracy)
         agreement = f"on {self.agreement:.1%} of the {len(self.held_out.rows)} held-out rows"
         return [
             ("Table", self.training.describe()),
             ("Inputs", lazy.describe_inputs(self.model.encoding_)),
-            ("Array", array),
-            *self.export.facts()[:1],
-            ("GDS read back", f"no violations; {self.export.describe()}"),
+            *_die_facts(self.chip, self.export),
             ("Held-out accuracy", accuracy),
             ("Same label", agreement),
             *self.assessment.facts(),
             *self.study.yield_facts(),
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkRunResult:
+    """What `run_network` made.
+
+    Attributes:
+        states: Those that it was scored on: the given ones, or else random ones.
+        model_accuracy, chip_accuracy: Of the network, and of the polygons read back from the GDS.
+            None if the states have no labels.
+        agreement: How often those polygons give the network's label.
+    """
+
+    network: pq.Network
+    chip: pq.Chip
+    states: pq.Dataset
+    export: lazy.Export
+    study: lazy.Tolerance
+    model_accuracy: float | None
+    chip_accuracy: float | None
+    agreement: float
+    folder: Path
+
+    def facts(self) -> list[tuple[str, str]]:
+        """The headline results, in words."""
+        facts = _die_facts(self.chip, self.export)
+        facts.append(("Scored on", f"{len(self.states.rows)} states ({self.states.name})"))
+        if self.model_accuracy is not None and self.chip_accuracy is not None:
+            facts.append(("Accuracy", _accuracies(self.model_accuracy, self.chip_accuracy)))
+        return [*facts, ("Same label", f"on {self.agreement:.1%}"), *self.study.yield_facts()]
+
+
+def _die_facts(chip: pq.Chip, export: lazy.Export) -> list[tuple[str, str]]:
+    array = chip.describe()
+    if chip.match.tuned_for_yield:
+        array += ", tuned for yield"
+    if chip.match.matched == "sites":
+        array += ", one guide per site"
+    read_back = f"no violations; {export.describe()}"
+    return [("Array", array), *export.facts()[:1], ("GDS read back", read_back)]
+
+
+def _accuracies(of_model: float, of_chip: float) -> str:
+    return f"network {of_model:.1%}, drawn chip {of_chip:.1%} (simulated)"
 
 
 def run(
@@ -119,7 +159,7 @@ def run(
     label: str | None = None,
     model: Estimator | None = None,
     test_share: float = TEST_SHARE,
-    platform: pq.Platform | PathLike = PLATFORM,
+    platform: pq.Platform | PathLike | None = None,
     method: Literal["effects", "direct"] | None = None,
     for_yield: bool | None = None,
     variation: pq.Variation | None = None,
@@ -140,7 +180,7 @@ def run(
         model: An unfitted estimator; by default a `QCNClassifier`.
         test_share: Share of the rows held out from training and design.
         platform, method, for_yield, max_guides, max_length_um: As for `design`, whose default
-            holds where one is None.
+            holds where one is None. A lattice is also trained for that platform and variation.
         variation: The fabrication error to tune for and report on, if not the platform's.
         die: Options for `Chip.write_gds`, such as {"inputs": "facet"}.
         seed: Seed of the split, the default model and the design.
@@ -155,68 +195,180 @@ def run(
         >>> result.chip_accuracy > 0.9, (result.folder / "chip.gds").is_file()
         (True, True)
     """
-    out, outputs = Path(out), Outputs("export", overwrite, on_behalf_of=OWN_FILES)
-    outputs.require_replaceable(out / "chip.gds", *(out / name for name in OWN_FILES))
-    if not overwrite:
-        lazy.require_no_lab_work(out / "chip.json")
-    platform = pq.load_platform(platform)
-    design_options = given(
-        method=method,
-        for_yield=for_yield,
-        variation=variation,
-        max_guides=max_guides,
-        max_length_um=max_length_um,
-    )
+    out = Path(out)
+    outputs = _outputs(out, overwrite)
+    fitted = pq.QCNClassifier(random_state=seed) if model is None else deepcopy(model)
+    if isinstance(fitted, pq.LatticeClassifier):
+        platform = pq.load_platform(platform or fitted.platform)
+        process = platform.process.replace(**given(variation=variation))
+        fitted.set_params(platform=platform.replace(process=process))
+    elif platform:
+        platform = pq.load_platform(platform)  # a bad one is refused before training
     dataset = data if isinstance(data, pq.Dataset) else pq.load_dataset(data, label)
     training, held_out = dataset.split(test_share, np.random.default_rng(seed))
-    fitted = pq.QCNClassifier(random_state=seed) if model is None else deepcopy(model)
     fitted.fit(training.frame(), training.required_labels())
-    chip = pq.design(fitted, platform, X=training.rows, random_state=seed, **design_options)
+    options = given(
+        method=method, for_yield=for_yield, max_guides=max_guides, max_length_um=max_length_um
+    )
+    chip = pq.design(
+        fitted, platform, X=training.rows, variation=variation, random_state=seed, **options
+    )
 
-    outdated = lazy.outdated_by_export(out / "chip.gds", is_die=True)
-    with outputs.folder(out) as folder:
-        fitted.save(folder / "model.json")
-        chip.save(folder / "chip.json")
-        export = _exported(chip, folder / "chip.gds", die or {})
-        preview = pq.save_preview(export)
+    with _written(outputs, out, fitted, chip, die) as files:
         truth, by_model = held_out.required_labels(), fitted.predict(held_out.rows)
-        by_chip = chip.predict(held_out.rows, export.transfer_matrix)
-        _require_same_labels(by_chip == by_model)
-        study = pq.tolerance(
-            chip,
-            held_out.rows,
-            truth,
-            sweeps={},
-            variation=variation,
-            routes=export.stage,
-            random_state=seed,
+        by_chip = chip.predict(held_out.rows, files.export.transfer_matrix)
+        _require_same_labels(
+            by_chip == by_model,
+            "held-out rows",
+            "give more rows, or train and then design without X=",
         )
-        files = tuple(out / file.name for file in (*export.files, preview))
         result = RunResult(
             model=fitted,
             chip=chip,
             training=training,
             held_out=held_out,
-            export=replace(export, files=files),
-            study=study,
+            export=files.export,
+            study=_yield_study(chip, held_out, variation, seed),
             model_accuracy=float(np.mean(by_model == truth)),
             assessment=lazy.assess(by_chip, held_out, training),
             agreement=float(np.mean(by_chip == by_model)),
             folder=out,
         )
         predictions = {"Network": by_model, "Drawn chip": by_chip}
-        _write_report(folder / "report.html", result, predictions, preview)
-    outputs.remove(set(outdated) - set(files))
+        caption = f"The {len(truth)} held-out rows, which neither training nor design saw."
+        sections = [
+            lazy.model_section(fitted),
+            lazy.accuracy_section(chip, held_out, predictions, caption),
+        ]
+        _write_report(files, training.name, result, sections, held_out)
     return result
 
 
-def _require_same_labels(same: NDArray[np.bool_]) -> None:
+def run_network(
+    network: pq.Network,
+    out: PathLike,
+    *,
+    states: pq.Dataset | PathLike | None = None,
+    platform: pq.Platform | PathLike | None = None,
+    method: Literal["effects", "direct"] | None = None,
+    variation: pq.Variation | None = None,
+    max_guides: int | None = None,
+    max_length_um: float | None = None,
+    die: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> NetworkRunResult:
+    """`run` for a network that is trained already. Its chip holds for every complex state.
+
+    Args:
+        states: A table of states (S, L) to score, with or without labels. The design never sees
+            them. Without them, random states are scored against the network's own labels.
+
+    Returns:
+        The `.chip`, its `.agreement` with the network, the yield `.study` and, for labelled
+        states, `.model_accuracy` and `.chip_accuracy`.
+
+    Example:
+        >>> h = [[0, 1, 2], [1, 0, 0], [2, 0, 0]]
+        >>> network = pq.Network.from_matrix(h, input_sites=[0], exit_sites=[1, 2], drain_rate=1)
+        >>> pq.run_network(network, "split", die={"inputs": "facet"}).agreement
+        1.0
+    """
+    out = Path(out)
+    outputs, target = _outputs(out, overwrite), lazy.predictor_of(network)
+    if states is None:
+        rng = np.random.default_rng([seed, 1])  # apart from the states that the design draws
+        rows = lazy.random_states(_RANDOM_STATES, network.n_inputs, rng, real=False)
+        states = pq.Dataset("random, complex", rows, labels=None, feature_names=())
+    elif not isinstance(states, pq.Dataset):
+        states = lazy.load_samples(states, target.encoding, network.classes)
+    by_model = target.classes[target.class_powers(states.rows).argmax(axis=1)]
+    options = given(method=method, max_guides=max_guides, max_length_um=max_length_um)
+    chip = pq.design(network, platform, random_state=seed, **options)
+
+    with _written(outputs, out, network, chip, die) as files:
+        by_chip, truth = chip.predict(states.rows, files.export.transfer_matrix), states.labels
+        _require_same_labels(
+            by_chip == by_model, "states", "check whether the network gives them near ties"
+        )
+        result = NetworkRunResult(
+            network=network,
+            chip=chip,
+            states=states,
+            export=files.export,
+            study=_yield_study(chip, states, variation, seed),
+            model_accuracy=None if truth is None else float(np.mean(by_model == truth)),
+            chip_accuracy=None if truth is None else float(np.mean(by_chip == truth)),
+            agreement=float(np.mean(by_chip == by_model)),
+            folder=out,
+        )
+        sections = [lazy.network_section(network)]
+        if truth is None:
+            states = replace(states, labels=by_model)
+        else:
+            predictions = {"Network": by_model, "Drawn chip": by_chip}
+            caption = f"The {len(truth)} states of {states.name}, which the design did not see."
+            sections.append(lazy.accuracy_section(chip, states, predictions, caption))
+        _write_report(files, "your network", result, sections, states)
+    return result
+
+
+@dataclass(frozen=True)
+class _StagedFiles:
+    """A run's files, still in their scratch folder. The export names their final places."""
+
+    export: lazy.Export
+    preview_png: bytes
+    report: Path
+
+
+def _outputs(out: Path, overwrite: bool) -> Outputs:
+    """Refuse, before the work, a folder in which something would be lost."""
+    outputs = Outputs("export", overwrite, on_behalf_of=OWN_FILES)
+    outputs.require_replaceable(out / "chip.gds", *(out / name for name in OWN_FILES))
+    if not overwrite:
+        lazy.require_no_lab_work(out / "chip.json")
+    return outputs
+
+
+@contextmanager
+def _written(
+    outputs: Outputs, out: Path, model: SavedModel, chip: pq.Chip, die: Mapping[str, Any] | None
+) -> Iterator[_StagedFiles]:
+    """Save the model, the chip and the die. They reach `out` only if the block succeeds."""
+    outdated = lazy.outdated_by_export(out / "chip.gds", is_die=True)
+    with outputs.folder(out) as folder:
+        model.save(folder / "model.json")
+        chip.save(folder / "chip.json")
+        export = _exported(chip, folder / "chip.gds", die or {})
+        preview = pq.save_preview(export)
+        files = tuple(out / file.name for file in (*export.files, preview))
+        yield _StagedFiles(
+            replace(export, files=files), preview.read_bytes(), folder / "report.html"
+        )
+    outputs.remove(set(outdated) - set(files))
+
+
+def _yield_study(
+    chip: pq.Chip, scored: pq.Dataset, variation: pq.Variation | None, seed: int
+) -> lazy.Tolerance:
+    return pq.tolerance(
+        chip,
+        scored.rows,
+        scored.labels,
+        sweeps={},
+        variation=variation,
+        random_state=seed,
+    )
+
+
+def _require_same_labels(same: NDArray[np.bool_], rows: str, remedy: str) -> None:
     """Refuse more changed labels than a true rate of 1% would give, one time in a thousand."""
     changed = int(np.sum(~same))
     if changed and lazy.scipy.special.bdtrc(changed - 1, len(same), 0.01) < 1e-3:
         raise ValueError(
             f"nothing was written, as the chip and the network label {changed} of the {len(same)} "
-            "held-out rows differently; give more rows, or train and then design without X="
+            f"{rows} differently; {remedy}"
         )
 
 
@@ -231,14 +383,20 @@ def _exported(chip: pq.Chip, path: Path, options: Mapping[str, Any]) -> lazy.Exp
 
 
 def _write_report(
-    path: Path, result: RunResult, predictions: Mapping[str, NDArray[Any]], preview: Path
+    files: _StagedFiles,
+    subject: str,
+    result: RunResult | NetworkRunResult,
+    on_model: list[lazy.Section],
+    scored: pq.Dataset,
 ) -> None:
+    chip = result.chip
+    on_sites = [lazy.sites_section(chip)] if chip.match.matched == "sites" else []
     sections = [
         lazy.Section("Summary", [lazy.Grid(result.facts()), lazy.SHARED_MODEL_NOTE]),
-        lazy.model_section(result.model),
-        lazy.accuracy_section(result.chip, result.held_out, predictions),
-        lazy.chip_section(result.chip, result.held_out),
-        lazy.die_section(result.export, preview.read_bytes()),
+        *on_model,
+        *on_sites,
+        lazy.chip_section(chip, scored),
+        lazy.die_section(result.export, files.preview_png),
         lazy.tolerance_section(result.study),
     ]
-    lazy.write_page(path, f"A photonic classifier for {result.training.name}", sections)
+    lazy.write_page(files.report, f"A photonic classifier for {subject}", sections)

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import model_validator
 
+from photonic_qcn.chip.as_built import AsBuilt
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
 from photonic_qcn.models.encoding import Encoding
+from photonic_qcn.models.lattice import Lattice
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.network import NetworkRecord
 from photonic_qcn.solver.arrays import (
@@ -26,43 +28,6 @@ from photonic_qcn.solver.arrays import (
 from photonic_qcn.waveguides.coupling import AS_DRAWN, CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.geometry import Geometry, Slices, Walls
 from photonic_qcn.waveguides.platform import Platform
-
-
-class AsBuilt(Record):
-    """A fabricated chip's offsets from its drawing, and the lab's ports around it.
-
-    Attributes:
-        width_nm: (N,) each guide's extra width.
-        pitch_nm: (N − 1,) extra distance between neighbouring centres.
-        input_gains: (L,) complex amplitude that reaches each input guide per unit launched.
-        output_gains: (N,) share of each guide's power that its detector reports; 0 if it is dead.
-        background: (N,) what each detector reads in the dark, per unit of power launched.
-        designed_input_matrix: The chip's own before any correction, so that it can be redone.
-        designed_readout: Likewise.
-    """
-
-    width_nm: Array
-    pitch_nm: Array
-    thickness_nm: float
-    input_gains: Array
-    output_gains: Array
-    background: Array | None = None
-    designed_input_matrix: Array | None = None
-    designed_readout: Array | None = None
-
-    @model_validator(mode="after")
-    def _one_value_per_guide(self) -> Self:
-        guides = self.width_nm.size
-        for name, size in (
-            ("pitch_nm", guides - 1),
-            ("output_gains", guides),
-            ("background", guides),
-        ):
-            if (values := getattr(self, name)) is not None and values.shape != (size,):
-                raise ValueError(f"{name} must have shape {(size,)}, got {values.shape}")
-        if self.output_gains.min() < 0:
-            raise ValueError("output_gains must not be negative")
-        return self
 
 
 class SiteMap(Record):
@@ -81,12 +46,31 @@ class SiteMap(Record):
     straight_um: tuple[float, float]
 
 
+class DrawnLattice(Lattice):
+    """The trained lattice, and how its chip holds it. Site i is guide i.
+
+    The chip's transfer matrix is diag(e^{i·exit}) · exp(−iHℓ) · diag(e^{i·entry}).
+
+    Attributes:
+        straight_um: The z at which the straight part starts and ends. There K = β − H, term by
+            term. It is shorter than ℓ, and the fans do the rest of the evolution.
+        entry_phases_rad: (n,) what the fan-in adds. The chip's `input_matrix` takes it back.
+        exit_phases_rad: (n,) what the fan-out adds, which no detector sees.
+        port_error: The most by which the drawn walls miss an element of |exp(−iHℓ)|².
+    """
+
+    straight_um: tuple[float, float]
+    entry_phases_rad: Array
+    exit_phases_rad: Array
+    port_error: float
+
+
 class Match(Record):
     """How the chip stands for its model: its effects are about scale · E_r + offset.
 
     Attributes:
         matched: "effects" holds for every state, and "powers" for rows like those it was designed
-            with. "sites" is the direct mapping, one guide per site.
+            with. "sites" is one guide per site: a lattice, or the direct mapping.
         residual: Root-mean-square error of the class powers on states left out of the fit.
         agreement: Share of those states that get the model's label. For "powers" they simulate
             new rows, so this is the share to expect on rows that the model has not seen.
@@ -167,6 +151,7 @@ class Chip(Record):
         as_built: Set by calibration. The chip then predicts the fabricated device from lab port
             to lab port, and still draws the designed geometry.
         sites: Set by the direct mapping: the network, and the guide of each of its sites.
+        lattice: Set for a `LatticeClassifier`: its Hamiltonian and length. Site i is guide i.
         match: How closely it stands for the model.
         geometry: The guides' widths and centres along z, in µm.
         platform: The stack, its rules and its coupling tables.
@@ -185,6 +170,7 @@ class Chip(Record):
     readout: Array
     as_built: AsBuilt | None = None
     sites: SiteMap | None = None
+    lattice: DrawnLattice | None = None
     target: Measurement
     geometry: Geometry
     platform: Platform
@@ -203,6 +189,10 @@ class Chip(Record):
         used = set(self.input_guides.tolist()) & set(range(guides))
         if self.input_guides.dtype.kind != "i" or len(used) != inputs:
             raise ValueError(f"input_guides must be different guides from 0 to {guides - 1}")
+        if self.lattice:
+            self.lattice.require_ports(inputs, len(self.target.classes))
+            if self.lattice.n_sites != guides:
+                raise ValueError(f"the lattice must have a site for each of the {guides} guides")
         return self
 
     def __repr__(self) -> str:
@@ -246,7 +236,7 @@ class Chip(Record):
         """The offsets from the drawing that calibration found, or none."""
         if (built := self.as_built) is None:
             return AS_DRAWN
-        return ProcessDeviations(built.width_nm, built.pitch_nm, built.thickness_nm)
+        return built.deviations
 
     @property
     def port_gains(self) -> tuple[Complex, Real]:
@@ -394,7 +384,7 @@ class Chip(Record):
             test_structures=test_structures,
             coupler_gds=coupler_gds,
             coupler_cell=coupler_cell,
-            conventions=dict(conventions or {}),
+            conventions=conventions,
             overwrite=overwrite,
         )
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.sites import guide_table
 from photonic_qcn.models.datasets import Dataset
 from photonic_qcn.report.model import plot_confusions
 from photonic_qcn.report.page import (
@@ -26,8 +27,11 @@ from photonic_qcn.report.page import (
 )
 from photonic_qcn.solver.arrays import Complex
 from photonic_qcn.solver.propagation import propagators, trajectory
+from photonic_qcn.waveguides.geometry import centres_from_gaps
 
 _MOST_LABELS = 32  # on an axis; more would overlap
+_MOST_UPRIGHT = 14  # guides whose widths can be written side by side
+_GUIDE_COLOUR = "#35557a"
 _MOST_PANELS = 10  # of light, one for each class
 _LIGHT_COLUMNS = 300  # along z, which is about a third of the picture's pixels
 
@@ -47,7 +51,7 @@ def plot_array(chip: Chip) -> Figure:
     axes, walls = figure.subplots(), chip.walls
     z = np.r_[walls.z_um, walls.z_um[::-1]]
     outlines = [np.c_[z, y] for y in np.r_[walls.lower_um, walls.upper_um[::-1]].T]
-    axes.add_collection(PolyCollection(outlines, facecolor="#35557a", linewidth=0))
+    axes.add_collection(PolyCollection(outlines, facecolor=_GUIDE_COLOUR, linewidth=0))
     axes.autoscale_view()
     axes.set(xlim=(0, chip.length_um), xlabel="x (µm)", title=chip.describe())
     _label_ports(axes, chip)
@@ -117,6 +121,48 @@ def plot_light(chip: Chip, launches: Mapping[str, Complex]) -> Figure:
     return figure
 
 
+@styled
+def plot_sites(chip: Chip) -> Figure:
+    """The straight part of a chip whose guides are sites: its cross-section, then κ and β.
+
+    Returns:
+        A Matplotlib figure of three panels, against y in µm.
+
+    Example:
+        >>> lattice_chip = pq.design(pq.LatticeClassifier(random_state=0).fit(X, y))
+        >>> len(pq.plot_sites(lattice_chip).axes[0].patches)
+        6
+    """
+    table, figure = guide_table(chip), Figure(figsize=(WIDTH_IN, 4.8))
+    centres = centres_from_gaps(table.widths_um, table.gaps_um)
+    between = (centres + table.widths_um / 2)[:-1] + table.gaps_um / 2
+    section, couplings, betas = figure.subplots(3, sharex=True)
+    style = {"ha": "center", "fontsize": 8, "rotation": 90 if len(centres) > _MOST_UPRIGHT else 0}
+
+    for number, (label, name) in enumerate(
+        zip(chip.classes, class_names(chip.classes), strict=True)
+    ):
+        own = table.classes == label
+        section.bar(centres[own], 1, table.widths_um[own], color=f"C{number}", label=f" {name}")
+    for y, width_um, input_ in zip(centres, table.widths_um, table.inputs, strict=True):
+        section.text(y, 1.08, f"{1e3 * width_um:.0f}", va="bottom", **style)
+        if input_ >= 0:
+            section.text(y, 0.5, f"in {input_}", va="center", color="white", **style)
+    for y, gap_um in zip(between, table.gaps_um, strict=True):
+        section.text(y, -0.08, f"{1e3 * gap_um:.0f}", va="top", **style)
+    section.set(ylim=(-0.7, 1.7), title="One guide per site")
+    section.set_yticks([-0.25, 1.25], ["gap (nm)", "width (nm)"])
+    section.legend(loc="upper left", bbox_to_anchor=(1, 1), title="Detector", fontsize=8)
+
+    couplings.bar(between, table.coupling_per_um, 0.3 * table.widths_um.mean(), color=_GUIDE_COLOUR)
+    couplings.set_ylabel("κ (rad/µm)")
+    betas.plot(centres, table.beta_per_um, "o", color=_GUIDE_COLOUR)
+    betas.set(ylabel="β (rad/µm)", xlabel="site, at its guide's place")
+    betas.set_xticks(centres, table.sites)
+    betas.ticklabel_format(axis="y", useOffset=False)
+    return figure
+
+
 def _height_in(chip: Chip) -> float:
     return 0.6 + 0.13 * min(max(chip.n_guides, 8), _MOST_LABELS)
 
@@ -135,10 +181,9 @@ def _label_ports(axes: Axes, chip: Chip) -> None:
 
 
 def accuracy_section(
-    chip: Chip, held_out: Dataset, predictions: Mapping[str, NDArray[Any]]
+    chip: Chip, held_out: Dataset, predictions: Mapping[str, NDArray[Any]], caption: str
 ) -> Section:
     picture = plot_confusions(chip.classes, held_out.required_labels(), predictions)
-    caption = f"The {len(held_out.rows)} held-out rows, which neither training nor design saw."
     blocks: list[Grid | Picture] = [Picture(picture, caption)]
     names = zip(class_names(chip.classes), chip.classes, strict=True)
     if key := [(name, label) for name, label in names if name != str(label)]:
@@ -168,10 +213,37 @@ def chip_section(chip: Chip, held_out: Dataset) -> Section:
             Picture(plot_array(chip), "The array as drawn, stretched across the guides."),
             Picture(plot_profile(chip), "Couplings and propagation constants along the array."),
             Picture(
-                plot_light(chip, launches), "Simulated light, for each class's median held-out row."
+                plot_light(chip, launches), "Simulated light, for each class's median scored row."
             ),
         ],
     )
+
+
+def sites_section(chip: Chip) -> Section:
+    """For a lattice's chip or a direct one."""
+    table = guide_table(chip)
+    columns = {
+        "Site": table.sites,
+        "Guide": table.guides,
+        "Input": ["" if number < 0 else number for number in table.inputs],
+        "Class": table.classes,
+        "Width (µm)": [f"{width:.4f}" for width in table.widths_um],
+        "Gap to next (µm)": [*(f"{gap:.4f}" for gap in table.gaps_um), ""],
+        "κ to next (rad/µm)": [*(f"{kappa:.5f}" for kappa in table.coupling_per_um), ""],
+        "β (rad/µm)": [f"{beta:.5f}" for beta in table.beta_per_um],
+    }
+    blocks: list[str | Grid | Picture] = [
+        Picture(plot_sites(chip), "Each on-site energy is one width, and each hopping one gap."),
+        Grid(list(zip(*columns.values(), strict=True)), header=list(columns)),
+    ]
+    if lattice := chip.lattice:
+        start_um, end_um = lattice.straight_um
+        blocks.append(
+            f"The guides run straight from {start_um:.0f} to {end_um:.0f} µm, and the fans do the "
+            f"rest of the evolution over ℓ = {lattice.length_um:.0f} µm. By the coupling model, "
+            f"every port's power is within {lattice.port_error:.4f} of |exp(−iHℓ)|²."
+        )
+    return Section("Sites", blocks)
 
 
 def chip_png(chip: Chip) -> bytes:

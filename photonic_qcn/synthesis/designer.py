@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from photonic_qcn.chip.device import Chip, Match
 from photonic_qcn.chip.sites import network_of
 from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.models.lattice import LatticeModel
 from photonic_qcn.models.measurement import Model, measurement_of
 from photonic_qcn.solver.arrays import class_effects, single_threaded
 from photonic_qcn.synthesis.direct import direct_chip
+from photonic_qcn.synthesis.lattice import lattice_chip
 from photonic_qcn.synthesis.objective import Objective
 from photonic_qcn.synthesis.sizing import smallest_array
 from photonic_qcn.synthesis.yield_tuning import tuned_for_yield
@@ -23,12 +25,19 @@ _DEFAULT_MAX_GUIDES = {"effects": 64, "direct": 256}
 _MAX_GUIDES = {"effects": 96, "direct": 400}
 
 
+def platform_for(model: Model, platform: Platform | PathLike | None = None) -> Platform:
+    """The given platform; else the one that a lattice was trained for; else silicon nitride."""
+    if platform is None:
+        return model.platform_ if isinstance(model, LatticeModel) else load_platform("sin300")
+    return load_platform(platform)
+
+
 def design(
     model: Model,
-    platform: Platform | PathLike = "sin300",
+    platform: Platform | PathLike | None = None,
     *,
     X: ArrayLike | None = None,
-    method: Literal["effects", "direct"] = "effects",
+    method: Literal["effects", "direct"] | None = None,
     for_yield: bool = True,
     variation: Variation | None = None,
     max_guides: int | None = None,
@@ -37,13 +46,18 @@ def design(
 ) -> Chip:
     """Design the smallest waveguide array that gives the model's labels.
 
+    A `LatticeClassifier` gets one guide per site, for every state. It met the rows and the
+    fabrication error in training, so `X`, `for_yield` and `variation` do not change its chip.
+
     Args:
         model: A fitted estimator, or a `Network`, which is matched for every complex state.
-        platform: A built-in platform's name, a platform's TOML file, or a `Platform`.
+        platform: A built-in platform's name, a platform's TOML file, or a `Platform`. By
+            default "sin300", or the one that a lattice was trained for.
         X: (S, F) training rows. With them the chip matches the model's class powers on rows like
             these, and is much smaller; without them it matches the effects, for every state.
         method: "effects" shapes a compact array to the model's effects. "direct" draws one guide
-            per site, which only a two-class chain allows.
+            per site, which only a lattice or a two-class chain allows. By default a lattice is
+            drawn directly, and any other model by its effects.
         for_yield: With `X`, trade exact class powers for tolerance of fabrication error, while
             the nominal chip keeps the model's label on at least 99% of the rows.
         variation: The fabrication error to tune for, if not the platform's.
@@ -63,6 +77,8 @@ def design(
         >>> bool(np.mean(chip.predict(X) == model.predict(X)) >= 0.99)
         True
     """
+    if method is None:
+        method = "direct" if isinstance(model, LatticeModel) else "effects"
     if method not in _MAX_GUIDES:
         raise ValueError(f"method must be 'effects' or 'direct', got {method!r}")
     max_guides = _DEFAULT_MAX_GUIDES[method] if max_guides is None else max_guides
@@ -70,7 +86,7 @@ def design(
         raise ValueError(f"max_guides must be from 2 to {_MAX_GUIDES[method]}, got {max_guides}")
     if not 10 <= max_length_um <= MAX_LENGTH_UM:
         raise ValueError(f"max_length_um must be from 10 to {MAX_LENGTH_UM:g}, got {max_length_um}")
-    target, platform = measurement_of(model), load_platform(platform)
+    target, platform = measurement_of(model), platform_for(model, platform)
     require_sound(platform)
     if len(target.classes) < 2:
         raise ValueError("the network has one exit, so it classifies nothing; give it two or more")
@@ -84,6 +100,8 @@ def design(
     rng = np.random.default_rng(random_state)
 
     with single_threaded():
+        if method == "direct" and isinstance(model, LatticeModel):
+            return lattice_chip(model.lattice_, target, platform, max_guides, max_length_um, rng)
         if method == "direct":
             return direct_chip(network_of(model), target, platform, max_guides, max_length_um, rng)
         objective = Objective(target, rows, rng)

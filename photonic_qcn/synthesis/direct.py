@@ -11,22 +11,21 @@ import numpy as np
 from scipy.linalg import expm
 from scipy.optimize import least_squares
 
-from photonic_qcn.chip.device import Chip, Match, SiteMap
+from photonic_qcn.chip.device import Chip, SiteMap
 from photonic_qcn.chip.sites import chain_order
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import (
     Complex,
     Integers,
-    Numbers,
     Real,
     class_effects,
-    expectations,
-    random_states,
 )
+from photonic_qcn.synthesis.cross_section import Flank, fit_cross_section, size_limits_um
 from photonic_qcn.synthesis.shape import MAX_SLOPE
+from photonic_qcn.synthesis.site_match import site_match
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
-from photonic_qcn.waveguides.geometry import Geometry, Slices, bound_violations, centres_from_gaps
+from photonic_qcn.waveguides.geometry import Geometry, bound_violations, centres_from_gaps
 from photonic_qcn.waveguides.platform import Platform
 
 _LARGEST_ERROR = 0.02  # in any state's class power
@@ -35,7 +34,6 @@ _BAND_SHARES = (0.5, 0.35, 0.25)  # of the drain's band that the chain's spectru
 _SPARE_DRAIN_GUIDES = 6  # the front of the light spreads ahead of its group velocity
 _DRAIN_COUPLING = 0.9  # of the strongest: the drains' gap is a tenth of a decay length wider
 _TRIM_PENALTY = 0.03  # keeps each hopping near its own gap, where many trims would do as well
-_BOUND_MARGIN_UM = 0.002  # two grid steps, for rounding both walls
 
 
 @dataclass(frozen=True)
@@ -83,16 +81,15 @@ class _Plan:
     def length_um(self) -> float:
         return (2 * sum(self.ramp_knots) + self.straight_knots + 2) * self.spacing_um
 
-    def cross_section(self, chain: Real) -> tuple[Real, Real]:
-        """All widths and gaps in the straight part, from the chain's widths and n + 1 gaps."""
-        widths, gaps = np.split(chain, [self.n_sites])
-        return (
-            np.pad(widths, self.n_drain, constant_values=self.scales.end_width_um),
-            np.pad(gaps, self.n_drain - 1, constant_values=self.drain_gap_um),
-        )
+    @property
+    def drains(self) -> Flank:
+        return Flank(self.n_drain, self.drain_gap_um)
 
     def geometry(self, chain: Real) -> Geometry:
-        widths, gaps = self.cross_section(chain)
+        """The array whose chain has these n widths and then n + 1 gaps."""
+        widths, gaps = self.drains.around(
+            chain[: self.n_sites], chain[self.n_sites :], self.scales.end_width_um
+        )
         drain_knots, chain_knots = self.ramp_knots
         knots = np.arange(round(self.length_um / self.spacing_um) + 3)
         from_end = np.minimum(knots, knots[::-1])[:, None] - 2
@@ -159,7 +156,7 @@ def _emptying_time(network: Network) -> float:
     """When the slowest state has all but left, to a quarter of a drain time."""
     step = 0.25 / network.drain_rate.max() if network.drain_rate.all() else 0
     advance = expm(step * (-1j * network.hamiltonian - np.diag(network.site_decay) / 2))
-    inside = np.eye(len(advance))[:, : network.n_inputs]
+    inside = np.eye(len(advance))[:, network.input_sites]
     for count in range(1, 20_000):
         inside = advance @ inside
         if np.linalg.norm(inside, 2) ** 2 < _LEFT_INSIDE:
@@ -180,15 +177,21 @@ def _realise(
 ) -> Chip:
     """The chip of these sizes, with the drains' β at the energy `middle`."""
     guides = plan.n_drain + np.argsort(order)
-    inputs, model = guides[: network.n_inputs], CouplingModel(platform)
+    inputs, model = guides[network.input_sites], CouplingModel(platform)
     readout = np.zeros((2, plan.n_guides))
     half = plan.n_drain + plan.n_sites // 2
     readout[0, :half], readout[1, half:] = 1, 1
 
     hamiltonian = network.hamiltonian[np.ix_(order, order)] - middle * np.eye(len(order))
-    chain, low, high = _fit_cross_section(
-        plan, model, -plan.unit_per_um * hamiltonian, network.drain_rate
+    links = np.sqrt(network.drain_rate * plan.unit_per_um * plan.drains.terms(platform)[1] / 2)
+    section = fit_cross_section(
+        platform,
+        -plan.unit_per_um * hamiltonian.diagonal().real,
+        np.r_[links[0], plan.unit_per_um * np.abs(hamiltonian.diagonal(1)), links[1]],
+        plan.drains,
     )
+    chain = np.r_[section.widths_um, section.gaps_um]
+    low, high = size_limits_um(platform, plan.n_sites, plan.n_sites + 1)
     # Every coupling must be positive, so each hopping's phase moves onto the sites after it.
     gauge = np.r_[0, np.cumsum(np.angle(-np.diag(hamiltonian, 1)))][inputs - plan.n_drain]
 
@@ -219,11 +222,16 @@ def _realise(
         residuals, np.zeros(len(bounds[0])), bounds=bounds, ftol=0.05, max_nfev=12, x_scale=0.2
     )
     geometry, launch = trimmed(fit.x)
+    geometry = geometry.replace(
+        widths_um=geometry.widths_um.round(6), centres_um=geometry.centres_um.round(6)
+    )
+    slices = geometry.walls(plan.scales.bounds.vertex_pitch_um).slices()
+    if faults := bound_violations(slices, plan.scales.bounds):
+        raise ValueError(f"the direct chip cannot be drawn: {faults[0]}; use the default method")
+    columns = model.transfer_matrices(slices, inputs)[0] * launch
     start_um = (sum(plan.ramp_knots) + 2) * plan.spacing_um
-    chip = Chip(
-        match=Match(
-            matched="sites", scale=1, offset=0 * target.effects[0], residual=0, agreement=0
-        ),
+    return Chip(
+        match=site_match(columns, readout, target, rng),
         input_guides=inputs,
         input_matrix=np.diag(launch),
         readout=readout,
@@ -234,45 +242,10 @@ def _realise(
             straight_um=(start_um, plan.length_um - start_um),
         ),
         target=target,
-        geometry=geometry.replace(
-            widths_um=geometry.widths_um.round(6), centres_um=geometry.centres_um.round(6)
-        ),
+        geometry=geometry,
         platform=platform,
     )
-    if faults := bound_violations(chip.slices, platform.process.array):
-        raise ValueError(f"the direct chip cannot be drawn: {faults[0]}; use the default method")
-    states = random_states(20_000, len(inputs), rng, real=not target.encoding.is_complex)
-    powers = expectations(_encoded_effects(chip), states)
-    wanted = expectations(target.effects, states)
-    match = chip.match.replace(
-        residual=float(np.sqrt(np.mean(np.square(powers - wanted)))),
-        agreement=float(np.mean(powers.argmax(axis=1) == wanted.argmax(axis=1))),
-    )
-    return chip.model_copy(update={"match": match})
 
 
 def _encoded_effects(chip: Chip) -> Complex:
     return chip.input_matrix.conj().T @ chip.effects() @ chip.input_matrix
-
-
-def _fit_cross_section(
-    plan: _Plan, model: CouplingModel, wanted: Numbers, drain_rate: Real
-) -> tuple[Real, Real, Real]:
-    """The chain's widths and gaps that give K = `wanted` about the drains' β, and their bounds."""
-    bounds, first, count = plan.scales.bounds, plan.n_drain, plan.n_sites
-    sizes = [count, count + 1]
-    low = np.repeat([bounds.min_width_um, bounds.min_gap_um], sizes) + _BOUND_MARGIN_UM
-    high = np.repeat([bounds.max_width_um, bounds.end_gap_um], sizes) - _BOUND_MARGIN_UM
-
-    def residuals(chain: Real) -> Real:
-        bands = model.bands(Slices.straight(*plan.cross_section(chain)))
-        beta, kappa = bands.diagonal[0, 0], bands.couplings[0, 0, 0].real
-        links = np.sqrt(drain_rate * plan.unit_per_um * kappa[1] / 2)
-        couplings = np.r_[links[0], np.abs(np.diag(wanted, 1)), links[1]]
-        detunings = beta[first : first + count] - beta[1] - wanted.diagonal().real
-        return np.r_[
-            detunings / plan.unit_per_um, np.log(kappa[first - 1 : first + count] / couplings)
-        ]
-
-    start = np.repeat([plan.scales.end_width_um, plan.drain_gap_um + plan.scales.decay_um], sizes)
-    return least_squares(residuals, start, bounds=(low, high), x_scale=high - low).x, low, high

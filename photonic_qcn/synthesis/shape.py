@@ -25,7 +25,7 @@ MAX_SLOPE = 0.3  # the tilt terms of the coupling model are tested up to here
 
 
 class Shape:
-    """The free knots of an array, as a vector between 0 and `upper`.
+    """The free knots of an array, as a vector between `lower` and `upper`.
 
     Each coordinate is in units that turn the light by about a radian, which conditions the descent.
     """
@@ -53,6 +53,7 @@ class Shape:
         self._unit = np.where(is_width, scales.width_unit_um, scales.gap_unit_um)
         self._ends = np.where(is_width, scales.end_width_um, bounds.end_gap_um + GRID_UM)
         self.upper = np.tile((high - low) / self._unit, self._n_knots - 2 * _FIXED_KNOTS)
+        self.lower = np.zeros_like(self.upper)
         self._second_difference = np.diff(np.eye(self._n_knots), 2, axis=0)
         identity = np.eye(2 * n_guides - 1)
         self._to_centres = centres_from_gaps(identity[:, :n_guides], identity[:, n_guides:])
@@ -68,13 +69,28 @@ class Shape:
         z = (np.arange(_FIXED_KNOTS, self._n_knots - _FIXED_KNOTS) - 2) * self._spacing_um
         from_end = np.minimum(z, self.length_um - 2 * self._spacing_um - z)
         progress = (from_end / scales.fan_length_um(self.n_guides)).clip(0, 1)
-        closed = np.where(progress < 0.5, 2 * progress**2, 1 - 2 * (1 - progress) ** 2)[:, None]
+        closed = _s_bend(progress)[:, None]
         closest = bounds.min_gap_um + 0.3 * scales.decay_um
         gaps = bounds.end_gap_um + (closest - bounds.end_gap_um) * closed
         gaps = np.tile(gaps, self.n_guides - 1)
         widths = np.full((len(z), self.n_guides), scales.end_width_um)
         widths += 0.15 * scales.width_unit_um * rng.standard_normal(widths.shape)
         return self.vector(widths, gaps)
+
+    def hold_middle(self, widths_um: Real, gaps_um: Real, fan_knots: int) -> Real:
+        """Fix this cross-section from `fan_knots` knot spacings after the start to as many before
+        the end, and return a vector with plain fans."""
+        knots = np.arange(_FIXED_KNOTS, self._n_knots - _FIXED_KNOTS)
+        # The spline is constant only where four knots in a row are alike.
+        progress = ((np.minimum(knots, knots[::-1]) - 2) / (fan_knots - 2)).clip(0, 1)[:, None]
+        still_open_um = (1 - _s_bend(progress)) * (self._bounds.end_gap_um - gaps_um)
+        # Detunings come in with the couplings, which rise exponentially as the gaps close.
+        strength = np.exp(-still_open_um.mean(axis=1, keepdims=True) / self.scales.decay_um)
+        widths = self.scales.end_width_um + (widths_um - self.scales.end_width_um) * strength
+        vector = self.vector(widths, gaps_um + still_open_um)
+        held = np.repeat(progress == 1, 2 * self.n_guides - 1)
+        self.lower[held] = self.upper[held] = vector[held]
+        return vector
 
     def vector(self, widths_um: Real, gaps_um: Real) -> Real:
         """The vector with these free knots."""
@@ -142,6 +158,11 @@ class Shape:
         return float(weight * (np.vdot(steep, steep) + np.vdot(short, short)))
 
 
+def _s_bend(progress: Real) -> Real:
+    """From 0 to 1 along two arcs of equal curvature."""
+    return np.where(progress < 0.5, 2 * progress**2, 1 - 2 * (1 - progress) ** 2)
+
+
 def descend(
     shape: Shape,
     vector: Real,
@@ -160,7 +181,7 @@ def descend(
         values, gradients = zip(*results, strict=True)
         return sum(values), np.sum(gradients, axis=0)
 
-    bounds = Bounds(0, shape.upper)
+    bounds = Bounds(shape.lower, shape.upper)
     with ThreadPoolExecutor(len(terms)) as pool:
         # The tolerances are so tight that only `iterations` or `stop` ends the descent.
         return minimise(
