@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from textwrap import indent
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -21,7 +22,6 @@ app.add_typer(commands, name="platform")
 @command("list", under=commands)
 def list_platforms(as_json: JsonOption = False) -> None:
     """Name the built-in platforms."""
-
     found = {name: pq.load_platform(name).process.description for name in lazy.built_in_platforms()}
     emit(found, aligned(list(found.items())), as_json)
 
@@ -34,7 +34,6 @@ def new(
     as_json: JsonOption = False,
 ) -> None:
     """Start a platform file of your own from a built-in one."""
-
     templates = lazy.built_in_platforms()
     if like not in templates:
         raise ValueError(f"there is no platform {like}; give {' or '.join(templates)}")
@@ -53,21 +52,38 @@ def build(
 ) -> None:
     """Make a stack's coupling tables with the mode solver.
 
-    It takes a few minutes, and writes the tables beside the file. A stack that the coupling
-    model cannot hold is refused, with the widths or gaps to change.
+    The file needs only a wavelength, a thickness and materials. Widths, gaps and the least radius
+    that it leaves out are chosen from mode solves, and printed with their reasons. It takes a
+    minute or two, and writes the tables and a picture of the modes beside the file. A stack that
+    the coupling model cannot hold is refused, with the widths or gaps to change.
     """
-
-    process = lazy.read_toml(file, lazy.Process)
-    lazy.require_consistent_materials(process)
-    n_modes = lazy.count_te_modes(process)
+    outputs, picture = Outputs("platform build", overwrite), file.with_suffix(".modes.png")
+    outputs.require_replaceable(picture)
+    plan = lazy.plan_platform(file)
+    bounds, n_modes = dict(plan.process.array), lazy.count_te_modes(plan.process)
     if not as_json:  # said first, so that it also stands above a refusal
-        width_um = process.array.max_width_um
-        print(f"TE modes in the widest guide ({width_um:g} µm): {n_modes}", flush=True)
-    errors = pq.build_platform(file, n_jobs=jobs, overwrite=overwrite).tables.errors
-    facts = [(f"Largest {name} error", f"{error:.1e} rad/µm") for name, error in errors.items()]
-    written = lazy.tables_path(file)
-    emit(
-        {"tables": written, "te_modes": n_modes, "errors_per_um": errors},
-        aligned([*facts, ("Tables", str(written))]),
-        as_json,
-    )
+        chosen = {f"array.{key}": f"{bounds[key]:<5g} {why}" for key, why in plan.reasons.items()}
+        for title, keys in (("Chosen from mode solves", chosen), ("Assumed", plan.assumptions)):
+            if keys:
+                print(f"{title}:\n{indent(aligned(list(keys.items())), '  ')}")
+        print(
+            f"TE modes in the widest guide ({bounds['max_width_um']:g} µm): {n_modes}", flush=True
+        )
+    errors = plan.build(n_jobs=jobs, overwrite=overwrite).tables.errors
+    with outputs.file(picture) as scratch:
+        pq.save_figure(lazy.plot_modes(plan.process), scratch)
+    tables = lazy.tables_path(file)
+    summary = {
+        "tables": tables,
+        "picture": picture,
+        "te_modes": n_modes,
+        "array": bounds,
+        "reasons": plan.reasons,
+        "assumptions": plan.assumptions,
+        "errors_per_um": errors,
+    }
+    facts = [
+        (f"Largest {name.replace('_', ' ')} error", f"{error:.1e} rad/µm")
+        for name, error in errors.items()
+    ]
+    emit(summary, aligned([*facts, ("Tables", str(tables)), ("Modes", str(picture))]), as_json)

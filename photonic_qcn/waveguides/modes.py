@@ -22,11 +22,13 @@ class Modes:
 
     Attributes:
         n_eff: (N,) effective indices, falling.
+        te_fractions: (N,) as in `GuidedMode`.
         localised_per_um: (N, N) matrix K in the basis of one orthogonal mode per guide, guides by
             rising y. Its eigenvalues are the supermodes' propagation constants.
     """
 
     n_eff: Real
+    te_fractions: Real
     localised_per_um: Real
 
 
@@ -73,7 +75,16 @@ def solve_modes(
     rotation = eigh(position + position.T)[1]
     localised = rotation.T @ np.diag(beta) @ rotation
     signs = np.r_[1, np.cumprod(np.where(np.diag(localised, 1) < 0, -1, 1))]
-    return Modes(beta / stack.k0_per_um, localised * np.outer(signs, signs))
+    return Modes(
+        n_eff=beta / stack.k0_per_um,
+        te_fractions=np.array([_te_fraction(mesh, field) for field in fields]),
+        localised_per_um=localised * np.outer(signs, signs),
+    )
+
+
+def pair_coupling_per_um(stack: Stack, width_um: float, gap_um: float) -> float:
+    """κ of two equal straight guides, from a solve and not from tables."""
+    return float(solve_modes(stack, [width_um, width_um], [gap_um]).localised_per_um[0, 1])
 
 
 def guided_modes(stack: Stack, width_um: float, *, most: int) -> list[GuidedMode]:

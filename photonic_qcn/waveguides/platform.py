@@ -1,5 +1,7 @@
 """Platforms: a process and its coupling tables, by name or from a user's TOML file."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
@@ -10,6 +12,7 @@ from pydantic import model_validator
 from photonic_qcn.files.atomic import PathLike, staged_folder
 from photonic_qcn.files.documents import Record, read_record, read_toml, write_document
 from photonic_qcn.files.outputs import Outputs
+from photonic_qcn.waveguides.platform_file import PlatformFile
 from photonic_qcn.waveguides.process import Bias, Process, require_consistent_materials
 from photonic_qcn.waveguides.tables import BUILT_IN, TABLES_KIND, Coverage, Tables
 
@@ -98,10 +101,69 @@ def with_core_index(platform: Platform, *, n_jobs: int = -1) -> Platform:
     return platform.replace(tables=tables)
 
 
+@dataclass(frozen=True)
+class PlatformPlan:
+    """A platform's file, completed and ready for its tables to be made.
+
+    Attributes:
+        reasons: For each key of `[array]` that the file leaves out, why it has its value.
+        assumptions: For each other key that it leaves out, what stands in for it.
+    """
+
+    path: Path
+    process: Process
+    reasons: Mapping[str, str]
+    assumptions: Mapping[str, str]
+
+    def build(self, *, n_jobs: int = -1, rough: bool = False, overwrite: bool = False) -> Platform:
+        """Check the process, make its tables and save them, as `build_platform` describes."""
+        from photonic_qcn.waveguides.table_error import require_accurate_tables
+        from photonic_qcn.waveguides.tabulation import build_tables
+        from photonic_qcn.waveguides.validity import require_uncoupled_ends, require_usable_guides
+
+        process, target = self.process, tables_path(self.path)
+        outputs = Outputs("platform build", overwrite=overwrite or _holds_tables(target))
+        outputs.require_replaceable(target)
+        require_usable_guides(process)
+        require_uncoupled_ends(process)
+        for tables in build_tables(
+            process.cross_section, process.array, n_jobs=n_jobs, rough=rough
+        ):
+            if not rough:
+                require_accurate_tables(Platform(process=process, tables=tables))
+        with outputs.file(target) as scratch:
+            write_document(scratch, TABLES_KIND, tables)
+        return Platform(process=process, tables=tables)
+
+
+def plan_platform(path: PathLike) -> PlatformPlan:
+    """Read a platform's file, and choose the bounds that it leaves out: some seconds of solves."""
+    from photonic_qcn.waveguides.bounds import choose_bounds
+
+    file = read_toml(path, PlatformFile)
+    require_consistent_materials(file)
+    reasons: Mapping[str, str] = {}
+    if file.gives_every_bound:
+        bounds = file.bounds(file.array, path)
+    else:
+        chosen = choose_bounds(
+            file.cross_section,
+            file.array,
+            min_width_um=file.rules.min_width_um,
+            min_space_um=file.rules.min_space_um,
+            min_radius_um=file.rules.min_radius_um or 0.0,
+        )
+        bounds, reasons = chosen.bounds, chosen.reasons
+    return PlatformPlan(Path(path), file.process(bounds, path), reasons, file.assumptions())
+
+
 def build_platform(
     path: PathLike, *, n_jobs: int = -1, rough: bool = False, overwrite: bool = False
 ) -> Platform:
     """Solve the modes of the process in a TOML file, and save its tables beside it.
+
+    The file needs only the wavelength, the thickness and the materials. The bounds that it leaves
+    out of `[array]` are chosen from mode solves, and kept with the tables.
 
     Args:
         n_jobs: Worker processes; -1 uses every core.
@@ -119,22 +181,7 @@ def build_platform(
     Example:
         >>> platform = pq.build_platform("my-stack.toml")  # doctest: +SKIP
     """
-    from photonic_qcn.waveguides.table_error import require_accurate_tables
-    from photonic_qcn.waveguides.tabulation import build_tables
-    from photonic_qcn.waveguides.validity import require_uncoupled_ends, require_usable_guides
-
-    process = read_toml(path, Process)
-    outputs = Outputs("platform build", overwrite=overwrite or _holds_tables(tables_path(path)))
-    outputs.require_replaceable(tables_path(path))
-    require_consistent_materials(process)
-    require_usable_guides(process)
-    require_uncoupled_ends(process)
-    for tables in build_tables(process.cross_section, process.array, n_jobs=n_jobs, rough=rough):
-        if not rough:
-            require_accurate_tables(Platform(process=process, tables=tables))
-    with outputs.file(tables_path(path)) as scratch:
-        write_document(scratch, TABLES_KIND, tables)
-    return Platform(process=process, tables=tables)
+    return plan_platform(path).build(n_jobs=n_jobs, rough=rough, overwrite=overwrite)
 
 
 def save_biased_platform(platform: Platform, bias: Bias, path: PathLike) -> None:
@@ -171,12 +218,15 @@ def _holds_tables(path: Path) -> bool:
 
 
 def _read(path: Path) -> Platform:
-    process = read_toml(path, Process)
+    file = read_toml(path, PlatformFile)
+    if file.gives_every_bound:
+        file.process(file.bounds(file.array, path), path)  # a fault in the file comes first
     # A built-in stack with other rules, variation or bias needs no tables of its own.
     for candidate in map(tables_path, [path, *built_in_platforms().values()]):
         if candidate.is_file():
             tables = read_record(candidate, TABLES_KIND, Tables)
-            if tables.made_for(process, process.array):
+            if file.can_use(tables):
+                process = file.process(file.bounds(tables.array, path), path)
                 return Platform(process=process, tables=tables)
-    require_consistent_materials(process)
+    require_consistent_materials(file)
     raise ValueError(f"{path} has no tables for its stack yet; run build_platform() on it")

@@ -224,12 +224,17 @@ class Process(CrossSection):
     def _consistent(self) -> Self:
         if "waveguide" not in self.layers:
             raise ValueError("layers needs an entry waveguide = [layer, datatype]")
-        if (
-            self.array.min_width_um < self.rules.min_width_um
-            or self.array.min_gap_um < self.rules.min_space_um
-            or self.array.min_radius_um < self.rules.min_radius_um
+        for bound, rule in (
+            ("min_width_um", "min_width_um"),
+            ("min_gap_um", "min_space_um"),
+            ("min_radius_um", "min_radius_um"),
         ):
-            raise ValueError("the [array] bounds break the [rules]; raise the array's minima")
+            value, least = dict(self.array)[bound], dict(self.rules)[rule]
+            if value < least:
+                raise ValueError(
+                    f"the [array] bounds break the [rules]: array.{bound} ({value:g}) is below "
+                    f"rules.{rule} ({least:g}); raise the first, or give the foundry's own rule"
+                )
         return self
 
 

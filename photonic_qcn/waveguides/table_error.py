@@ -1,5 +1,6 @@
-"""How far a platform's tables move a chip's class powers, measured against direct mode solves."""
+"""A platform's tables against direct mode solves: on trial arrays, and on a drawn one."""
 
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -18,6 +19,84 @@ _N_SECTIONS = 6  # each costs a mode solve
 _N_ARRAYS = 32  # their root mean square then varies by about a tenth
 # In units of 1/κ at the least gap: a nine-guide chip is 6.5 long, a third of it nearly uncoupled.
 _COUPLED_LENGTH = 4.0
+
+_MODE_TOLERANCE = 0.01  # of a coupling; such an error moves class powers by about 0.02
+_WEAKEST_COMPARED = 0.05  # of the strongest coupling; weaker ones carry almost no light
+_MOST_GUIDES_SOLVED = 12  # at once, which takes a few seconds
+
+
+@dataclass(frozen=True)
+class ModeComparison:
+    """Some cross-sections of a drawn array, both solved and read from the tables.
+
+    Attributes:
+        z_um: (S,) where along the array.
+        coupling_errors: (S,) the largest relative error of a coupling between neighbours.
+        detuning_errors: (S,) the largest error of any other element of K, less the β that all
+            guides share, over the array's strongest coupling.
+    """
+
+    z_um: Real
+    coupling_errors: Real
+    detuning_errors: Real
+
+    @property
+    def passed(self) -> bool:
+        return bool(max(self.coupling_errors.max(), self.detuning_errors.max()) <= _MODE_TOLERANCE)
+
+    def figures(self) -> dict[str, float | bool | list[float]]:
+        return {
+            "z_um": self.z_um.tolist(),
+            "coupling_error": float(self.coupling_errors.max()),
+            "detuning_error": float(self.detuning_errors.max()),
+            "passed": self.passed,
+        }
+
+    def facts(self) -> list[tuple[str, str]]:
+        def worst(errors: Real, of: str) -> str:
+            where = self.z_um[errors.argmax()]
+            return f"{errors.max():.2%}{of}, at x = {where:.0f} µm (limit {_MODE_TOLERANCE:.0%})"
+
+        return [
+            ("Cross-sections solved", f"{len(self.z_um)}"),
+            ("Largest coupling error", worst(self.coupling_errors, "")),
+            ("Largest detuning error", worst(self.detuning_errors, " of the strongest coupling")),
+        ]
+
+
+def compare_modes(platform: Platform, slices: Slices, n_sections: int = 5) -> ModeComparison:
+    """Solve cross-sections spread evenly over an array's coupling, and compare the coupling model.
+
+    Both sides take the guides as straight and parallel, with the platform's known bias. Of a wide
+    array each cross-section takes twelve guides, from one edge at the first to the other at the
+    last.
+    """
+    process, bias, model = platform.process, platform.process.bias, CouplingModel(platform)
+    stack = process.stack(
+        thickness_um=process.thickness_um + 1e-3 * bias.thickness_nm,
+        extra_core_index=bias.core_index,
+    )
+    couplings = np.abs(model.bands(slices).couplings[0, :, 0])
+    travelled, strongest = couplings.sum(axis=1).cumsum(), couplings.max()
+    if not strongest:
+        raise ValueError("the array's guides are nowhere coupled, so there is nothing to compare")
+    rows = np.searchsorted(travelled, (np.arange(n_sections) + 0.5) / n_sections * travelled[-1])
+    n_guides = min(slices.widths_um.shape[1], _MOST_GUIDES_SOLVED)
+    firsts = np.linspace(0, slices.widths_um.shape[1] - n_guides, n_sections).round().astype(int)
+
+    errors = []
+    for row, first in zip(rows, firsts, strict=True):
+        widths = slices.widths_um[row, first : first + n_guides]
+        gaps = slices.gaps_um[row, first : first + n_guides - 1]
+        built = list(widths + 1e-3 * bias.width_nm), list(gaps - 1e-3 * bias.width_nm)
+        solved = solve_modes(stack, *built).localised_per_um
+        difference = model.bands(Slices.straight(widths, gaps)).dense()[0, 0].real - solved
+        difference -= difference.diagonal().mean() * np.eye(n_guides)
+        scales = np.maximum(solved.diagonal(1), _WEAKEST_COMPARED * strongest)
+        others = np.r_[difference.diagonal(), np.triu(difference, 2).ravel()]
+        errors.append([np.abs(difference.diagonal(1) / scales).max(), np.abs(others).max()])
+    coupling_errors, other_errors = np.transpose(errors)
+    return ModeComparison(slices.z_um[rows], coupling_errors, other_errors / strongest)
 
 
 def require_accurate_tables(platform: Platform) -> None:

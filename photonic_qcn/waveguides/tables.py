@@ -20,8 +20,8 @@ TABLES_KIND = "coupling-tables"
 N_CONDITIONS = 4
 
 # How far the tables reach past the design bounds, to cover mis-built chips.
-_LATERAL_MARGIN_UM = 0.045
-_THICKNESS_MARGIN_UM = 0.02
+LATERAL_MARGIN_UM = 0.045
+THICKNESS_MARGIN_UM = 0.02
 _WARMING_K = 50.0
 # Nitride films run from 1.9 to 2.1. A weaker guide gets the same share of its index contrast.
 _INDEX_MARGIN, _INDEX_MARGIN_PER_CONTRAST = 0.1, 0.18
@@ -76,9 +76,9 @@ class Coverage:
     @classmethod
     def of(cls, section: CrossSection, array: ArrayBounds) -> "Coverage":
         lateral, thickness, vertical = (
-            _LATERAL_MARGIN_UM,
+            LATERAL_MARGIN_UM,
             section.thickness_um,
-            _THICKNESS_MARGIN_UM,
+            THICKNESS_MARGIN_UM,
         )
         index = core_index_margin(section)
         return cls(

@@ -9,11 +9,12 @@ from photonic_qcn.waveguides.geometry import MAX_LENGTH_UM
 from photonic_qcn.waveguides.modes import (
     GuidedMode,
     guided_modes,
+    pair_coupling_per_um,
     solve_modes,
 )
-from photonic_qcn.waveguides.process import Process
+from photonic_qcn.waveguides.process import CrossSection, Process
 from photonic_qcn.waveguides.stack import Stack
-from photonic_qcn.waveguides.tables import Coverage
+from photonic_qcn.waveguides.tables import LATERAL_MARGIN_UM, THICKNESS_MARGIN_UM, Coverage
 
 # A mode Δβ away from a neighbour's fundamental takes about (κ/Δβ)² of its power: 1% at Δβ = 10 κ.
 _LEAST_DETUNING_PER_COUPLING = 10.0
@@ -24,6 +25,7 @@ _LEAST_COUPLING_PER_UM = np.pi / MAX_LENGTH_UM
 # At this coupling an array of nine guides is about 2 mm long.
 _ADVISED_COUPLING_PER_UM = 0.003
 _END_COUPLING_LIMIT = 0.005  # of the strongest coupling
+_MOST_TM_SHARE = 0.01  # as for TE1
 _MOST_MODES_COUNTED = 16  # of each symmetry
 
 
@@ -38,8 +40,9 @@ def require_usable_guides(process: Process) -> None:
     bounds = process.array
     _require_guidance(process)
     _require_separate_modes(
-        process, _coupling_per_um(process, bounds.min_width_um, bounds.min_gap_um)
+        process, pair_coupling_per_um(process.stack(), bounds.min_width_um, bounds.min_gap_um)
     )
+    _require_pure_te(process)
     _require_coupling(process)
 
 
@@ -47,7 +50,7 @@ def require_uncoupled_ends(process: Process) -> None:
     """Refuse an end gap at which the guides still trade light."""
     bounds = process.array
     closest, at_ends = (
-        _coupling_per_um(process, bounds.mid_width_um, gap_um)
+        pair_coupling_per_um(process.stack(), bounds.mid_width_um, gap_um)
         for gap_um in (bounds.min_gap_um, bounds.end_gap_um)
     )
     if at_ends > _END_COUPLING_LIMIT * closest:
@@ -58,6 +61,23 @@ def require_uncoupled_ends(process: Process) -> None:
             f"guides {bounds.end_gap_um:g} µm apart still have {at_ends / closest:.1%} of the "
             f"strongest coupling; raise array.end_gap_um to {np.ceil(10 * advised_um) / 10:g}"
         )
+
+
+def tm_clearance_per_um(section: CrossSection, narrowest_um: float, widest_um: float) -> float:
+    """How far in β the narrowest guide's TE0 stays above the widest's TM0, throughout the tables.
+
+    It is infinite where a mirror plane keeps the two apart, or no TM mode is guided.
+    """
+    if section.stack().is_symmetric:
+        return np.inf
+    clearances = [
+        stack.k0_per_um
+        * (solve_modes(stack, [narrowest_um - LATERAL_MARGIN_UM]).n_eff[0] - mode.n_eff)
+        for stack in _extremes(section)
+        for mode in guided_modes(stack, widest_um + LATERAL_MARGIN_UM, most=3)
+        if not mode.is_te
+    ]
+    return float(min(clearances, default=np.inf))
 
 
 def _require_guidance(process: Process) -> None:
@@ -114,14 +134,34 @@ def _require_separate_modes(process: Process, coupling_per_um: float) -> None:
     )
 
 
+def _require_pure_te(process: Process) -> None:
+    """Without a mirror plane, a guide's TE mode couples weakly to its neighbour's TM mode."""
+    bounds, stack = process.array, process.stack()
+    if stack.is_symmetric:
+        return
+    widths_um = [bounds.min_width_um, bounds.max_width_um]
+    remedy = (
+        "the coupling model has TE light only; raise array.min_width_um (now "
+        f"{bounds.min_width_um:g}), so that every guide is clearly wider than it is thick"
+    )
+    if tm_clearance_per_um(process, *widths_um) <= 0:
+        raise ValueError(f"TM0 of the widest guide passes TE0 of the narrowest, and {remedy}")
+    alone = solve_modes(stack, widths_um[:1]).te_fractions[0]
+    mixed = alone - solve_modes(stack, widths_um, [bounds.min_gap_um]).te_fractions.min()
+    if mixed > _MOST_TM_SHARE:
+        raise ValueError(f"a neighbour turns {mixed:.1%} of a guide's light into TM, and {remedy}")
+
+
 def _require_coupling(process: Process) -> None:
     bounds = process.array
-    strongest = _coupling_per_um(process, bounds.mid_width_um, bounds.min_gap_um)
+    strongest = pair_coupling_per_um(process.stack(), bounds.mid_width_um, bounds.min_gap_um)
     if strongest >= _LEAST_COUPLING_PER_UM:
         return
     # Extrapolate from close guides: far apart, the coupling is lost in rounding error.
     near_um = 2 * process.stack().decay_length_um()
-    near, further = (_coupling_per_um(process, bounds.mid_width_um, k * near_um) for k in (1, 2))
+    near, further = (
+        pair_coupling_per_um(process.stack(), bounds.mid_width_um, k * near_um) for k in (1, 2)
+    )
     advised_um = near_um * (1 + np.log(near / _ADVISED_COUPLING_PER_UM) / np.log(near / further))
     advised_um = max(advised_um, process.rules.min_space_um)
     narrowing = "lower array.min_width_um and array.max_width_um"
@@ -145,18 +185,15 @@ def _described_modes(process: Process) -> str:
 
 def _higher_modes(stack: Stack, width_um: float) -> list[GuidedMode]:
     """The first mode after the fundamental that could take its light, if any is guided."""
-    return [mode for mode in guided_modes(stack, width_um, most=2) if mode.can_couple][1:]
+    if stack.is_symmetric:
+        return [mode for mode in guided_modes(stack, width_um, most=2) if mode.can_couple][1:]
+    return [mode for mode in guided_modes(stack, width_um, most=3) if mode.is_te][1:2]
 
 
-def _extremes(process: Process) -> tuple[Stack, Stack]:
+def _extremes(section: CrossSection) -> tuple[Stack, Stack]:
     """The tables' cross-sections that hold light most tightly, and most loosely."""
-    cover = Coverage.of(process, process.array)
+    (short_um, long_um), thickness_um = section.wavelength_range_um, section.thickness_um
     return (
-        process.stack(wavelength_um=cover.wavelength.low, thickness_um=cover.thickness.high),
-        process.stack(wavelength_um=cover.wavelength.high, thickness_um=cover.thickness.low),
+        section.stack(wavelength_um=short_um, thickness_um=thickness_um + THICKNESS_MARGIN_UM),
+        section.stack(wavelength_um=long_um, thickness_um=thickness_um - THICKNESS_MARGIN_UM),
     )
-
-
-def _coupling_per_um(process: Process, width_um: float, gap_um: float) -> float:
-    pair = solve_modes(process.stack(), [width_um, width_um], [gap_um])
-    return float(pair.localised_per_um[0, 1])
