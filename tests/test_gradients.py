@@ -15,7 +15,6 @@ import pytest
 from scipy.optimize import minimize
 
 import photonic_qcn as pq
-from photonic_qcn.calibration.correction import _Leads
 from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.input_stage import ProbedStage
 from photonic_qcn.calibration.forward.network import NetworkDevice
@@ -24,6 +23,7 @@ from photonic_qcn.calibration.multistart import robust_cost
 from photonic_qcn.models import costs
 from photonic_qcn.models.qcn_hamiltonian import Objective, make_topology
 from photonic_qcn.models.qcn_povm import KrausObjective, first_guess
+from photonic_qcn.simulation.correction import Corrector
 from photonic_qcn.solver.arrays import dagger, random_states
 from photonic_qcn.solver.split_step import Bands, banded_gradient, evolve_banded
 from tests.calibration.helpers import readings_of
@@ -144,9 +144,17 @@ def design_on_rows(is_real, rng):
 
 
 def correction(rng):
-    states, array = random_states(40, 3, rng, real=False), complex_normal(rng, 5, 3)
-    leads = _Leads(array, states, rng.random((40, 3)), noise=0.2, model_error=0.2)
-    return of_cost(leads.cost, 0.3 * rng.normal(size=2 * 3 * 3 + 3 * 5), rng)
+    chip = pq.load(EXAMPLE_CHIP)
+    states = random_states(200, 5, rng, real=False)
+    with patch("photonic_qcn.simulation.correction._likely_states", return_value=(states, "")):
+        corrector = Corrector(chip, None, noise=0.2, model_error=0.2, rng=rng)
+    array = complex_normal(rng, 1, 9, 5)
+
+    def cost(point):
+        misfit, variance, gradient = corrector.errors(array, point[None])
+        return misfit[0] + variance[0], gradient[0]
+
+    return of_cost(cost, 0.3 * rng.normal(size=2 * 5 * 5 + 3 * 9), rng)
 
 
 def input_stage(rng):

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.calibration import intervals, screening
-from photonic_qcn.calibration.correction import Correction, correct
 from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.intervals import Direction, Estimate
@@ -21,6 +20,7 @@ from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import listed
 from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM
 from photonic_qcn.models.network import Network
+from photonic_qcn.simulation.correction import Correction, correct
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, checked_rows, expectations
 from photonic_qcn.waveguides.platform import save_biased_platform
 from photonic_qcn.waveguides.process import Bias

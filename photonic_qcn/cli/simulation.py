@@ -220,12 +220,16 @@ def tolerance(
     drop: Annotated[float, Option(help="Points of accuracy that set each limit.")] = 2.0,
     draws: Annotated[
         int | None,
-        Option(help="Builds to simulate for yield. [default: 1000; calibrated: 0]"),
+        Option(help="Builds to score as built. [default: 1000; 0 for a calibrated chip]"),
+    ] = None,
+    calibrated_draws: Annotated[
+        int | None, Option(help="Builds to calibrate and score. [default: 200, at most --draws]")
     ] = None,
     width_nm: SigmaOption = None,
     thickness_nm: SigmaOption = None,
     mismatch_nm: SigmaOption = None,
     correlation_um: Annotated[float | None, Option(help="Of the mismatch along a guide.")] = None,
+    core_index: SigmaOption = None,
     photons: Annotated[float, Option(help="Photons per decision in a chip's loss sweep.")] = 1000,
     efficiency: EfficiencyOption = 1.0,
     dark_counts: DarkCountsOption = 0.0,
@@ -252,10 +256,11 @@ def tolerance(
         thickness_nm=thickness_nm,
         mismatch_nm=mismatch_nm,
         correlation_um=correlation_um,
+        core_index=core_index,
     )
-    variation, routes = None, None
+    variation = None
     if is_chip(saved):
-        variation, routes = changed_variation(saved.platform, **figures), _stage_beside(saved, file)
+        variation = changed_variation(saved.platform, **figures)
     elif figures:
         raise ValueError("fabrication error applies to a chip; give chip.json")
     study = pq.tolerance(
@@ -265,8 +270,8 @@ def tolerance(
         sweeps=sweeps or None,
         drop=drop / 100,
         draws=draws,
+        calibrated_draws=calibrated_draws,
         variation=variation,
-        routes=routes,
         photons=photons,
         detector=pq.Detector(efficiency, dark_counts),
         random_state=seed,
@@ -275,6 +280,8 @@ def tolerance(
     )
     page = pq.write_tolerance(study, out, overwrite=overwrite)
     summary = {
+        "yield_calibrated": study.calibrated and vars(study.calibrated.passing),
+        "yield": study.fabrication and vars(study.fabrication.passing),
         "limits": {
             name: {
                 "low": sweep.limits[0],
@@ -284,22 +291,9 @@ def tolerance(
             }
             for name, sweep in study.sweeps.items()
         },
-        "yield": study.fabrication and vars(study.fabrication.passing),
-        "yield_untrimmed": study.untrimmed and vars(study.untrimmed.passing),
         "report": page,
     }
     emit(summary, aligned([*study.facts(), ("Report", str(page))]), as_json)
-
-
-def _stage_beside(chip: pq.Chip, file: Path) -> lazy.InputStage | None:
-    """The input stage that `export` left beside this chip, unless calibration has taken it in."""
-
-    path = lazy.Sidecars(file).stage()
-    if chip.as_built or not path.is_file():
-        return None
-    stage = lazy.load_stage(path)
-    # A chip that was designed again has no die yet, and the earlier one's stage is still there.
-    return stage if stage.chip == lazy.chip_fingerprint(chip) else None
 
 
 def _numbers(name: str, text: str) -> list[float]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,10 @@ from numpy.typing import ArrayLike
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.measurement import Model
 from photonic_qcn.simulation.monte_carlo import (
-    PLAN_TO_CALIBRATE,
+    FEW_DRAWS,
+    MonteCarlo,
     Routes,
     Yield,
-    estimate_yield,
     route_phase_rad,
 )
 from photonic_qcn.simulation.photons import IDEAL_DETECTOR, Detector
@@ -37,36 +36,34 @@ class Tolerance:
     """Simulated tolerance of one chip or model.
 
     Attributes:
-        fabrication: A chip's yield when its inputs arrive with the right phases.
-        untrimmed: Its yield when the routes' phase errors are left in too, if routes were given.
+        calibrated: A chip's yield after each copy is calibrated: the figure for a tape-out.
+        fabrication: Its yield with the array as built, if the inputs arrive with the right phases.
+        untrimmed: The same with the routes' phase errors left in too, if routes were given.
     """
 
     evaluation: EvaluationSet
     sweeps: dict[str, Sweep]
-    fabrication: Yield | None
-    untrimmed: Yield | None
+    calibrated: Yield | None = None
+    fabrication: Yield | None = None
+    untrimmed: Yield | None = None
 
     def facts(self) -> list[tuple[str, str]]:
         """The limits, in words."""
-        facts = [("Scored on", self.evaluation.describe())]
+        facts = [*self.yield_facts(), ("Scored on", self.evaluation.describe())]
         facts += [(sweep.title, sweep.describe()) for sweep in self.sweeps.values()]
-        spread = [("Variation", self.fabrication.variation.describe())] if self.fabrication else []
-        return facts + self.yield_facts() + spread
-
-    def yield_facts(self) -> list[tuple[str, str]]:
-        facts = []
-        if self.fabrication:
-            facts.append(("Yield, inputs trimmed", self.fabrication.describe()))
-        if self.untrimmed:
-            passing = self.untrimmed.passing
-            advice = (
-                "; calibrate the input phases first" if passing.value < PLAN_TO_CALIBRATE else ""
-            )
-            facts.append(("Yield, untrimmed", f"{passing} with the routes' phase errors{advice}"))
+        if sampled := self.fabrication or self.calibrated:
+            facts.append(("Variation", sampled.variation.describe()))
+        if self.calibrated and self.calibrated.calibration:
+            facts.append(("Calibration assumed", self.calibrated.calibration.describe()))
         return facts
 
+    def yield_facts(self) -> list[tuple[str, str]]:
+        """The yield after calibration, then as built."""
+        yields = {"Yield, calibrated": self.calibrated, "Yield, as built": self.fabrication}
+        return [(name, found.describe()) for name, found in yields.items() if found]
+
     def write_tables(self, folder: Path) -> None:
-        """A CSV for each sweep, and one of the sampled chips' accuracies."""
+        """A CSV for each sweep, and two of the sampled chips' accuracies."""
         from photonic_qcn.files.table import write_table
 
         for name, sweep in self.sweeps.items():
@@ -83,6 +80,10 @@ class Tolerance:
             if self.untrimmed:
                 columns["accuracy_untrimmed"] = self.untrimmed.accuracies
             write_table(folder / "yield.csv", columns)
+        if self.calibrated:
+            accuracies = self.calibrated.accuracies
+            columns = {"draw": np.arange(len(accuracies)), "accuracy": accuracies}
+            write_table(folder / "yield_calibrated.csv", columns)
 
 
 def tolerance(
@@ -93,6 +94,7 @@ def tolerance(
     sweeps: Mapping[str, ArrayLike | None] | None = None,
     drop: float = ALLOWED_DROP,
     draws: int | None = None,
+    calibrated_draws: int | None = None,
     variation: Variation | None = None,
     routes: Routes | None = None,
     photons: float = 1000,
@@ -110,9 +112,11 @@ def tolerance(
             A chip has "dephasing" (per mm), "loss" (dB/cm), "wavelength" (nm) and "temperature"
             (K of change). A network has "dephasing" and "loss", in units of its mean hopping.
         drop: The fall in accuracy, as a share, that sets each sweep's limit.
-        draws: Simulated builds for a chip's yield: 1,000, or none once it is calibrated.
+        draws: Simulated builds for a chip's yield as built: 1,000, 200 for a very large array,
+            and none for a chip that has been calibrated.
+        calibrated_draws: Those for its yield after calibration: 200, or `draws` if that is fewer.
         variation: Their spread, if not the platform's.
-        routes: A die's input stage, for a second yield with its routes' phase errors.
+        routes: A die's input stage, for `.untrimmed`: the yield with no calibration at all.
         photons: Photons launched per decision in a chip's loss sweep.
         detector: What counts them.
         random_state: One seed gives one result, however many workers there are.
@@ -121,7 +125,7 @@ def tolerance(
 
     Returns:
         `.sweeps` by name, each with its `.values`, `.scores` and `.limits`; the yields
-        `.fabrication` and `.untrimmed`; and `.facts()`, which puts them in words.
+        `.calibrated` and `.fabrication` (as built); and `.facts()`, which puts them in words.
 
     Example:
         >>> study = pq.tolerance(chip, X, y, sweeps={"wavelength": [1540, 1560]}, draws=0)
@@ -139,26 +143,42 @@ def tolerance(
         raise ValueError(f"there is no {unknown[0]} sweep for this; choose from {', '.join(known)}")
     values = {name: checked_values(name, known[name], given) for name, given in wanted.items()}
 
-    if draws is None:
-        draws = 1000 if isinstance(subject, Chip) and not subject.as_built else 0
-    if variation and not draws:
+    yields: dict[str, Yield] = {}
+    if isinstance(subject, Chip):
+        builds = MonteCarlo(subject, evaluation, variation, seed=random_state, workers=workers)
+        yields = _yields(subject, builds, draws, calibrated_draws, routes)
+    elif draws or calibrated_draws:
+        raise ValueError("draws are simulated builds of a chip; give a chip, or leave them out")
+    if variation and not yields:
         raise ValueError("fabrication error needs simulated builds of a chip; ask for some draws")
-
-    fabrication = untrimmed = None
-    if draws:
-        if not isinstance(subject, Chip):
-            raise ValueError("draws are simulated builds of a chip; give a chip, or leave them out")
-        sample = partial(
-            estimate_yield, subject, evaluation, draws, seed=random_state, workers=workers
-        )
-        fabrication = sample(variation=variation)
-        if routes:
-            phase_rad = route_phase_rad(routes, fabrication.variation)
-            untrimmed = sample(variation=variation, input_phase_rad=phase_rad)
-    elif not values:
+    if not (values or yields):
         raise ValueError("there is nothing to study; ask for a sweep, or for draws of a chip")
     results = {
         name: run_sweep(name, known[name], points, evaluation, drop, random_state, workers)
         for name, points in values.items()
     }
-    return Tolerance(evaluation, results, fabrication, untrimmed)
+    return Tolerance(evaluation, results, **yields)
+
+
+def _yields(
+    chip: Chip,
+    builds: MonteCarlo,
+    draws: int | None,
+    calibrated_draws: int | None,
+    routes: Routes | None,
+) -> dict[str, Yield]:
+    """The yields that were asked for, under their names in `Tolerance`."""
+    if chip.as_built and calibrated_draws:
+        raise ValueError("this chip is calibrated already; for calibrated_draws=, give its design")
+    if draws is None:
+        draws = 0 if chip.as_built else builds.usual_draws
+    if calibrated_draws is None:
+        calibrated_draws = 0 if chip.as_built else min(draws, FEW_DRAWS)
+    yields = {}
+    if draws:
+        yields["fabrication"] = builds.as_built(draws)
+    if draws and routes:
+        yields["untrimmed"] = builds.as_built(draws, route_phase_rad(routes, builds.variation))
+    if calibrated_draws:
+        yields["calibrated"] = builds.calibrated(calibrated_draws)
+    return yields

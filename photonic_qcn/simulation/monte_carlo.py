@@ -1,50 +1,90 @@
-"""Monte Carlo yield: how many fabricated copies of a chip classify well enough."""
+"""Monte Carlo yield: how many fabricated copies of a chip classify, as built and calibrated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import erf
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.metrics import Estimate, wilson
+from photonic_qcn.simulation.correction import Corrector
 from photonic_qcn.simulation.sweeps import EvaluationSet
 from photonic_qcn.solver.arrays import (
     Complex,
     Real,
     batched_expectations,
     class_effects,
+    normalised,
     projectors,
 )
 from photonic_qcn.solver.parallel import LOCAL, Workers
-from photonic_qcn.waveguides.coupling import CouplingModel, Scales
+from photonic_qcn.waveguides.coupling import COUPLING_MODEL_ERROR, CouplingModel, Scales
 from photonic_qcn.waveguides.process import Variation
 from photonic_qcn.waveguides.variation import DeviationSampler
 
 MAX_DRAWS = 10_000_000
-PLAN_TO_CALIBRATE = 0.8  # below this yield, more than one die in five would be wasted
+USUAL_DRAWS = 1000
+FEW_DRAWS = 200  # if all of them pass, the yield is over 98%
 YIELD_DROP = 0.03  # about one row of a small held-out set
+_WASTEFUL_YIELD = 0.8  # below it, more than one die in five is lost
+_LARGE_CELLS = 20_000  # slices × guides, from which a build takes milliseconds
 _BATCH_CELLS = 100_000  # builds × slices × guides held at once
 _BATCH_POWERS = 2_000_000  # builds × rows × classes held at once
+_BATCH_FIELDS = 100_000  # builds × classes × guides × inputs corrected at once
 _MOST_OUTSIDE = 0.05  # such builds count as failed, so more would distort the yield
+
+_Batch = tuple[int, int]  # the first draw's number, and how many
+
+
+@dataclass(frozen=True)
+class CalibrationErrors:
+    """What a calibration leaves behind, as standard deviations.
+
+    The defaults are those of `calibrate_die` on virtual dies, which `benchmarks.yields` measures.
+
+    Attributes:
+        noise: Of each reading, as a share of it.
+        transfer: Of each complex element of the fitted transfer matrix.
+        output_gain: Of each output's fitted gain, as a share of it.
+        state: The distance between the unit state that is asked for and the one that arrives.
+    """
+
+    noise: float = 0.01
+    transfer: float = COUPLING_MODEL_ERROR
+    output_gain: float = 0.005
+    state: float = 0.01
+
+    def describe(self) -> str:
+        return (
+            f"readings with {self.noise:.1%} of noise; the fit leaves {self.transfer:.2g} in each "
+            f"element of the transfer matrix, {self.output_gain:.1%} in each output's gain and "
+            f"{self.state:.1%} in the launched state"
+        )
+
+
+USUAL_ERRORS = CalibrationErrors()
 
 
 @dataclass(frozen=True)
 class Yield:
-    """Simulated copies of one chip, with no correction for what was built.
+    """Simulated copies of one chip.
 
     Attributes:
         accuracies: (draws,); NaN for a build beyond the platform's tables, which counts as failed.
         model_accuracy: The network's, on the same rows.
         drop: A copy passes if it is no more than this below the network.
+        calibration: What calibration left in each copy; None if they are scored as built.
     """
 
     accuracies: Real
     model_accuracy: float
     drop: float
     variation: Variation
+    calibration: CalibrationErrors | None = None
 
     @property
     def passing(self) -> Estimate:
@@ -56,12 +96,13 @@ class Yield:
         return float(np.nanmean(self.accuracies))
 
     def describe(self) -> str:
-        advice = "; plan to calibrate the array" if self.passing.value < PLAN_TO_CALIBRATE else ""
-        return (
+        text = (
             f"{self.passing} of {len(self.accuracies):,} simulated chips stay within "
-            f"{100 * self.drop:g} points of the network; mean accuracy "
-            f"{self.mean_accuracy:.1%}{advice}"
+            f"{100 * self.drop:g} points of the network; mean accuracy {self.mean_accuracy:.1%}"
         )
+        if self.calibration and self.passing.value < _WASTEFUL_YIELD:
+            return f"{text}; order spare dies, or design with fewer inputs or classes"
+        return text
 
 
 class Routes(Protocol):
@@ -81,60 +122,124 @@ def route_phase_rad(routes: Routes, variation: Variation) -> Real:
     return routes.phase_per_nm * variation.mismatch_nm * np.sqrt(kept)
 
 
-def estimate_yield(
-    chip: Chip,
-    evaluation: EvaluationSet,
-    draws: int = 1000,
-    *,
-    variation: Variation | None = None,
-    input_phase_rad: ArrayLike = 0.0,
-    drop: float = YIELD_DROP,
-    seed: int = 0,
-    workers: Workers = LOCAL,
-) -> Yield:
-    """Sample builds and score each. `input_phase_rad` is each input's rms phase error."""
-    if not 1 <= draws <= MAX_DRAWS:
-        raise ValueError(f"draws must be from 1 to {MAX_DRAWS:,}, got {draws:,}")
-    variation = variation or chip.platform.process.variation
-    samples = _MonteCarloSamples(chip, evaluation, variation, np.asarray(input_phase_rad, float))
-    cells, powers = samples.slices.widths_um.size, len(evaluation.truth) * evaluation.n_classes
-    size = max(1, min(_BATCH_CELLS // cells, _BATCH_POWERS // powers))
-    batches = [(start, min(size, draws - start)) for start in range(0, draws, size)]
-    score = partial(samples.accuracies, seed)
-    accuracies = np.concatenate(workers.map(score, batches, "Sampling chips"))
-    if (outside := np.isnan(accuracies).mean()) > _MOST_OUTSIDE:
-        raise ValueError(
-            f"{outside:.0%} of the sampled chips lie outside the platform's tables, which are "
-            "never extrapolated; lower the variation"
-        )
-    return Yield(accuracies, evaluation.model_accuracy, drop, variation)
+class MonteCarlo:
+    """Random builds of a chip, scored on one set of rows.
 
-
-class _MonteCarloSamples:
-    """Scores random builds by the split-step solver, less its error on the nominal chip."""
+    They are solved by split steps, less that method's error on the nominal chip.
+    """
 
     def __init__(
-        self, chip: Chip, evaluation: EvaluationSet, variation: Variation, phase_rad: Real
+        self,
+        chip: Chip,
+        evaluation: EvaluationSet,
+        variation: Variation | None = None,
+        *,
+        seed: int = 0,
+        workers: Workers = LOCAL,
     ) -> None:
-        self.slices = chip.geometry.slices(Scales.of(chip.platform).step_um)
-        self._sampler = DeviationSampler(chip.platform, variation, self.slices, chip.builds)
-        self._chip, self._phase_rad, self._truth = chip, phase_rad, evaluation.truth
-        self._projectors = projectors(chip.input_amplitudes(evaluation.rows))
-        self._correction = chip.effects() - self._effects(chip.coupling_model())
+        self.variation = variation or chip.platform.process.variation
+        self._chip, self._evaluation, self._seed, self._workers = chip, evaluation, seed, workers
+        self._slices = chip.geometry.slices(Scales.of(chip.platform).step_um)
+        self._sampler = DeviationSampler(chip.platform, self.variation, self._slices, chip.builds)
+        self._solved_at_once = max(1, _BATCH_CELLS // self._slices.widths_um.size)
 
-    def accuracies(self, seed: int, batch: tuple[int, int]) -> Real:
-        start, count = batch
-        # The extra key keeps these draws apart from those that the designer tuned on.
-        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1, start)))
-        builds, outside = self._sampler.draw(count, rng)
-        effects = self._effects(CouplingModel(self._chip.platform, builds)) + self._correction
-        noise = rng.standard_normal((count, 1, 1, effects.shape[-1]))
-        phases = np.exp(1j * self._phase_rad * noise)
-        effects = phases.conj().swapaxes(2, 3) * effects * phases
-        powers = batched_expectations(effects, self._projectors)
-        of_true_class = np.take_along_axis(powers, self._truth[None, None], axis=1)[:, 0]
+    @property
+    def usual_draws(self) -> int:
+        """As many builds as can be scored in seconds."""
+        return USUAL_DRAWS if self._slices.widths_um.size < _LARGE_CELLS else FEW_DRAWS
+
+    def as_built(self, draws: int, input_phase_rad: ArrayLike = 0.0) -> Yield:
+        """With no correction. `input_phase_rad` is each input's rms phase error."""
+        chip, evaluation = self._chip, self._evaluation
+        nominal = chip.coupling_model().quick_transfer(self._slices, chip.input_guides)
+        score = partial(
+            self._score_as_built,
+            chip.effects() - class_effects(chip.with_port_gains(nominal), chip.readout),
+            projectors(chip.input_amplitudes(evaluation.rows)),
+            np.asarray(input_phase_rad, float),
+        )
+        scored_at_once = _BATCH_POWERS // (len(evaluation.truth) * evaluation.n_classes)
+        size = min(self._solved_at_once, scored_at_once)
+        return self._sampled(score, draws, size, "Sampling chips", None)
+
+    def calibrated(self, draws: int, errors: CalibrationErrors = USUAL_ERRORS) -> Yield:
+        """Each build corrected as `calibrate` would, from an imperfect fit, and read with noise.
+
+        The correction is not told of the rows that it is scored on.
+        """
+        chip = self._chip
+        corrector = Corrector(chip, None, errors.noise, errors.transfer, self._generator(3))
+        score = partial(self._score_calibrated, corrector, errors)
+        size = _BATCH_FIELDS // (chip.readout.size * len(chip.input_guides))
+        return self._sampled(score, draws, size, "Calibrating chips", errors)
+
+    def _sampled(
+        self,
+        score: Callable[[_Batch], Real],
+        draws: int,
+        size: int,
+        description: str,
+        errors: CalibrationErrors | None,
+    ) -> Yield:
+        if not 1 <= draws <= MAX_DRAWS:
+            raise ValueError(f"draws must be from 1 to {MAX_DRAWS:,}, got {draws:,}")
+        accuracies = np.concatenate(self._workers.map(score, _batches(draws, size), description))
+        if (outside := np.isnan(accuracies).mean()) > _MOST_OUTSIDE:
+            raise ValueError(
+                f"{outside:.0%} of the sampled chips lie outside the platform's tables, which are "
+                "never extrapolated; lower the variation"
+            )
+        model_accuracy = self._evaluation.model_accuracy
+        return Yield(accuracies, model_accuracy, YIELD_DROP, self.variation, errors)
+
+    def _generator(self, *key: int) -> np.random.Generator:
+        """The key keeps these draws apart from each other, and from those the designer tuned on."""
+        return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=key))
+
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Complex, NDArray[np.bool_]]:
+        """(B, N, L) columns of random builds, and which of them left the platform's tables."""
+        columns, outside = [], []
+        for _, size in _batches(count, self._solved_at_once):
+            builds, cut = self._sampler.draw(size, rng)
+            model = CouplingModel(self._chip.platform, builds)
+            columns.append(model.quick_transfer(self._slices, self._chip.input_guides))
+            outside.append(cut)
+        return np.concatenate(columns), np.concatenate(outside)
+
+    def _score_as_built(
+        self, solver_error: Complex, states: Complex, phase_rad: Real, batch: _Batch
+    ) -> Real:
+        (start, count), chip, truth = batch, self._chip, self._evaluation.truth
+        rng = self._generator(1, start)
+        columns, outside = self._draw(count, rng)
+        effects = class_effects(chip.with_port_gains(columns), chip.readout) + solver_error
+        phases = np.exp(1j * phase_rad * rng.standard_normal((count, 1, 1, effects.shape[-1])))
+        powers = batched_expectations(phases.conj().swapaxes(2, 3) * effects * phases, states)
+        of_true_class = np.take_along_axis(powers, truth[None, None], axis=1)[:, 0]
         return np.where(outside, np.nan, np.mean(of_true_class >= powers.max(axis=1), axis=1))
 
-    def _effects(self, model: CouplingModel) -> Complex:
-        columns = model.quick_transfer(self.slices, self._chip.input_guides)
-        return class_effects(self._chip.with_port_gains(columns), self._chip.readout)
+    def _score_calibrated(
+        self, corrector: Corrector, errors: CalibrationErrors, batch: _Batch
+    ) -> Real:
+        (start, count), truth = batch, self._evaluation.truth
+        rng, states = self._generator(2, start), self._chip.encoding.encode(self._evaluation.rows)
+
+        def complex_noise(shape: tuple[int, ...]) -> Complex:
+            return rng.standard_normal((*shape, 2)).view(complex)[..., 0] / np.sqrt(2)
+
+        fitted, outside = self._draw(count, rng)
+        built = fitted + errors.transfer * complex_noise(fitted.shape)
+        accuracies = []
+        for columns, inputs, readout in zip(built, *corrector.solve(fitted), strict=True):
+            launched = normalised(states @ inputs.T)
+            launched += errors.state / np.sqrt(states.shape[1]) * complex_noise(states.shape)
+            powers = np.abs(launched @ columns.T) ** 2
+            powers *= rng.normal(1, errors.output_gain, len(columns))
+            powers *= rng.normal(1, errors.noise, powers.shape)
+            accuracies.append(np.mean((powers @ readout.T).argmax(axis=1) == truth))
+        return np.where(outside, np.nan, accuracies)
+
+
+def _batches(count: int, size: int) -> list[_Batch]:
+    size = max(1, size)
+    return [(start, min(size, count - start)) for start in range(0, count, size)]

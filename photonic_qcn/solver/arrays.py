@@ -165,8 +165,8 @@ def normalised(states: Numbers) -> Numbers:
 
 
 def class_effects(columns: Complex, readout: Real) -> Complex:
-    """(..., C, L, L) effects of transfer columns (..., N, L) under a readout (C, N)."""
-    return (dagger(columns)[..., None, :, :] * readout[:, None, :]) @ columns[..., None, :, :]
+    """(..., C, L, L) effects of transfer columns (..., N, L) under a readout (..., C, N)."""
+    return (dagger(columns)[..., None, :, :] * readout[..., None, :]) @ columns[..., None, :, :]
 
 
 def require_rate(name: str, value: float, most: float = np.inf) -> None:

@@ -123,3 +123,64 @@ def tolerance_for(labels: Integers, tol: float) -> float:
     Tightening starts below a quarter of the rows, so up to four balanced classes keep `tol`.
     """
     return tol * min(1.0, 4 * float(np.bincount(labels).min()) / len(labels)) ** 2
+
+
+def minimise_each(
+    costs: Callable[[Real, Integers], tuple[Real, Real]],
+    starts: Real,
+    max_evaluations: int,
+    *,
+    ftol: float,
+    memory: int = 10,
+) -> tuple[Real, Real]:
+    """L-BFGS on B independent problems at once, where each is too small to pay for a call.
+
+    Args:
+        costs: Takes points (K, P) and their problems' numbers (K,) to values and gradients.
+        starts: (B, P).
+        ftol: A problem is finished when `memory` steps gain less than this each.
+
+    Returns:
+        The points (B, P) and their values (B,).
+    """
+    found, active = starts.copy(), np.arange(len(starts))
+    lowest, gradients = costs(found, active)
+    earlier, sizes = lowest.copy(), np.ones(len(starts))
+    scales = 0.1 / np.linalg.norm(gradients, axis=1).clip(1e-300)
+    history: list[tuple[Real, Real, Real]] = []  # steps, changes of gradient, 1 / their product
+    for count in range(1, max_evaluations + 1):
+        steps = -sizes[:, None] * _inverse_hessian_times(gradients, history, scales)
+        values, reached = costs(found[active] + steps, active)
+        # A step that fails Armijo's test is tried again shorter, while the others go on.
+        taken = values <= lowest[active] + 1e-4 * np.vecdot(steps, gradients)
+        changes = np.where(taken[:, None], reached - gradients, 0)
+        curvatures = np.vecdot(steps, changes)
+        convex = curvatures > 1e-300
+        inverses = np.divide(1, curvatures, out=np.zeros(len(active)), where=convex)
+        np.divide(curvatures, np.vecdot(changes, changes), out=scales, where=convex)
+        history = [*history, (steps, changes, inverses)][-memory:]
+        found[active[taken]] += steps[taken]
+        lowest[active[taken]], gradients = values[taken], gradients + changes
+        sizes = np.where(taken, np.where(convex, 1, 2 * sizes), sizes / 4)
+        if count % memory == 0:
+            going = earlier - lowest[active] > memory * ftol
+            if not going.any():
+                break
+            active, gradients = active[going], gradients[going]
+            earlier, sizes, scales = lowest[active], sizes[going], scales[going]
+            history = [(s[going], y[going], inverse[going]) for s, y, inverse in history]
+    return found, lowest
+
+
+def _inverse_hessian_times(
+    gradients: Real, history: Sequence[tuple[Real, Real, Real]], scales: Real
+) -> Real:
+    """L-BFGS's two loops, for each row of (K, P)."""
+    result, weights = gradients.copy(), []
+    for steps, changes, inverses in reversed(history):
+        weights.append(inverses * np.vecdot(steps, result))
+        result -= weights[-1][:, None] * changes
+    result *= scales[:, None]
+    for (steps, changes, inverses), weight in zip(history, reversed(weights), strict=True):
+        result += (weight - inverses * np.vecdot(changes, result))[:, None] * steps
+    return result

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_score, recall_score
 from photonic_qcn import Detector, IQCClassifier, load_platform, simulate, tolerance
 from photonic_qcn.models.metrics import score_intervals, wilson
 from photonic_qcn.report.margins import plot_sweep
-from photonic_qcn.simulation.monte_carlo import estimate_yield, route_phase_rad
+from photonic_qcn.simulation.monte_carlo import MonteCarlo, route_phase_rad
 from photonic_qcn.simulation.sweeps import evaluation_set
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.variation import DeviationSampler
@@ -124,11 +124,10 @@ def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
 
 
 def test_without_variation_every_chip_passes_until_its_input_phases_stray(case):
-    exact = SPREAD.replace(width_nm=0, thickness_nm=0, mismatch_nm=0)
+    exact = SPREAD.replace(width_nm=0, thickness_nm=0, mismatch_nm=0, core_index=0)
     evaluation = evaluation_set(*case, seed=0)
     steady, stray = (
-        estimate_yield(case[0], evaluation, 100, variation=exact, input_phase_rad=phase)
-        for phase in (0, 1)
+        MonteCarlo(case[0], evaluation, exact).as_built(100, phase) for phase in (0, 1)
     )
     np.testing.assert_allclose(steady.accuracies, np.mean(case[0].predict(case[1]) == case[2]))
     assert stray.passing.value < 0.3
@@ -163,6 +162,7 @@ def test_one_seed_gives_one_result_on_threads_and_on_a_cluster(case, study):
     assert tasks > 10
     for other in (remote, tolerance(*case, **settings, n_jobs=3)):
         np.testing.assert_array_equal(other.fabrication.accuracies, study.fabrication.accuracies)
+        np.testing.assert_array_equal(other.calibrated.accuracies, study.calibrated.accuracies)
         assert other.sweeps["loss"].scores == study.sweeps["loss"].scores
 
 
