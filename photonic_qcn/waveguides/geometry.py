@@ -9,15 +9,17 @@ from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 from scipy.sparse import csr_array
 
-from photonic_qcn.files.documents import Array, Record
+from photonic_qcn.files.documents import Array, Fields, Record
 from photonic_qcn.solver.arrays import Real
 from photonic_qcn.waveguides.process import GRID_UM, ArrayBounds
 
 MAX_LENGTH_UM = 20_000.0
-_SMOOTHING_UM = 10.0  # span of the local fits that see through the grid
+# The span of the local fits that see through the grid. A wider guide's mode takes longer to follow
+# its walls, as the width squared, and its gentle bends would otherwise drown in the grid's steps.
+_SMOOTHING_UM, _SMOOTHED_WIDTH_UM = 10.0, 1.5
 _SNAP_UM = 1.5 * GRID_UM  # how far the grid can move a width or a gap
 _END_SLOPE = 0.01  # the grid alone tilts a square end by a few thousandths
 
@@ -64,6 +66,7 @@ class Walls:
     length_um: float
     lower_um: Real
     upper_um: Real
+    smoothing_um: float | None = None  # by default, from the guides' width
 
     @property
     def z_um(self) -> Real:
@@ -73,17 +76,28 @@ class Walls:
         """One slice between each two vertices."""
         step = self.length_um / (len(self.lower_um) - 1)
         centres = pair_mean((self.lower_um + self.upper_um).T / 2).T
-        slopes, bends = _smoothed_derivatives(centres, step)
+        width = np.mean(self.upper_um[0] - self.lower_um[0])
+        span = self.smoothing_um or _SMOOTHING_UM * max(1, width / _SMOOTHED_WIDTH_UM) ** 2
+        slopes, bends = _smoothed_derivatives(centres, step, span)
         widths = pair_mean((self.upper_um - self.lower_um).T).T / np.hypot(1, slopes)
         return Slices(step, *map(np.ascontiguousarray, (widths, centres, slopes, bends)))
+
+
+def _with_smoothing(fields: Fields) -> Fields:
+    """Version 1 smoothed guides of every width alike, and a saved chip keeps its predictions."""
+    is_wide = max(fields["widths_um"][0]) > _SMOOTHED_WIDTH_UM
+    return fields | {"smoothing_um": _SMOOTHING_UM if is_wide else None}
 
 
 class Geometry(Record):
     """Widths and centres as uniform cubic B-splines in z, by their (K, N) control points."""
 
+    migrations = (_with_smoothing,)
+
     length_um: Annotated[float, Field(gt=0, le=MAX_LENGTH_UM)]
     widths_um: Array
     centres_um: Array
+    smoothing_um: PositiveFloat | None = Field(None, exclude_if=lambda span: span is None)
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
@@ -114,7 +128,7 @@ class Geometry(Record):
         spans[2:-2] = np.diff(np.round(np.cumsum(spans[2:-2], axis=0)), axis=0, prepend=0)
         spans = np.round(spans)
         lower = np.floor(values @ self.centres_um / GRID_UM - spans / 2 + 0.5 + 1e-6)
-        return Walls(self.length_um, lower * GRID_UM, (lower + spans) * GRID_UM)
+        return Walls(self.length_um, lower * GRID_UM, (lower + spans) * GRID_UM, self.smoothing_um)
 
 
 @dataclass(frozen=True)
@@ -189,9 +203,9 @@ def _spline_matrices(z: Real, length_um: float, n_knots: int) -> tuple[csr_array
     )
 
 
-def _smoothed_derivatives(values: Real, step_um: float) -> tuple[Real, Real]:
+def _smoothed_derivatives(values: Real, step_um: float, span_um: float) -> tuple[Real, Real]:
     """First and second derivatives along axis 0, from a cubic fitted round each row."""
-    window = min(2 * round(_SMOOTHING_UM / step_um / 2) + 1, len(values))
+    window = min(2 * round(span_um / step_um / 2) + 1, len(values))
     if window < 4:
         return np.zeros_like(values), np.zeros_like(values)
     offsets = (np.arange(window) - window // 2) * step_um
