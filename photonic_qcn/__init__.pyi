@@ -6,7 +6,9 @@ from .calibration.heaters import heater_probes as heater_probes
 from .calibration.probe_design import plan_probes as plan_probes
 from .calibration.structures import fit_structures as fit_structures
 from .chip.device import Chip as Chip
+from .chip.sites import guide_table as guide_table
 from .chip.sites import site_table as site_table
+from .files.matrices import read_matrix as read_matrix
 from .files.outputs import OverwriteError as OverwriteError
 from .lab.spectra import read_sweep as read_sweep
 from .lab.virtual import VirtualDie as VirtualDie
@@ -18,6 +20,7 @@ from .layout.export import export_recipe as export_recipe
 from .models.datasets import Dataset as Dataset
 from .models.datasets import load_dataset as load_dataset
 from .models.iqc import IQCClassifier as IQCClassifier
+from .models.lattice_classifier import LatticeClassifier as LatticeClassifier
 from .models.network import Network as Network
 from .models.qcn import QCNClassifier as QCNClassifier
 from .models.qcn_hamiltonian import fit_effects as fit_effects
@@ -27,6 +30,7 @@ from .report.calibration import plot_fit as plot_fit
 from .report.chip import plot_array as plot_array
 from .report.chip import plot_light as plot_light
 from .report.chip import plot_profile as plot_profile
+from .report.chip import plot_sites as plot_sites
 from .report.die import save_preview as save_preview
 from .report.margins import plot_sweep as plot_sweep
 from .report.margins import plot_yield as plot_yield
@@ -51,3 +55,4 @@ from .waveguides.platform import load_platform as load_platform
 from .waveguides.process import Variation as Variation
 from .workflow import load as load
 from .workflow import run as run
+from .workflow import run_network as run_network

@@ -14,7 +14,6 @@ import photonic_qcn as pq
 from photonic_qcn import lazy, workflow
 from photonic_qcn.cli.app import aligned, command, emit, require_distinct
 from photonic_qcn.cli.options import (
-    DataArgument,
     JsonOption,
     OverwriteOption,
     SeedOption,
@@ -44,12 +43,13 @@ InputsOption = Annotated[
 class DesignOptions:
     """How `design` and `run` design the array."""
 
-    platform: Annotated[str, Option(help="sin300, soi220, or a platform's TOML file.")] = (
-        workflow.PLATFORM
-    )
+    platform: Annotated[
+        str | None,
+        Option(help="sin300, soi220, or a platform's TOML file. [default: sin300, or a lattice's]"),
+    ] = None
     method: Annotated[
         Literal["effects", "direct"] | None,
-        Option(help="direct draws one guide per site of a chain. [default: effects]"),
+        Option(help="direct draws one guide per site. [default: effects; lattice: direct]"),
     ] = None
     for_yield: Annotated[
         bool | None,
@@ -66,13 +66,14 @@ class DesignOptions:
         float | None, Option(help="Cap on the array's length. [default: 12000]")
     ] = None
 
-    def keywords(self) -> dict[str, Any]:
-        """As `design` and `run` take them."""
+    def keywords(self, model: workflow.SavedModel) -> dict[str, Any]:
+        """As `design` and `run` take them, for this model."""
+        platform = lazy.platform_for(model, self.platform)
         return given(
-            platform=self.platform,
+            platform=platform,
             method=self.method,
             for_yield=self.for_yield,
-            variation=changed_variation(self.platform, mismatch_nm=self.mismatch_nm),
+            variation=changed_variation(platform, mismatch_nm=self.mismatch_nm),
             max_guides=self.max_guides,
             max_length_um=self.max_length_um,
         )
@@ -80,8 +81,17 @@ class DesignOptions:
 
 @command()
 def run(
-    data: DataArgument,
+    source: Annotated[
+        str,
+        Argument(
+            metavar="DATA|NETWORK",
+            help="A CSV or Excel table; iris, wine, breast_cancer or digits; or a network (.json).",
+        ),
+    ],
     *,
+    data: Annotated[
+        str | None, Option(help="For a network: states to score, with or without labels.")
+    ] = None,
     out: Annotated[Path, Option("--out", "-o", help="The folder to write to.")] = Path("out"),
     training: TrainingOptions,
     array: DesignOptions,
@@ -93,38 +103,80 @@ def run(
     """Train, design, draw and verify a chip for a table.
 
     Writes model.json, chip.json, chip.gds and report.html, and prints the held-out accuracy of
-    the network beside that of the polygons read back from the GDS.
+    the network beside that of the polygons read back from the GDS. A network from
+    `pqcn network` is not trained, and its chip holds for every state.
     """
 
-    require_distinct([out / name for name in workflow.OWN_FILES], data, array.platform)
-    dataset = training.dataset(data)
-    result = pq.run(
-        dataset,
-        out,
-        model=training.estimator(seed),
-        test_share=training.test_share,
-        die=given(inputs=inputs),
-        seed=seed,
-        overwrite=overwrite,
-        **array.keywords(),
-    )
-    summary = {
+    require_distinct([out / name for name in workflow.OWN_FILES], source, data, array.platform)
+    options = given(die=given(inputs=inputs), seed=seed, overwrite=overwrite)
+    result: workflow.RunResult | workflow.NetworkRunResult
+    if Path(source).suffix.lower() == ".json":
+        result, summary = _run_network(source, data, out, training, array, options)
+    elif data:
+        raise ValueError("--data gives a network its states; a table needs none, so drop it")
+    else:
+        result, summary = _run_table(source, out, training, array, options)
+    summary |= {
         "network_accuracy": result.model_accuracy,
         "chip_accuracy": result.chip_accuracy,
         "agreement": result.agreement,
         "yield": result.study.fabrication and vars(result.study.fabrication.passing),
         "yield_untrimmed": result.study.untrimmed and vars(result.study.untrimmed.passing),
+        "guides": result.chip.n_guides,
+        "length_um": result.chip.length_um,
+        "folder": out,
+    }
+    emit(summary, aligned([*result.facts(), ("Report", str(out / "report.html"))]), as_json)
+
+
+def _run_table(
+    source: str, out: Path, training: TrainingOptions, array: DesignOptions, options: dict[str, Any]
+) -> tuple[workflow.RunResult, dict[str, object]]:
+    dataset, model = training.dataset(source), training.estimator(options["seed"])
+    result = pq.run(
+        dataset,
+        out,
+        model=model,
+        test_share=training.test_share,
+        **options,
+        **array.keywords(model),
+    )
+    return result, {
         "warnings": result.assessment.warnings(),
         "notes": dataset.notes,
         "label_column": dataset.label_name,
         "ignored": dataset.ignored,
         "class_counts": dataset.class_counts(),
         "held_out_rows": len(result.held_out.rows),
-        "guides": result.chip.n_guides,
-        "length_um": result.chip.length_um,
-        "folder": out,
     }
-    emit(summary, aligned([*result.facts(), ("Report", str(out / "report.html"))]), as_json)
+
+
+def _run_network(
+    source: str,
+    data: str | None,
+    out: Path,
+    training: TrainingOptions,
+    array: DesignOptions,
+    options: dict[str, Any],
+) -> tuple[workflow.NetworkRunResult, dict[str, object]]:
+    network = workflow.load_model(source)
+    if not isinstance(network, pq.Network):
+        raise ValueError(f"{source} is a trained model; give its table, or use `pqcn design`")
+    reading = vars(TrainingOptions(label=training.label, **training.keywords))
+    if foreign := [name for name, value in vars(training).items() if value != reading[name]]:
+        flag = "--" + foreign[0].replace("_", "-")
+        raise ValueError(f"{flag} is for training, and {source} is trained already; drop it")
+    states = read_samples(network, data, training) if data else None
+    keywords = array.keywords(network)
+    if keywords.pop("for_yield", None):
+        raise ValueError("--yield tunes a chip to some rows; use `pqcn design --data` for that")
+    result = pq.run_network(network, out, states=states, **options, **keywords)
+    scored = result.states
+    return result, {
+        "notes": scored.notes,
+        "label_column": scored.label_name,
+        "rows": len(scored.rows),
+    }
 
 
 @command()
@@ -143,7 +195,7 @@ def design(
     plot: Annotated[Path | None, Option(help="Also plot them (.png, .pdf or .svg).")] = None,
     sites: Annotated[
         Path | None,
-        Option(help="First write what one guide per site would need, as CSV, for any network."),
+        Option(help="Write a lattice's guides as CSV, or first what a network's sites would need."),
     ] = None,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
@@ -159,11 +211,15 @@ def design(
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--plot {plot} must end in .png, .pdf or .svg")
     trained = workflow.load_model(model)
-    if sites:
+    keywords = array.keywords(trained)
+    if sites and not isinstance(trained, pq.LatticeClassifier):
         with outputs.file(sites) as scratch:
-            pq.site_table(trained, array.platform).write_csv(scratch)
+            pq.site_table(trained, keywords["platform"]).write_csv(scratch)
     rows = read_samples(trained, data, table).rows if data else None
-    chip = pq.design(trained, X=rows, random_state=seed, **array.keywords())
+    chip = pq.design(trained, X=rows, random_state=seed, **keywords)
+    if sites and isinstance(trained, pq.LatticeClassifier):
+        with outputs.file(sites) as scratch:
+            pq.guide_table(chip).write_csv(scratch)
     with outputs.file(out) as scratch:
         chip.save(scratch)
     if profile:

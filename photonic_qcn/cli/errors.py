@@ -35,6 +35,7 @@ _FLAGS = {
     "n_components": "--components",
     "n_hidden": "--hidden",
     "n_jobs": "--jobs",
+    "n_sites": "--sites",
     "random_state": "--seed",
     "wavelengths_nm": "--wavelength-nm",
 }

@@ -67,16 +67,23 @@ class TrainingOptions(TableOptions):
         Option(help="A feature that looks like an id or a row counter; repeatable."),
     ] = None
     model: Annotated[
-        Literal["qcn", "iqc", "iqc-ail"], Option(help="The classifier. An iqc has no chip.")
+        Literal["qcn", "lattice", "iqc", "iqc-ail"],
+        Option(help="The classifier. A lattice's chip has one guide per site; an iqc has no chip."),
     ] = "qcn"
     hidden: Annotated[int | None, Option(help="Hidden sites. [default: as many as needed]")] = None
+    sites: Annotated[int | None, Option(help="A lattice's sites. [default: as many as help]")] = (
+        None
+    )
     components: Annotated[
         int | None,
-        Option(help="Reduce the features to this many; 0 keeps all. [default: 12 if over 15]"),
+        Option(
+            help="Reduce the features to this many; 0 keeps all. "
+            "[default: 12 if over 15; lattice: as few as do]"
+        ),
     ] = None
     encoding: Annotated[
         Literal["bias", "paper", "raw"] | None,
-        Option(help="How a qcn turns rows into states; raw rows are states. [default: bias]"),
+        Option(help="How rows become states; raw rows are states. [default: bias]"),
     ] = None
     training: Annotated[
         Literal["gradient", "swarm", "delta"] | None,
@@ -104,17 +111,21 @@ class TrainingOptions(TableOptions):
             **self.keywords,
         )
 
-    def estimator(self, seed: int) -> Estimator:
+    def estimator(self, seed: int, platform: str | None = None) -> Estimator:
         """Not yet fitted."""
         estimator: Estimator
         if self.model == "qcn":
             estimator = pq.QCNClassifier(random_state=seed)
+        elif self.model == "lattice":
+            estimator = pq.LatticeClassifier(random_state=seed)
         elif self.model == "iqc":
             estimator = pq.IQCClassifier("hamiltonian", random_state=seed)
         else:
             estimator = pq.IQCClassifier("amplitude", random_state=seed)
         settings = given(
             n_hidden=self.hidden,
+            n_sites=self.sites,
+            platform=platform,
             encoding=self.encoding,
             training=self.training,
             topology=self.topology,
