@@ -351,7 +351,7 @@ class Network:
         trapped = f"{mean:.1%} of a random state, and up to {worst:.1%}, never leaves"
         others = {"Dephasing": self.dephasing, "Loss": self.loss}
         return [
-            ("Sites", f"{len(self.hamiltonian)}, counted from 0; {self.n_hidden} are hidden"),
+            ("Sites", f"{len(self.hamiltonian)}, counted from 0; {self.n_hidden} hidden"),
             ("Inputs", f"sites {', '.join(map(str, self.input_sites))}, in a state's order"),
             ("Exits", ", ".join(f"site {site} for class {label}" for site, label in exits)),
             ("Hoppings", f"{count}, {kind}, of mean size {self.mean_hopping:.4g}"),
