@@ -21,17 +21,53 @@ _UNPRINTED_LAYERS = {"floorplan": (99, 0), "text": (10, 0)}
 
 MAX_DIE_UM = 100_000  # well over any reticle, to catch sizes given in nanometres
 Size = Annotated[float, Field(ge=GRID_UM, le=MAX_DIE_UM)]
+Fill = Annotated[float, Field(gt=0, lt=1)]
+Angle = Annotated[float, Field(ge=-45, le=45)]
+
+
+class KnownCoupler(Record):
+    """What is known of a grating: the fibre's angle in air, its loss, and where that comes from."""
+
+    angle_deg: Angle
+    loss_db: NonNegativeFloat
+    loss_basis: str = "estimate"
+
+
+class TunedGrating(KnownCoupler):
+    """A grating that is known to couple on one stack.
+
+    Attributes:
+        matching_um: A trench and a tooth ahead of the grating, whose reflection cancels its own.
+    """
+
+    wavelength_um: Size
+    thickness_um: Size
+    core_index: float
+    cladding_index: float
+    period_um: Size
+    fill: Fill
+    matching_um: tuple[Size, Size] | None = None
 
 
 class Grating(Record):
-    """A straight grating behind a linear taper. Without a period, the grating equation sets it."""
+    """A straight grating behind a linear taper. What is None is chosen for the stack.
+
+    Attributes:
+        fill: The share of a period that is not etched.
+        angle_deg: Of the fibre from the chip's normal, in air.
+        tuned: Used on its own stack, unless another period, fill or angle is given.
+        cells: The foundry's own gratings by their cells' names, for when one is imported.
+    """
 
     period_um: Size | None = None
-    fill: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    fill: Fill | None = None
+    angle_deg: Angle | None = None
     periods: Annotated[int, Field(ge=1, le=500)] = 22
     width_um: Size = 11
     taper_um: Size = 200
-    loss_db: NonNegativeFloat = 7.0
+    loss_db: NonNegativeFloat | None = None
+    tuned: TunedGrating | None = None
+    cells: dict[str, KnownCoupler] = Field(default_factory=dict)
 
 
 class Edge(Record):
@@ -157,8 +193,5 @@ def _foundry_conventions(process: Process) -> dict[str, Any]:
     files = {path.stem: path for path in _FOUNDRIES.glob("*.toml")}
     path = files.get(process.foundry.strip().lower())
     content = tomllib.loads(path.read_text(encoding="utf-8")) if path else {}
-    grating = content.get("grating", {})
-    if grating.pop("stack_um", None) != [process.wavelength_um, process.thickness_um]:
-        grating.pop("period_um", None)  # it would couple at another angle, or not at all
     least = process.rules.min_radius_um
     return content | {"radius_um": max(content.get("radius_um", round(4 / 3 * least + 0.5)), least)}

@@ -25,12 +25,6 @@ def test_cornerstones_conventions(die):
     assert (guides.count(), guides.bbox().left, guides.bbox().right) == (3, 0, 200_000)
 
 
-def test_a_foundrys_grating_period_is_kept_only_on_its_own_stack():
-    platform = load_platform("sin300")
-    thicker = platform.model_copy(update={"process": platform.process.replace(thickness_um=0.4)})
-    assert [PDK.of(each).grating.period_um for each in (platform, thicker)] == [1.32, None]
-
-
 def test_a_users_own_platform(layouts, tmp_path):
     text = (layouts / "platform-template.toml").read_text(encoding="utf-8")
     (tmp_path / "passive.toml").write_text(

@@ -29,6 +29,8 @@ class FibreCoupler:
     loss_db: float
     at_edge: bool = False
     foreign: tuple[gdstk.RawCell, ...] = ()
+    angle_deg: float | None = None  # of the fibre from the normal, in air, if it is known
+    loss_basis: str = "estimate"
 
     @property
     def length_um(self) -> float:

@@ -1,6 +1,7 @@
 """Getting light on and off the die: built-in gratings and tapers, or a foundry's own cell."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import gdstk
@@ -9,13 +10,18 @@ import numpy as np
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.cells.component import FibreCoupler, cell_bounds, mark_component, place
-from photonic_qcn.layout.conventions import PDK, even
+from photonic_qcn.layout.conventions import PDK, Grating, even
 from photonic_qcn.layout.gds_files import read_layout, read_raw_cells
+from photonic_qcn.layout.gratings import (
+    UNMEASURED_LOSS_DB,
+    NoGrating,
+    design_grating,
+    taper_loss_db,
+)
 from photonic_qcn.layout.polygons import EDGE_CELL, GRATING_CELL, IMPORTED_CELL, box, snap, taper
-from photonic_qcn.waveguides.coupling import guide_phases
 from photonic_qcn.waveguides.process import GRID_UM
 
-_FIBRE_ANGLE_RAD = math.radians(8)  # in the cladding, as for SiEPIC's gratings
+_AIM_WAVELENGTHS = 3.6  # past the first trench: the light leaves within about a fibre's mode radius
 _COMPACT_TAPER_UM = 35.0  # lets the single-input tests fit on an openEBL die
 _PORT_WIDTHS = (0.5, 2.0, 4.0)  # in route widths: the least, the most that is usual, and the most
 # A wall slope of 1/50 is below the adiabatic limit λ / (2 · width · index) up to 10 µm of silicon.
@@ -24,28 +30,35 @@ _TAPER_PER_WIDTH = 25.0
 
 def grating_coupler(pdk: PDK, *, compact: bool = False) -> FibreCoupler:
     """A linear taper and straight teeth; cut on the etch layer if the platform has one."""
-    grating, layer, cell = pdk.grating, pdk.guide_layer, gdstk.Cell(GRATING_CELL)
-    rules = pdk.platform.process.rules
-    period = snap(grating.period_um or _grating_period_um(pdk))
-    trench = snap(max(period * (1 - grating.fill), rules.min_space_um))
-    if period - trench < rules.min_width_um:
-        raise ValueError(
-            f"a grating of period {period:g} µm breaks the platform's width and space rules; "
-            "import the foundry's own coupler, or use edge couplers and no test structures"
-        )
-    start, half = -(_COMPACT_TAPER_UM if compact else grating.taper_um), even(grating.width_um) / 2
-    end, near_sides = start - grating.periods * period, start - period * np.arange(grating.periods)
+    try:
+        design = design_grating(pdk)
+    except NoGrating as error:
+        remedy = "import the foundry's own coupler, or use edge couplers"
+        raise NoGrating(f"{error}; {remedy}") from None
+    layer, cell = pdk.guide_layer, gdstk.Cell(GRATING_CELL)
+    taper_um = _COMPACT_TAPER_UM if compact else pdk.grating.taper_um
+    width, start = even(pdk.grating.width_um), -taper_um - snap(design.period_um)
+    half, widths = width / 2, [width, width, pdk.width_um]
+    near_sides, far_sides = (start - design.trenches_um).T
+    # A whole tooth, or more, lies beyond the last trench.
+    end = far_sides[-1] - (width if "etch" in pdk.layers else design.period_um)
     if "etch" in pdk.layers:
-        widths = [2 * half, 2 * half, pdk.width_um]
-        cell.add(taper([end - 2 * half, start + period, 0], 0, widths, layer))
-        cell.add(*(box(x - trench, -half - 1, x, half + 1, pdk.layers["etch"]) for x in near_sides))
+        cell.add(taper([end, -taper_um, 0], 0, widths, layer))
+        for near, far in zip(near_sides, far_sides, strict=True):
+            cell.add(box(far, -half - 1, near, half + 1, pdk.layers["etch"]))
     else:
-        cell.add(taper([start, start + period, 0], 0, [2 * half, 2 * half, pdk.width_um], layer))
-        cell.add(*(box(x - period, -half, x - trench, half, layer) for x in near_sides))
-    fibre = snap((start + end) / 2)
+        cell.add(taper([start, -taper_um, 0], 0, widths, layer))
+        for near, far in zip(far_sides, [*near_sides[1:], end], strict=True):
+            cell.add(box(far, -half, near, half, layer))
+    aim_um = _AIM_WAVELENGTHS * pdk.platform.process.wavelength_um
+    fibre = snap(max(start - aim_um, (start + far_sides[-1]) / 2))
     if target := pdk.layers.get("fibre_target"):
         cell.add(gdstk.regular_polygon((fibre, 0), half / 6, 32, 0, *target))
-    return _finished(pdk, cell, fibre, grating.loss_db, at_edge=False)
+    loss_db = design.loss_db
+    if pdk.grating.loss_db is None:
+        loss_db = round(loss_db + taper_loss_db(pdk, taper_um), 1)
+    coupler = _finished(pdk, cell, fibre, loss_db, at_edge=False)
+    return replace(coupler, angle_deg=design.angle_deg, loss_basis=design.loss_basis)
 
 
 def edge_coupler(pdk: PDK) -> FibreCoupler:
@@ -79,15 +92,27 @@ def imported_coupler(pdk: PDK, path: PathLike, name: str, *, at_edge: bool) -> F
     moved = kdb.DTrans(quarter_turns, False, origin.real, origin.imag)
     extent = source.dbbox().transformed(moved)
     fibre = complex(extent.left, 0) if at_edge else _fibre_spot(pdk, source, moved)
-    loss_db = (pdk.edge if at_edge else pdk.grating).loss_db
     bounds = (extent.left, extent.bottom, 0.0, extent.top)
     raw = read_raw_cells(Path(path), layout)
     if name not in raw:
         raise ValueError(f"cannot copy {name} from {path}; save it again as GDS")
     foreign = (raw[name], *raw[name].dependencies(True))
-    return FibreCoupler(
-        cell, bounds, fibre_um=fibre, loss_db=loss_db, at_edge=at_edge, foreign=foreign
+    coupler = FibreCoupler(
+        cell, bounds, fibre_um=fibre, loss_db=pdk.edge.loss_db, at_edge=at_edge, foreign=foreign
     )
+    return coupler if at_edge else _with_known_figures(pdk.grating, name, coupler)
+
+
+def _with_known_figures(grating: Grating, name: str, coupler: FibreCoupler) -> FibreCoupler:
+    """An imported grating's angle and loss: the recipe's, or else what the foundry publishes."""
+    coupler = replace(coupler, loss_db=UNMEASURED_LOSS_DB)
+    if known := grating.cells.get(name):
+        coupler = replace(coupler, **known.model_dump())
+    if grating.angle_deg is not None:
+        coupler = replace(coupler, angle_deg=grating.angle_deg)
+    if grating.loss_db is not None:
+        coupler = replace(coupler, loss_db=grating.loss_db, loss_basis="the recipe's")
+    return coupler
 
 
 def _port_taper(pdk: PDK, port_um: float) -> tuple[list[float], list[float]]:
@@ -108,15 +133,6 @@ def _finished(
     bounds = cell_bounds(cell)
     mark_component(pdk, cell, [(0j, 1, pdk.width_um)])
     return FibreCoupler(cell, bounds, fibre_um=complex(fibre_um), loss_db=loss_db, at_edge=at_edge)
-
-
-def _grating_period_um(pdk: PDK) -> float:
-    """The grating equation, with the teeth at the route's index and the trenches at the oxide's."""
-    process, fill = pdk.platform.process, pdk.grating.fill
-    tooth = guide_phases(pdk.platform, pdk.width_um, process.wavelength_um, 0)[0] / (2 * math.pi)
-    cladding = process.cladding.index
-    mean = fill * tooth + (1 - fill) * cladding
-    return float(process.wavelength_um / (mean - cladding * math.sin(_FIBRE_ANGLE_RAD)))
 
 
 def _port(pdk: PDK, cell: kdb.Cell, what: str, *, at_edge: bool) -> tuple[complex, int, float]:
