@@ -42,6 +42,10 @@ DarkCountsOption = Annotated[float, Option(help="Mean dark counts per detector a
 ResultOption = Annotated[
     Path | None, Option("--out", "-o", dir_okay=False, help="Write the full result as CSV.")
 ]
+SitesOption = Annotated[
+    Literal["hidden", "all"] | None,
+    Option(help="The sites of a network that its dephasing acts on. [default: hidden]"),
+]
 _BUDGET_ROWS = 2000  # enough to place a 90th percentile within a point of rank
 
 
@@ -60,6 +64,7 @@ def simulate(
     dephasing: Annotated[
         float | None, Option(help="A model's dephasing rate, in place of its own.")
     ] = None,
+    dephased_sites: SitesOption = None,
     time: Annotated[float | None, Option(help="When a network is read out.")] = None,
     standard_error: Annotated[float, Option(help="Goal for sampled random phases.")] = 0.003,
     confidence: Annotated[float, Option(help="For a chip's photon budget.")] = 0.99,
@@ -81,7 +86,9 @@ def simulate(
     saved, detector = pq.load(file), pq.Detector(efficiency, dark_counts)
     samples = read_samples(saved, data, table)
     rates = given(loss_db_per_cm=loss_db_per_cm, dephasing_per_mm=dephasing_per_mm)
-    settings = rates | given(dephasing=dephasing, time=time, random_state=seed)
+    settings = rates | given(
+        dephasing=dephasing, dephased_sites=dephased_sites, time=time, random_state=seed
+    )
     program = pq.strawberry_program(saved, samples.rows[0], **settings) if blackbird else None
     result = pq.simulate(saved, samples.rows, engine, standard_error=standard_error, **settings)
 
@@ -210,8 +217,14 @@ def tolerance(
     table: TableOptions,
     dephasing: Annotated[
         str | None,
-        _sweep_option("per mm for a chip, mean hoppings for a network, per interaction for an IQC"),
+        _sweep_option("per mm for a chip, mean hoppings for a model, per interaction for an IQC"),
     ] = None,
+    dephased_sites: SitesOption = None,
+    width_noise: Annotated[str | None, _sweep_option("nm rms of each guide's width")] = None,
+    noise_correlation_um: Annotated[
+        float | None, Option(help="Of that width noise along a guide. [default: 1]")
+    ] = None,
+    bandwidth: Annotated[str | None, _sweep_option("nm of the source, at half maximum")] = None,
     loss: Annotated[
         str | None, _sweep_option("dB/cm for a chip, mean hoppings for a network")
     ] = None,
@@ -233,6 +246,9 @@ def tolerance(
     photons: Annotated[float, Option(help="Photons per decision in a chip's loss sweep.")] = 1000,
     efficiency: EfficiencyOption = 1.0,
     dark_counts: DarkCountsOption = 0.0,
+    plots: Annotated[
+        str, Option(metavar="A,B,...", help="The plots' formats: png, svg or pdf.")
+    ] = "png,svg",
     jobs: Annotated[int, Option(help="Local threads; -1 uses every core.")] = -1,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this dask cluster.")
@@ -243,13 +259,23 @@ def tolerance(
 ) -> None:
     """Find how much dephasing, loss, drift and fabrication error is survived.
 
-    Every sweep runs unless values are given for some. A model's dephasing and its chip's are
-    separate studies: run this on model.json and on chip.json.
+    Every sweep runs unless values are given for some. Unless its guides are its model's sites, a
+    chip's dephasing and its model's are separate studies: run this on each file.
     """
 
+    from photonic_qcn.report.margins import checked_formats
+
+    formats = checked_formats(plots.replace(",", " ").split())
     saved = pq.load(file)
     samples = read_samples(saved, data, table)
-    typed = given(dephasing=dephasing, loss=loss, wavelength=wavelength, temperature=temperature)
+    typed = given(
+        dephasing=dephasing,
+        width_noise=width_noise,
+        bandwidth=bandwidth,
+        loss=loss,
+        wavelength=wavelength,
+        temperature=temperature,
+    )
     sweeps = {name: _numbers(name, text) for name, text in typed.items()}
     figures = given(
         width_nm=width_nm,
@@ -261,7 +287,7 @@ def tolerance(
     variation = None
     if is_chip(saved):
         variation = changed_variation(saved.platform, **figures)
-    elif figures:
+    elif figures or noise_correlation_um is not None:
         raise ValueError("fabrication error applies to a chip; give chip.json")
     study = pq.tolerance(
         saved,
@@ -272,13 +298,15 @@ def tolerance(
         draws=draws,
         calibrated_draws=calibrated_draws,
         variation=variation,
+        dephased_sites=dephased_sites,
         photons=photons,
         detector=pq.Detector(efficiency, dark_counts),
         random_state=seed,
         n_jobs=jobs,
         scheduler=scheduler,
+        **given(noise_correlation_um=noise_correlation_um),
     )
-    page = pq.write_tolerance(study, out, overwrite=overwrite)
+    page = pq.write_tolerance(study, out, formats=formats, overwrite=overwrite)
     summary = {
         "yield_calibrated": study.calibrated and vars(study.calibrated.passing),
         "yield": study.fabrication and vars(study.fabrication.passing),
@@ -288,6 +316,8 @@ def tolerance(
                 "high": sweep.limits[1],
                 "unit": sweep.unit,
                 "open_ended": sweep.open_ended,
+                "low_interval": sweep.lower.interval,
+                "high_interval": sweep.upper.interval,
             }
             for name, sweep in study.sweeps.items()
         },
@@ -300,4 +330,4 @@ def _numbers(name: str, text: str) -> list[float]:
     try:
         return [float(part) for part in text.replace(",", " ").split()]
     except ValueError:
-        raise ValueError(f"--{name} takes numbers such as 0,0.5,2, got {text!r}") from None
+        raise ValueError(f"{name}= takes numbers such as 0,0.5,2, got {text!r}") from None

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.sites import network_of
 from photonic_qcn.models.iqc_qubits import QubitModel
+from photonic_qcn.models.lattice import Lattice, LatticeModel
 from photonic_qcn.models.measurement import Model, network_in, predictor_of
 from photonic_qcn.models.network import Network
 from photonic_qcn.simulation import strawberry
@@ -25,7 +26,7 @@ from photonic_qcn.solver.arrays import (
     require_rate,
     single_threaded,
 )
-from photonic_qcn.solver.lyapunov import Relaxation
+from photonic_qcn.solver.lyapunov import Relaxation, evolve_observables
 from photonic_qcn.solver.propagation import evolve_densities
 from photonic_qcn.waveguides.coupling import transmission
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from strawberryfields import Program
 
 Engine = Literal["lindblad", "strawberryfields"]
+Sites = Literal["hidden", "all"]
 
 MAX_DEPHASING_PER_MM = 1e4  # coherence then lasts 0.1 µm, less than a wavelength
 MAX_TIME = 1e9  # in drain times
@@ -68,16 +70,51 @@ class Simulation:
         return self.classes[self.class_powers.argmax(axis=1)]
 
 
+def require_sites(subject: Model | Chip, sites: Sites | None) -> None:
+    """Refuse a choice of dephased sites that the subject does not have."""
+    if sites not in (None, "hidden", "all"):
+        raise ValueError(f"dephased_sites must be 'hidden' or 'all', got {sites!r}")
+    network = None if isinstance(subject, Chip) else network_in(subject)
+    if sites == "hidden" and not (network and network.n_hidden):
+        raise ValueError("this has no hidden sites; give dephased_sites='all', or leave it out")
+
+
+def dephased_sites_of(network: Network, sites: Sites | None) -> tuple[Sites, Real]:
+    """The sites to dephase, and (n,) ones on them.
+
+    By default they are the hidden ones, unless there are none, or the network dephases others.
+    """
+    hidden = np.isin(np.arange(len(network.hamiltonian)), network.hidden_sites)
+    if sites is None:
+        sites = "hidden" if hidden.any() and not network.site_dephasing[~hidden].any() else "all"
+    return sites, (hidden | (sites == "all")).astype(float)
+
+
 def network_and_states(
-    model: Model, X: ArrayLike, dephasing: float | None = None
+    model: Model, X: ArrayLike, dephasing: float | None = None, sites: Sites | None = None
 ) -> tuple[Network, Numbers]:
     """The model's network, at another dephasing if given, and the rows as (S, L) states."""
     network = network_of(model)
     if dephasing is not None:
-        network = network.replace(dephasing=dephasing)
+        require_rate("dephasing", dephasing)
+        network = network.replace(dephasing=dephasing * dephased_sites_of(network, sites)[1])
     if isinstance(model, Network):
         return network, normalised(checked_rows(X, network.n_inputs, "amplitude"))
     return network, predictor_of(model).encoding.encode(X)
+
+
+def lattice_effects(lattice: Lattice, dephasing_per_um: float) -> Complex:
+    """(C, L, L) effects under a jump √Γ |i⟩⟨i| on every site, for the lattice's length."""
+    require_rate("dephasing", dephasing_per_um, 1e-3 * MAX_DEPHASING_PER_MM)
+    sites, phases = lattice.input_sites, np.exp(1j * lattice.launch_phases_rad)
+    evolved = evolve_observables(
+        lattice.hamiltonian,
+        np.zeros(lattice.n_sites),
+        np.full(lattice.n_sites, dephasing_per_um),
+        lattice.readout[:, :, None] * np.eye(lattice.n_sites),
+        lattice.length_um,
+    )
+    return phases.conj()[:, None] * evolved[:, sites[:, None], sites] * phases
 
 
 def dephased_effects(chip: Chip, dephasing_per_mm: float, weights: Real) -> Complex:
@@ -104,8 +141,6 @@ def dephased_effects(chip: Chip, dephasing_per_mm: float, weights: Real) -> Comp
 
 def network_effects(network: Network, time: float) -> tuple[Complex, Complex]:
     """(C, L, L) effects of what has left by `time`, and (L, L) of what is still inside."""
-    from photonic_qcn.solver.lyapunov import evolve_observables  # a chip needs no sparse solver
-
     network = network.in_layers()
     rates = network.hamiltonian, network.site_decay, network.site_dephasing
     eventual = Relaxation(*rates).observables(network.observed()[:-1])
@@ -123,6 +158,7 @@ def simulate(
     loss_db_per_cm: float = 0.0,
     dephasing_per_mm: float = 0.0,
     dephasing: float | None = None,
+    dephased_sites: Sites | None = None,
     time: float | None = None,
     standard_error: float = 0.003,
     random_state: int | np.random.Generator | None = 0,
@@ -135,8 +171,10 @@ def simulate(
         engine: "lindblad" is the solver core. "strawberryfields" runs a program on that library.
         loss_db_per_cm: A chip's propagation loss.
         dephasing_per_mm: A chip's rate Γ of a jump √Γ |i⟩⟨i| on every guide.
-        dephasing: A network's rate on its hidden sites, or an IQC's on its qubits, in place of
-            its own. It is a different thing from a chip's.
+        dephasing: A model's rate in place of its own, in the unit of its H: on a network's sites,
+            an IQC's qubits, or every site of a lattice (per µm).
+        dephased_sites: Whether that rate acts on a network's "hidden" sites, as by default, or on
+            "all".
         time: When a network is read out. By default "lindblad" waits for ever, and
             "strawberryfields" until 0.1% of the light is left, or 200 drain times at most.
         standard_error: "strawberryfields" samples random phases until every class power is known
@@ -157,6 +195,7 @@ def simulate(
     if not standard_error > 0:
         raise ValueError(f"standard_error must be above 0, got {standard_error}")
     _require_fitting_rates(subject, loss_db_per_cm, dephasing_per_mm, dephasing, time)
+    require_sites(subject, dephased_sites)
     rng = np.random.default_rng(random_state)
     if isinstance(subject, Chip):
         return _chip(subject, X, engine, loss_db_per_cm, dephasing_per_mm, standard_error, rng)
@@ -165,16 +204,19 @@ def simulate(
     else:
         classes = predictor_of(subject).classes
     if network_in(subject):
-        network, states = network_and_states(subject, X, dephasing)
+        network, states = network_and_states(subject, X, dephasing, dephased_sites)
         _require_reachable(network, time)
         return _network(network, states, classes, engine, time, standard_error, rng)
     if engine != "lindblad" or time is not None:
         raise ValueError(
-            "a model without a network, such as an IQC, runs on the lindblad engine only, for its "
-            "own fixed time; design a chip from an IQC-AIL to use Strawberry Fields"
+            "a lattice or an IQC runs on the lindblad engine only, for its own fixed time; design "
+            "a chip from a lattice or an IQC-AIL to use Strawberry Fields"
         )
     if isinstance(subject, QubitModel):
         powers = subject.simulate(X, dephasing).class_powers
+    elif isinstance(subject, LatticeModel) and dephasing:
+        states = predictor_of(subject).encoding.encode(X)
+        powers = expectations(lattice_effects(subject.lattice_, dephasing), states)
     elif dephasing:
         raise ValueError("this model has no dephasing of its own; design a chip, and dephase that")
     else:
@@ -189,6 +231,7 @@ def strawberry_program(
     loss_db_per_cm: float = 0.0,
     dephasing_per_mm: float = 0.0,
     dephasing: float | None = None,
+    dephased_sites: Sites | None = None,
     time: float | None = None,
     random_state: int | np.random.Generator | None = 0,
 ) -> "Program":
@@ -206,13 +249,14 @@ def strawberry_program(
         True
     """
     _require_fitting_rates(subject, loss_db_per_cm, dephasing_per_mm, dephasing, time)
+    require_sites(subject, dephased_sites)
     rng = np.random.default_rng(random_state)
     if isinstance(subject, Chip):
         states, inputs, size = subject.input_amplitudes(row), subject.input_guides, subject.n_guides
         array = strawberry.ChipCircuit(subject, loss_db_per_cm, dephasing_per_mm)
         gates = array.gates(array.phases(rng))
     else:
-        network, states = network_and_states(subject, row, dephasing)
+        network, states = network_and_states(subject, row, dephasing, dephased_sites)
         _require_reachable(network, time)
         tapped = strawberry.NetworkCircuit(network, _finite_time(network, time))
         size = len(network.hamiltonian) + tapped.n_steps * network.n_exits

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.models.measurement import Model
+from photonic_qcn.simulation.disturbances import quantities
+from photonic_qcn.simulation.engines import Sites
 from photonic_qcn.simulation.monte_carlo import (
     FEW_DRAWS,
     MonteCarlo,
@@ -24,11 +26,13 @@ from photonic_qcn.simulation.sweeps import (
     Sweep,
     checked_values,
     evaluation_set,
-    quantities,
     run_sweep,
 )
 from photonic_qcn.solver.parallel import Workers
 from photonic_qcn.waveguides.process import Variation
+
+NOISE_CORRELATION_UM = 1.0  # assumed: no foundry publishes one
+_LISTED_VALUES = 6  # a sweep this short, with its nominal value, is printed value by value
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,10 @@ class Tolerance:
     def facts(self) -> list[tuple[str, str]]:
         """The limits, in words."""
         facts = [*self.yield_facts(), ("Scored on", self.evaluation.describe())]
-        facts += [(sweep.title, sweep.describe()) for sweep in self.sweeps.values()]
+        for sweep in self.sweeps.values():
+            facts.append((sweep.title, sweep.describe()))
+            if len(sweep.values) <= _LISTED_VALUES:
+                facts += sweep.cost_facts()
         if sampled := self.fabrication or self.calibrated:
             facts.append(("Variation", sampled.variation.describe()))
         if self.calibrated and self.calibrated.calibration:
@@ -69,10 +76,13 @@ class Tolerance:
         for name, sweep in self.sweeps.items():
             unit = sweep.unit.replace("/", " per ").replace(" ", "_")
             columns: dict[str, Any] = {f"{name}_{unit}": sweep.values}
-            for score, points in sweep.scores.items():
+            for score, points in (sweep.scores | {"accuracy_lost": sweep.costs}).items():
                 columns[score] = [point.value for point in points]
                 columns[f"{score}_low"] = [point.low for point in points]
                 columns[f"{score}_high"] = [point.high for point in points]
+            if other := sweep.equivalent:
+                heading = f"{other.title} {other.unit}".lower().replace(" ", "_")
+                columns[heading] = other.of(sweep.values)
             write_table(folder / f"{sweep.file_stem}.csv", columns)
         if self.fabrication:
             accuracies = self.fabrication.accuracies
@@ -97,6 +107,8 @@ def tolerance(
     calibrated_draws: int | None = None,
     variation: Variation | None = None,
     routes: Routes | None = None,
+    dephased_sites: Sites | None = None,
+    noise_correlation_um: float = NOISE_CORRELATION_UM,
     photons: float = 1000,
     detector: Detector = IDEAL_DETECTOR,
     random_state: int = 0,
@@ -109,14 +121,17 @@ def tolerance(
         X: (S, F) rows to score on; held-out ones give an honest figure. At most 5,000 are used.
         y: Their labels. Without them the undisturbed model's labels stand in.
         sweeps: The sweeps to run, each with its values or None for the default; all by default.
-            A chip has "dephasing" (per mm), "loss" (dB/cm), "wavelength" (nm) and "temperature"
-            (K of change). A network has "dephasing" and "loss", in units of its mean hopping.
+            A chip has "dephasing" (per mm), "width_noise" (nm rms), "bandwidth" (nm at half
+            maximum), "loss" (dB/cm), "wavelength" (nm) and "temperature" (K of change). A network
+            has "dephasing" and "loss", and a lattice "dephasing", in units of the mean hopping.
         drop: The fall in accuracy, as a share, that sets each sweep's limit.
         draws: Simulated builds for a chip's yield as built: 1,000, 200 for a very large array,
             and none for a chip that has been calibrated.
         calibrated_draws: Those for its yield after calibration: 200, or `draws` if that is fewer.
         variation: Their spread, if not the platform's.
         routes: A die's input stage, for `.untrimmed`: the yield with no calibration at all.
+        dephased_sites: Whether a network's dephasing is on its "hidden" sites or on "all".
+        noise_correlation_um: The distance along a guide over which its width noise stays alike.
         photons: Photons launched per decision in a chip's loss sweep.
         detector: What counts them.
         random_state: One seed gives one result, however many workers there are.
@@ -124,8 +139,9 @@ def tolerance(
         scheduler: The address of a dask.distributed scheduler to run on instead.
 
     Returns:
-        `.sweeps` by name, each with its `.values`, `.scores` and `.limits`; the yields
-        `.calibrated` and `.fabrication` (as built); and `.facts()`, which puts them in words.
+        `.sweeps` by name, each with its `.values`, `.scores`, `.costs` and `.limits`, which
+        `.lower` and `.upper` give with intervals; the yields `.calibrated` and `.fabrication` (as
+        built); and `.facts()`, which puts them in words.
 
     Example:
         >>> study = pq.tolerance(chip, X, y, sweeps={"wavelength": [1540, 1560]}, draws=0)
@@ -137,11 +153,20 @@ def tolerance(
     if detector != IDEAL_DETECTOR and not isinstance(subject, Chip):
         raise ValueError("a detector counts a chip's photons; give a chip, or leave it out")
     evaluation, workers = evaluation_set(subject, X, y, random_state), Workers(n_jobs, scheduler)
-    known = quantities(subject, evaluation.rows, photons, detector, random_state)
+    known = quantities(
+        subject,
+        evaluation.rows,
+        dephased_sites=dephased_sites,
+        noise_correlation_um=noise_correlation_um,
+        photons=photons,
+        detector=detector,
+        seed=random_state,
+    )
     wanted = dict.fromkeys(known) if sweeps is None else sweeps
     if unknown := sorted(wanted.keys() - known.keys()):
         raise ValueError(f"there is no {unknown[0]} sweep for this; choose from {', '.join(known)}")
-    values = {name: checked_values(name, known[name], given) for name, given in wanted.items()}
+    swept = {name: known[name]() for name in wanted}
+    values = {name: checked_values(name, swept[name], given) for name, given in wanted.items()}
 
     yields: dict[str, Yield] = {}
     if isinstance(subject, Chip):
@@ -154,7 +179,7 @@ def tolerance(
     if not (values or yields):
         raise ValueError("there is nothing to study; ask for a sweep, or for draws of a chip")
     results = {
-        name: run_sweep(name, known[name], points, evaluation, drop, random_state, workers)
+        name: run_sweep(name, swept[name], points, evaluation, drop, random_state, workers)
         for name, points in values.items()
     }
     return Tolerance(evaluation, results, **yields)

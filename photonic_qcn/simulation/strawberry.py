@@ -133,8 +133,8 @@ class NetworkCircuit:
         )
 
     def phases(self, rng: np.random.Generator) -> Real:
-        """One realisation of the dephasing: (steps, M)."""
-        deviation = np.sqrt(self._network.dephasing * self._step)
+        """One realisation of the dephasing: (steps, n)."""
+        deviation = np.sqrt(self._network.site_dephasing * self._step)
         return deviation * rng.standard_normal((self.n_steps, len(deviation)))
 
     def gates(self, phases: Real, steps: range) -> Iterator[Gate]:
@@ -152,8 +152,8 @@ class NetworkCircuit:
         ]
         for count, step in enumerate(steps):
             yield self._whole if step else self._half, range(size)
-            for hidden in np.flatnonzero(phases[step]):
-                yield ops.Rgate(float(phases[step, hidden])), [int(network.hidden_sites[hidden])]
+            for site in np.flatnonzero(phases[step]).tolist():
+                yield ops.Rgate(float(phases[step, site])), [site]
             yield from losses
             for index, tap in enumerate(taps):
                 yield tap, [int(network.exit_sites[index]), size + count * exits + index]

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 
@@ -17,3 +18,15 @@ def test_tolerance_leads_with_the_yield_after_calibration(pqcn, plain_iris_chip)
     assert first.startswith("Yield, calibrated") and second.startswith("Yield, as built")
     summary = json.loads(pqcn(*arguments, "--json").stdout)
     assert summary["yield_calibrated"]["low"] > summary["yield"]["high"]
+
+
+def test_a_labs_figures_become_costs_and_vector_plots(pqcn, plain_iris_chip):
+    plain_iris_chip.save("chip.json")
+    figures = "--width-noise", 20, "--noise-correlation-um", 2, "--bandwidth", 30, "--draws", 0
+    printed = pqcn("tolerance", "chip.json", "iris", *figures, "--plots", "svg,pdf").stdout
+    assert re.search(r"at 20 nm +costs [\d.]+ points .*; mean dephasing 0.3\d* per mm", printed)
+    assert re.search(r"at 30 nm +costs", printed)
+    assert Path("tolerance/chip_bandwidth.pdf").read_bytes().startswith(b"%PDF")
+    assert "Source bandwidth (nm)" in Path("tolerance/chip_bandwidth.svg").read_text("utf-8")
+    refused = pqcn("tolerance", "chip.json", "iris", "--plots", "jpg")
+    assert "choose from png, svg, pdf" in refused.stderr

@@ -9,8 +9,10 @@ from sklearn.metrics import precision_score, recall_score
 from photonic_qcn import Detector, IQCClassifier, load_platform, simulate, tolerance
 from photonic_qcn.models.metrics import score_intervals, wilson
 from photonic_qcn.report.margins import plot_sweep
-from photonic_qcn.simulation.monte_carlo import MonteCarlo, route_phase_rad
-from photonic_qcn.simulation.sweeps import evaluation_set
+from photonic_qcn.simulation.disturbances import Quantity
+from photonic_qcn.simulation.monte_carlo import CalibrationErrors, MonteCarlo, route_phase_rad
+from photonic_qcn.simulation.sweeps import EvaluationSet, evaluation_set, run_sweep
+from photonic_qcn.solver.parallel import Workers
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.variation import DeviationSampler
 
@@ -54,8 +56,32 @@ def test_the_limits_are_where_accuracy_falls(case, study):
 
 
 def test_a_plots_ticks_are_not_rounded(study):
-    (axes,) = plot_sweep(study.sweeps["dephasing"]).axes
+    axes = plot_sweep(study.sweeps["dephasing"]).axes[0]
     assert axes.yaxis.get_major_formatter()(0.975, 0) == "97.5%"
+
+
+def test_precision_and_recall_have_panels_of_their_own(study):
+    sweep = study.sweeps["dephasing"]
+    panels = plot_sweep(sweep).axes
+    assert [axes.get_ylabel() for axes in panels] == ["Accuracy", "Precision", "Recall"]
+    for axes, points in zip(panels, sweep.scores.values(), strict=True):
+        assert list(axes.lines[0].get_ydata()) == [point.value for point in points]
+
+
+@pytest.mark.parametrize("n_rows", [36, 400])
+def test_a_limits_interval_holds_the_true_limit(n_rows, rng):
+    def limit(thresholds, is_right):
+        """Each row changes from right to wrong, or back, past its own threshold."""
+        quantity = Quantity("x", "", 0.0, grid, lambda x: (is_right == (x > thresholds)) * 1, abs)
+        rows = EvaluationSet("model", thresholds, np.zeros(len(is_right), int), 2, 1.0, True)
+        return run_sweep("x", quantity, grid, rows, 0.02, 0, Workers(1)).upper
+
+    # The share lost is 0.85 x − 0.15 x, so the true limit is 0.02 / 0.7.
+    grid = np.array([0, 0.05, 0.2, 1])
+    found = [limit(rng.random(n_rows), rng.random(n_rows) < 0.85) for _ in range(100)]
+    low, high = np.transpose([one.interval for one in found])
+    assert np.mean((low <= 0.02 / 0.7) & (high >= 0.02 / 0.7)) >= 0.9
+    assert np.median(high / low) < (100 if n_rows < 100 else 5)
 
 
 def test_loss_costs_accuracy_only_when_few_photons_arrive(study):
@@ -80,7 +106,7 @@ def test_a_networks_dephasing_is_in_mean_hoppings(iris_qcn, case):
     predicted = simulate(iris_qcn, rows, dephasing=5 * iris_qcn.network_.mean_hopping).labels
     sweep = found.sweeps["dephasing"]
     assert sweep.scores["accuracy"][1].value == pytest.approx(np.mean(predicted == labels))
-    assert (sweep.title, found.fabrication) == ("Network dephasing", None)
+    assert (sweep.title, found.fabrication) == ("Network dephasing, hidden sites", None)
 
 
 @pytest.mark.parametrize("loading", ["hamiltonian", "amplitude"])
@@ -123,6 +149,28 @@ def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
     assert study.fabrication.passing.value < 0.95
 
 
+def test_calibration_raises_the_yield_unless_it_leaves_large_errors(case, study):
+    assert study.calibrated.passing.low > study.fabrication.passing.high
+    builds = MonteCarlo(case[0], study.evaluation)
+    for name, size in ("noise", 0.3), ("transfer", 0.1), ("output_gain", 0.5), ("state", 0.5):
+        poor = builds.calibrated(40, CalibrationErrors(**{name: size}))
+        assert poor.passing.high < study.calibrated.passing.low, name
+
+
+def test_a_calibrated_chip_is_not_calibrated_again(calibrated, flowers):
+    study = tolerance(calibrated.chip, flowers, sweeps={}, draws=10)
+    assert study.calibrated is None and len(study.fabrication.accuracies) == 10
+    with pytest.raises(ValueError, match="calibrated already"):
+        tolerance(calibrated.chip, flowers, calibrated_draws=10)
+
+
+def test_uncalibrated_routes_give_a_third_yield_only_when_asked(case, study):
+    routes = SimpleNamespace(route_um=np.full(5, 9000.0), phase_per_nm=np.full(5, 3.6))
+    found = tolerance(*case, sweeps={}, draws=100, calibrated_draws=0, routes=routes)
+    assert study.untrimmed is None
+    assert found.untrimmed.passing.high < found.fabrication.passing.low
+
+
 def test_without_variation_every_chip_passes_until_its_input_phases_stray(case):
     exact = SPREAD.replace(width_nm=0, thickness_nm=0, mismatch_nm=0, core_index=0)
     evaluation = evaluation_set(*case, seed=0)
@@ -153,7 +201,7 @@ def test_a_routes_phase_error_is_its_mismatch_integrated_along_it():
 
 
 def test_one_seed_gives_one_result_on_threads_and_on_a_cluster(case, study):
-    settings = {"sweeps": {"loss": None}, "draws": 1000}
+    settings = {"sweeps": {"loss": None, "width_noise": [20]}, "draws": 1000}
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
@@ -187,6 +235,12 @@ def test_intervals_are_wilsons(hits):
         ({"variation": SPREAD, "draws": 0}, "ask for some draws"),
         ({"sweeps": {"pressure": None}}, "no pressure sweep"),
         ({"sweeps": {}, "draws": 0}, "nothing to study"),
+        ({"sweeps": {"bandwidth": [60]}}, "bandwidth in nm is 60 and the limit is 40"),
+        ({"sweeps": {"width_noise": [-1]}}, "width noise must be finite and not negative"),
+        ({"noise_correlation_um": 0}, "noise_correlation_um must be"),
+        ({"dephased_sites": "hidden"}, "no hidden sites"),
+        ({"dephased_sites": "some"}, "must be 'hidden' or 'all'"),
+        ({"sweeps": {}, "draws": 1, "calibrated_draws": -1}, "draws must be"),
         ({"draws": 10**9}, "draws must be"),
         ({"variation": SPREAD.replace(width_nm=60)}, "outside the platform's tables"),
     ],
