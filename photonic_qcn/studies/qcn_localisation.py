@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from photonic_qcn.models.network import Network
 from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.solver.arrays import Integers, Real
 from photonic_qcn.studies import qcn_methods as methods
@@ -43,11 +44,14 @@ _CURRENT_NOTES = """\
 Ten training states of one sign, the first seed: the inverse participation ratio that best divides
 the states sent to each exit, among 1,000 of every ratio. `default` trains on permuted copies.
 The published value is the one in the paper's text."""
-_DEPHASING_NOTES = """\
-30 training states of one sign. The rate is on the hidden sites, in units of the trained network's
-mean hopping. `retrained` is the default trained under that rate. The paper gives a plot and no
-values: precision rises, and recall falls well down near a rate of 100. Classical columns do not
-depend on the rate."""
+_HIDDEN_SITES, _TEXT, _CODE = "hidden sites", "paper's text", "authors' code"
+_DEPHASING_NOTES = f"""\
+30 training states of one sign. The rate Γ is in units of the trained network's mean hopping t.
+`{_TEXT}` dephases every site at Γt. `{_CODE}` dephases the hidden sites, and multiplies their
+dissipator by the square root of its argument, so the rate is √(Γt) drain rates. `{_HIDDEN_SITES}`
+is this project's default: those sites at Γt. `retrained` is the default trained under the rate,
+which it can be on hidden sites only. The paper gives a plot and no values: precision rises, and
+recall falls well down near a rate of 100. Classical columns do not depend on the rate."""
 
 
 def localisation(plan: Plan) -> list[Outcome]:
@@ -78,18 +82,20 @@ def dephasing(plan: Plan) -> list[Outcome]:
     rates = (0, 1, 100) if plan.quick else (0, 0.1, 1, 10, 100, 1000)
     cases = [(p, rates, seed) for p, seed in product((False, True), methods.seeds_of(plan))]
     trials = [trial for sweep in plan.each(_dephased_trials, cases, "dephasing") for trial in sweep]
-    keys = ("augmentation", "dephasing_rate")
+    keys = ("augmentation", "convention", "dephasing_rate")
     table, details = methods.summarised(trials, keys, _METRICS)
     table = methods.with_published(table, keys, {PUBLISHED: {}})
-    figure, axes = panels(2, 2, (4.2, 2.5), sharey=True)
-    parts = table.groupby(["augmentation", "metric"])
-    for axis, ((augmentation, metric), part) in zip(axes.flat, parts, strict=True):
+    figure, axes = panels(2, 3, (3.2, 2.5), sharey=True)
+    plain = table[table.augmentation == "none"]
+    for axis, (metric, convention) in zip(
+        axes.flat, product(_METRICS, (_TEXT, _CODE, _HIDDEN_SITES)), strict=True
+    ):
+        part = plain[(plain.metric == metric) & (plain.convention == convention)]
         draw_sweep(axis, part, "dephasing_rate")
         axis.set_xscale("symlog", linthresh=0.1)
-        axis.set(
-            title=f"augmentation: {augmentation}", ylabel=metric, xlim=(-0.02, 1.5 * rates[-1])
-        )
-    figure = with_legend(figure, 2)
+        axis.set(title=convention, ylabel=metric, xlim=(-0.02, 1.5 * rates[-1]))
+        axis.set_xlabel("dephasing rate (mean hoppings)")
+    figure = with_legend(figure)
     return [Study("dephasing", "Dephasing (figure 5)", table, figure, _DEPHASING_NOTES, details)]
 
 
@@ -139,16 +145,26 @@ def _dephased_trials(permuted: bool, rates: tuple[float, ...], seed: int) -> lis
     trials: list[Trial] = []
     networks = {name: m.fit(task.rows, task.labels).network_ for name, m in _networks(seed).items()}
     baselines = methods.score_baselines(task, _HIDDEN, seed)
-    for rate in rates:
-        trial: dict[str, object] = {"dephasing_rate": rate, "seed": seed}
+    for convention, rate in product((_TEXT, _CODE, _HIDDEN_SITES), rates):
+        trial: dict[str, object] = {"convention": convention, "dephasing_rate": rate, "seed": seed}
         trial["augmentation"] = "permuted" if permuted else "none"
         for name, network in networks.items():
-            dephased = network.replace(dephasing=rate * network.mean_hopping)
-            trial[name] = task.scores(dephased.probabilities(task.test_rows).argmax(axis=1))
-        retrained = _networks(seed)[DEFAULT]
-        retrained.set_params(dephasing=rate * networks[DEFAULT].mean_hopping)
-        trials.append(trial | methods.score_models({"retrained": retrained}, task) | baselines)
+            powers = dephased(network, convention, rate).probabilities(task.test_rows)
+            trial[name] = task.scores(powers.argmax(axis=1))
+        if convention == _HIDDEN_SITES:
+            retrained = _networks(seed)[DEFAULT]
+            retrained.set_params(dephasing=rate * networks[DEFAULT].mean_hopping)
+            trial |= methods.score_models({"retrained": retrained}, task)
+        trials.append(trial | baselines)
     return trials
+
+
+def dephased(network: Network, convention: str, hoppings: float) -> Network:
+    """A network at unit drain rate, under a rate in mean hoppings as one convention reads it."""
+    rate = hoppings * network.mean_hopping
+    if convention == _TEXT:
+        return network.replace(dephasing=np.full(len(network.hamiltonian), rate))
+    return network.replace(dephasing=np.sqrt(rate) if convention == _CODE else rate)
 
 
 def _currents() -> Study:

@@ -65,11 +65,12 @@ class Reproduction:
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write results.md and, for each study, NAME.csv, NAME.png and any NAME-details.csv."""
+        """Write results.md and, for each study, NAME.csv, .png, .svg and any -details.csv."""
         with Outputs("reproduce", overwrite).folder(folder) as scratch:
             write_text(scratch / "results.md", self.markdown())
             for name, study in self.studies.items():
-                study.figure.savefig(scratch / f"{name}.png", dpi=_DOTS_PER_INCH)
+                for ending in ("png", "svg"):
+                    study.figure.savefig(scratch / f"{name}.{ending}", dpi=_DOTS_PER_INCH)
                 write_table(scratch / f"{name}.csv", dict(study.table.items()))
                 if study.details is not None:
                     write_table(scratch / f"{name}-details.csv", dict(study.details.items()))
