@@ -1,8 +1,8 @@
 # The public names. __init__.py reads this list, and imports each on first use.
 from .calibration.calibrator import calibrate as calibrate
+from .calibration.closed_loop import calibrate_die as calibrate_die
 from .calibration.diagnosis import FitError as FitError
-from .calibration.heaters import fit_heaters as fit_heaters
-from .calibration.heaters import heater_probes as heater_probes
+from .calibration.probe_design import heater_probes as heater_probes
 from .calibration.probe_design import plan_probes as plan_probes
 from .calibration.structures import fit_structures as fit_structures
 from .chip.device import Chip as Chip
@@ -10,6 +10,7 @@ from .chip.sites import guide_table as guide_table
 from .chip.sites import site_table as site_table
 from .files.matrices import read_matrix as read_matrix
 from .files.outputs import OverwriteError as OverwriteError
+from .interop.sign_off import verify_s_parameters as verify_s_parameters
 from .lab.spectra import read_sweep as read_sweep
 from .lab.virtual import VirtualDie as VirtualDie
 from .lab.virtual import VirtualLab as VirtualLab
@@ -48,6 +49,7 @@ from .simulation.photons import coincidences as coincidences
 from .simulation.photons import hong_ou_mandel as hong_ou_mandel
 from .simulation.photons import photon_budget as photon_budget
 from .simulation.photons import photon_distribution as photon_distribution
+from .simulation.roughness import width_noise_dephasing_per_mm as width_noise_dephasing_per_mm
 from .synthesis.designer import design as design
 from .waveguides.platform import Platform as Platform
 from .waveguides.platform import build_platform as build_platform

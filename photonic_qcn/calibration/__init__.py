@@ -15,8 +15,12 @@ One inference engine fits every device. `calibrator` runs its steps in this orde
     posterior        refines it, estimates the noise and the covariance, and tests the fit
     diagnosis        names the labelling error behind a fit that fails
     intervals        carries the covariance to couplings and other physical quantities
-    correction       finds the inputs and the read-out that make the chip classify again
 
-To fit a new kind of device, implement `forward.readout.Device`. To fit a new effect of the lab,
-add its `Prior` to `ForwardModel.priors` and its columns of the Jacobian to `ForwardModel.predict`.
+A die's amplitudes a come from its heaters, so `forward.launch` adds their parameters to the same
+fit. `heater_search` finds where that fit starts, `heater_die` runs it or a re-trim, and
+`closed_loop` does so while it measures. `simulation.correction` then makes the chip classify again.
+
+To fit a new kind of device, implement `forward.readout.Device`; to fit another way of
+launching light, `forward.readout.Launch`. To fit a new effect of the lab, add its `Prior` to
+`ForwardModel.priors` and its columns of the Jacobian to `ForwardModel.predict`.
 """

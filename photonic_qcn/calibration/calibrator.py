@@ -11,12 +11,15 @@ from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.devices import designed, device_for, port_counts
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
+from photonic_qcn.calibration.heater_die import fit_die, fit_retrim
 from photonic_qcn.calibration.multistart import Fit, fit_readings
 from photonic_qcn.calibration.result import (
     Calibration,
     NetworkCalibration,
+    Retrim,
     chip_result,
     network_result,
+    retrim_result,
 )
 from photonic_qcn.calibration.structures import (
     Structures,
@@ -25,9 +28,11 @@ from photonic_qcn.calibration.structures import (
     fit_structures,
 )
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import Drive, InputStage, chip_fingerprint
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table
-from photonic_qcn.lab.heater_table import require_fitted_heaters
+from photonic_qcn.lab.classifying import UNCALIBRATED, stage_of
+from photonic_qcn.lab.heater_table import has_heater_drives, heater_readings
 from photonic_qcn.lab.manifest import Manifest, chip_readings, is_manifest, read_lab_table
 from photonic_qcn.lab.probe_table import Readings, readings_in
 from photonic_qcn.models.measurement import Model
@@ -41,6 +46,9 @@ def calibrate(
     subject: Model | Chip,
     path: PathLike | Readings,
     *,
+    stage: InputStage | None = None,
+    drive: Drive | None = None,
+    retrim: bool = False,
     unit: str | None = None,
     delimiter: str | None = None,
     header_row: int | None = None,
@@ -49,12 +57,19 @@ def calibrate(
     structures: Structures | PathLike | None = None,
     X: ArrayLike | None = None,
     random_state: int | np.random.Generator | None = 0,
-) -> Calibration | NetworkCalibration:
+) -> Calibration | NetworkCalibration | Retrim:
     """Fit what was built to measured output powers and, for a chip, correct it.
+
+    From a table of heater drives, the die's input stage and its array are fitted together.
 
     Args:
         subject: A `Chip`, calibrated before or not; a `Network`; or a fitted QCN.
-        path: A filled-in probe table, a manifest of sweep files, or a folder with manifest.csv.
+        path: A filled-in table of heater drives or of probes, a manifest of sweep files, or a
+            folder with manifest.csv.
+        stage: The die's input stage, from `export_chip`, if it is not the default die's.
+        drive: "power", "current" or "voltage": what the settings shall be in, if the table gives
+            its heaters in several ways. By default it is that of its first heater column.
+        retrim: Refit only a calibrated die's offsets, efficiencies and gains, after a drift.
         unit: Of the powers, if the files do not say: pW to W, dBm, dB, loss (in dB, of either
             sign), counts, pA to A, mV, V or linear.
         delimiter: Of the table or manifest, if it is not detected: one character, "tab" or "space".
@@ -70,7 +85,8 @@ def calibrate(
     Returns:
         For a chip, a `Calibration`: the corrected `chip`, `estimates` with 95% intervals (nm and
         rad/µm), and `predict_powers`, which takes (S, L) amplitudes to (S, N) powers. For a
-        network, a `NetworkCalibration`, which has the refitted `network` in place of `chip`.
+        network, a `NetworkCalibration`, which has the refitted `network` in place of `chip`. For a
+        re-trim, a `Retrim`.
 
     Raises:
         FitError: A ValueError, if the fit does not explain the readings. It names the worst rows
@@ -94,11 +110,25 @@ def calibrate(
     rows = None if X is None or chip is None else chip.encoding.rows(X)
     design_um = chip.platform.process.wavelength_um if chip else 0.0  # a network has none
 
+    if stage and chip and stage.chip != chip_fingerprint(chip):
+        raise ValueError("the stage belongs to another chip; give the one written with this one")
+
     with single_threaded():
-        if isinstance(path, Readings):
-            readings, manifest = path, None
-        else:
+        table = None
+        if not isinstance(path, Readings):
             table = read_lab_table(path, delimiter=delimiter, header_row=header_row)
+        if retrim:
+            return _retrimmed(subject, table, unit, drive, noise, rng)
+        manifest, heaters = None, None
+        if table is None:
+            assert isinstance(path, Readings)
+            readings = path
+        elif isinstance(subject, Chip) and _is_heater_table(table):
+            heaters = (stage or stage_of(subject)[0]).replace(calibrated=False)
+            heaters, readings = heater_readings(
+                table, heaters, subject.n_guides, design_um, unit=unit, drive=drive
+            )
+        else:
             readings, manifest = _readings_of(table, design, design_um, unit)
         span = chip.platform.coverage.wavelength if chip else None
         readings = screening.usable_rows(readings, span, design_um)
@@ -113,16 +143,55 @@ def calibrate(
         constraints = None
         if structures:
             constraints, notes = coupler_constraints(structures, device)
+            missing = device.size - constraints.rows.shape[1]
+            constraints = replace(
+                constraints, rows=np.pad(constraints.rows, ((0, 0), (0, missing)))
+            )
             readings = readings.noted(*notes)
+        if heaters:
+            fit, dead = fit_die(device, heaters, readings, constraints, noise, rng)
+            return chip_result(device, fit, dead, heaters, rows, structures, rng)
         fit, dead = _passing_fit(device, readings, constraints, noise, rng)
-        return chip_result(device, fit, dead, rows, structures, rng)
+        stage = stage or (
+            subject.as_built.stage if isinstance(subject, Chip) and subject.as_built else None
+        )
+        facets = stage if stage and not stage.heaters else None
+        return chip_result(device, fit, dead, facets, rows, structures, rng)
+
+
+def _is_heater_table(table: Table) -> bool:
+    """Release 0.1.0 also listed the states that its fitted heaters prepared: those are probes."""
+    if not has_heater_drives(table):
+        return False
+    status = table.text("status", allow_missing=True) if table.find("status") else ()
+    return not table.find("amp_0") or UNCALIBRATED in status
+
+
+def _retrimmed(
+    chip: Model | Chip,
+    table: Table | None,
+    unit: str | None,
+    drive: Drive | None,
+    noise: float | None,
+    rng: np.random.Generator,
+) -> Retrim:
+    built = chip.as_built if isinstance(chip, Chip) else None
+    if not (isinstance(chip, Chip) and built and built.stage and built.stage.heaters):
+        raise ValueError("retrim=True needs the chip that an earlier calibration of the die gave")
+    if table is None:
+        raise ValueError("retrim=True needs a table of heater drives")
+    design_um = chip.platform.process.wavelength_um
+    stage, readings = heater_readings(
+        table, built.stage, chip.n_guides, design_um, unit=unit, drive=drive
+    )
+    readings = screening.usable_rows(readings, chip.platform.coverage.wavelength, design_um)
+    return retrim_result(chip, fit_retrim(chip, stage, readings, noise, rng))
 
 
 def _readings_of(
     table: Table, design: Chip | Network, design_um: float, unit: str | None
 ) -> tuple[Readings, Manifest | None]:
     if not is_manifest(table):
-        require_fitted_heaters(table)
         return readings_in(table, *port_counts(design), design_um, unit), None
     if not isinstance(design, Chip):
         raise ValueError(

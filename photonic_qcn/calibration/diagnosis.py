@@ -15,6 +15,7 @@ from photonic_qcn.solver.arrays import Integers
 
 _EFFORT = 0.04  # two starts each: the right labels fit at once, and there are many to try
 _GOOD_CHI_SQUARE = 2.0  # stricter than a pass, so as not to blame the wrong thing
+_BETTER = 0.6  # of the failed fit's misfit
 
 
 class FitError(ValueError):
@@ -45,25 +46,34 @@ class FitError(ValueError):
 
 def refusal(fit: Fit, noise: float | None, rng: np.random.Generator) -> FitError:
     """The error for a failed fit, with its cause if a labelling error explains the readings."""
-    model, goodness = fit.model, fit.goodness
-    cause = (
+    cause = likely_cause(fit, noise, rng) or (
         "No usual slip explains it: check that the file is from this chip and that those ports are "
         "sound; if the lab or the process is rougher than assumed, state its noise or model error"
     )
-    for remedy, readings in _labelling_errors(fit):
-        relabelled = ForwardModel(model.device, readings, model.constraints)
-        other = fit_readings(relabelled, rng, noise=noise, effort=_EFFORT)
-        if other.goodness.passed and other.goodness.chi_square < _GOOD_CHI_SQUARE:
-            cause = remedy
-            break
+    goodness = fit.goodness
     return FitError(
-        f"the fit does not explain {model.readings.source}: {goodness.faults[0]}; "
+        f"the fit does not explain {goodness.readings.source}: {goodness.faults[0]}; "
         f"{goodness.worst()}. {cause}",
         goodness,
     )
 
 
-def _labelling_errors(fit: Fit) -> Iterator[tuple[str, Readings]]:
+def likely_cause(
+    fit: Fit, noise: float | None, rng: np.random.Generator, *, outputs_only: bool = False
+) -> str | None:
+    """The labelling error without which the readings fit, and fit far better."""
+    model = fit.model
+    for remedy, readings in _labelling_errors(fit, outputs_only):
+        relabelled = ForwardModel(model.device, readings, model.constraints)
+        other = fit_readings(relabelled, rng, noise=noise, effort=_EFFORT).goodness
+        # Turning a symmetric design round changes nothing but the luck of the search.
+        is_better = other.misfit < _BETTER * fit.goodness.misfit
+        if other.passed and other.chi_square < _GOOD_CHI_SQUARE and is_better:
+            return remedy
+    return None
+
+
+def _labelling_errors(fit: Fit, outputs_only: bool) -> Iterator[tuple[str, Readings]]:
     readings = fit.model.readings
     probes, backward = readings.amplitudes, np.arange(readings.powers.shape[1])[::-1]
 
@@ -76,6 +86,15 @@ def _labelling_errors(fit: Fit) -> Iterator[tuple[str, Readings]]:
         "renumber the columns",
         ports(backward),
     )
+    for order in _likely_orders(fit):
+        moved = np.flatnonzero(order != np.arange(len(order)))
+        moves = ", ".join(f"out_{order[guide]} is guide {guide}" for guide in moved)
+        yield (
+            f"It fits with the outputs in another order ({moves}): renumber the columns",
+            ports(order),
+        )
+    if outputs_only:
+        return
     for unit, powers in in_other_units(readings.powers):
         meaning = "losses in dB" if unit == LOSS else f"in {unit.name}"
         yield (
@@ -97,13 +116,6 @@ def _labelling_errors(fit: Fit) -> Iterator[tuple[str, Readings]]:
         "renumber the columns",
         replace(ports(backward), amplitudes=probes[:, ::-1]),
     )
-    for order in _likely_orders(fit):
-        moved = np.flatnonzero(order != np.arange(len(order)))
-        moves = ", ".join(f"out_{order[guide]} is guide {guide}" for guide in moved)
-        yield (
-            f"It fits with the outputs in another order ({moves}): renumber the columns",
-            ports(order),
-        )
 
 
 def _likely_orders(fit: Fit) -> Iterator[Integers]:

@@ -10,6 +10,7 @@ from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.multistart import Fit
 from photonic_qcn.chip.device import SiteMap
+from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.chip.sites import chain_order, site_names
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Real
@@ -98,8 +99,52 @@ def directions(fit: Fit, names: Sequence[str]) -> list[Direction]:
     return found
 
 
-def array_parameter_names(n_guides: int) -> list[str]:
-    return ["shared width", "thickness", *_each("width", n_guides), *_between("pitch", n_guides)]
+def array_parameter_names(device: ArrayDevice) -> list[str]:
+    own = [*_each("width", device.n_outputs), *_between("pitch", device.n_outputs)]
+    return ["shared width", "thickness", *own, "core index"][: device.size]
+
+
+def core_index(fit: Fit, device: ArrayDevice) -> list[Estimate]:
+    process, row = device.chip.platform.process, device.shared_row(0, 0, 1)[None]
+    designed = np.array([process.core.index + process.bias.core_index])
+    fitted = designed + row @ fit.device_parameters
+    return confidence_intervals(fit, ["core index"], "", designed, fitted, row)
+
+
+def heater_tables(fit: Fit, before: InputStage, fitted: InputStage) -> dict[str, list[Estimate]]:
+    """Each heater's power for π and phase with no power, and each splitter's crossing share."""
+    model, heaters = fit.model, fitted.heaters
+    rows = {name: np.eye(model.size)[where] for name, where in model.groups.items()}
+
+    def table(names: list[str], unit: str, was: Real, now: Real, jacobian: Real) -> list[Estimate]:
+        margins = _SIGMAS_95 * np.sqrt(np.sum(jacobian @ fit.posterior.covariance * jacobian, 1))
+        prior_margins = _SIGMAS_95 * np.linalg.norm(jacobian * fit.posterior.prior_sigmas, axis=1)
+        columns = was, now, now - margins, now + margins, margins < _DETERMINED * prior_margins
+        cells = zip(names, *(column.tolist() for column in columns), strict=True)
+        return [Estimate(name, unit, *row) for name, *row in cells]
+
+    def from_first_lane(offsets: Real) -> Real:
+        first = fitted.n_inputs - 1
+        return np.r_[offsets[:first], offsets[first:] - offsets[first]]
+
+    powers, lanes = fitted.pi_power_mw, rows["phase"][np.argsort(fitted.lanes)]
+    was = from_first_lane(before.offsets_rad) % (2 * np.pi)
+    now = was + np.angle(np.exp(1j * (from_first_lane(fitted.offsets_rad) - was)))
+    by_offset = np.r_[rows["arm phase"], lanes - lanes[0]]
+    offsets = table(heaters, "rad", was, now, by_offset)
+    del offsets[fitted.n_inputs - 1]  # the other lanes' phases are measured from it
+    tables = {
+        "powers for π": table(
+            heaters, "mW", before.pi_power_mw, powers, powers[:, None] * rows["efficiency"]
+        ),
+        "heater offsets": offsets,
+    }
+    if "splitter" in rows:
+        names = [f"{mzi} {side}" for mzi in heaters[: len(heaters) // 2] for side in ("in", "out")]
+        was, now = (stage.splitter_angles_rad.ravel() for stage in (before, fitted))
+        by_share = np.sin(2 * now)[:, None] * (rows["splitters"] + rows["splitter"])
+        tables["splitters"] = table(names, "share", np.sin(was) ** 2, np.sin(now) ** 2, by_share)
+    return tables
 
 
 def deviations(fit: Fit, device: ArrayDevice) -> list[Estimate]:

@@ -70,7 +70,7 @@ def fit_readings(
     Args:
         noise: Each reading's sigma as a share of it, if the user states it.
         effort: Scales the number of starts.
-        first: The device's parameters to try first.
+        first: The device's parameters to try first. If they lead to a pass, that is the fit.
 
     Returns:
         The best fit. It may have failed: see `goodness.passed`.
@@ -95,7 +95,7 @@ def fit_readings(
         if best.goodness.passed:
             confirmations += 1
             is_settled = _is_clear(best.goodness, noise) and not may_be_degenerate
-            if is_settled or confirmations > _CONFIRMING_STARTS:
+            if is_settled or start is first or confirmations > _CONFIRMING_STARTS:
                 break
     if best is None:
         raise ValueError("the chip lies outside its platform's tables; check the platform's bias")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
 from photonic_qcn.calibration.forward.readout import ForwardModel, OutsideModel, Prediction
+from photonic_qcn.lab.classifying import misfits
 from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.solver.arrays import Real
 
@@ -22,9 +23,10 @@ _MOST_NOISE = 0.05  # more is taken for a misfit, unless the user states it
 # Relative, shot and dark noise: their variances are in proportion to power², power and 1.
 _NOISE_START = np.array([0.02, 0.002, 0.0005])
 _NOISE_LEAST = np.array([0.001, 1e-5, 1e-5])  # so that no reading gets an endless weight
-_NOISE_MOST = np.array([_MOST_NOISE, 0.01, 0.004])  # so that noise cannot hide a wrong model
+_NOISE_MOST = np.array([_MOST_NOISE, 0.02, 0.004])  # so that noise cannot hide a wrong model
 _USUAL_NOISE = 0.01  # of a fibre-coupled power meter; a few readings fall back on it
 _PRIOR_WEIGHT = 2.0  # an assumed sigma counts as this many observations of it
+_NOISE_ROUNDS = 8
 _MOST_ROUNDS = 30  # only a guard: a fit that is right settles in a few
 _HOPELESS_ROUND, _HOPELESS_KEPT = 3, 0.8  # a fit that keeps so few readings by then is given up
 _FOLDS = 8  # each costs one linear solve
@@ -34,6 +36,7 @@ _MOST_CHI_SQUARE = 3.0
 _NOISY_CHI_SQUARE = 1.5  # the limit once the noise is as large as it may be
 _LEAST_BACKGROUND, _MOST_BACKGROUND = -0.2, 0.4  # of all the power; a dark level may be overdone
 _MOST_OUTLIERS, _MOST_AT_ONE_PORT = 0.1, 0.3  # shares of the readings
+_MOST_LEFT_OUT = 2.2  # times the misfit of the rows in the fit; more is learning them by heart
 _NAMED = 3  # rows and ports in a message
 
 
@@ -166,12 +169,17 @@ class _Refinement:
         errors = self.errors
         free = errors.weights[..., 0] - (errors.spanned * errors.scaled).sum(axis=2)
         free -= np.einsum("nsp,nsp->ns", explained, self.weighted_jacobian)
-        squares = self.noise**4 * np.tensordot(self.noise_terms, remaining[..., 0].T ** 2)
-        dof = self.noise**2 * np.tensordot(self.noise_terms, free.T)
-        squares[0] += _PRIOR_WEIGHT * _USUAL_NOISE**2
-        dof[0] += _PRIOR_WEIGHT
-        noise: Real = np.sqrt(squares / dof.clip(1e-12)).clip(_NOISE_LEAST, _NOISE_MOST)
-        noise[0] = self.stated_noise or noise[0]
+        variances, noise = self.variances(), self.noise
+        squares, dofs = (remaining[..., 0].T * variances) ** 2, free.T * variances
+        # The three kinds of noise are much alike, so their shares take many rounds to settle.
+        for _ in range(_NOISE_ROUNDS):
+            now = variances + np.tensordot(noise**2 - self.noise**2, self.noise_terms, 1)
+            explains = noise**4 * np.tensordot(self.noise_terms, squares / now**2)
+            dof = noise**2 * np.tensordot(self.noise_terms, dofs / now)
+            explains[0] += _PRIOR_WEIGHT * _USUAL_NOISE**2
+            dof[0] += _PRIOR_WEIGHT
+            noise = np.sqrt(explains / dof.clip(1e-12)).clip(_NOISE_LEAST, _NOISE_MOST)
+            noise[0] = self.stated_noise or noise[0]
         return noise
 
     def _likeliest_model_error(self, remaining: Real, explained: Real) -> float:
@@ -278,6 +286,10 @@ class Goodness:
         noise: The lab's noise, as a share of each reading.
         rms: Root-mean-square error of the ports' shares of each row.
         left_out_rms: The same for rows left out of the fit, noise included.
+        misfit: The rms distance of a row's amplitudes from the fit's, both of unit norm.
+        left_out_misfit: The same for rows left out of the fit, by their median.
+        left_out_growth: That over the same for the rows in the fit. Plenty of rows bring it to 1.
+        needs_more_rows: Whether it fails only on the rows left out of it.
         faults: Why the fit is refused; empty if it passes.
     """
 
@@ -290,6 +302,10 @@ class Goodness:
     noise: float
     rms: float
     left_out_rms: float
+    misfit: float
+    left_out_misfit: float
+    left_out_growth: float
+    needs_more_rows: bool
     faults: tuple[str, ...]
 
     @property
@@ -313,6 +329,14 @@ def assess(model: ForwardModel, fit: Posterior, noise: float | None) -> Goodness
     chi_square = float(np.square(residuals[fit.kept]).sum() / fit.dof)
     faults = list(_faults(model, fit, residuals, chi_square, noise))
 
+    measured = np.where(fit.counted, model.measured, np.nan)[model.lit]
+    fitted, left_out = (misfits(one[model.lit], measured) for one in (fit.predicted, fit.left_out))
+    # Set amplitudes are planned to be just enough, and random heater drives are not.
+    growth = np.median(left_out) / max(np.median(fitted), model.device.model_error)
+    needs_more_rows = bool(model.launch and not faults and growth > _MOST_LEFT_OUT)
+    if needs_more_rows:
+        faults.append(f"rows left out of it miss {growth:.1f} times as far as those in it")
+
     def rms(predicted: Real) -> float:
         used = fit.kept & model.lit[:, None]
         measured, predicted = (
@@ -331,6 +355,10 @@ def assess(model: ForwardModel, fit: Posterior, noise: float | None) -> Goodness
         noise=float(fit.noise[0]),
         rms=rms(fit.predicted),
         left_out_rms=rms(fit.left_out),
+        misfit=_rms(fitted),
+        left_out_misfit=float(np.median(left_out)),
+        left_out_growth=float(growth),
+        needs_more_rows=needs_more_rows,
         faults=tuple(faults),
     )
 

@@ -1,12 +1,15 @@
-"""Which probes to measure: a greedy D-optimal design."""
+"""Which probes to measure: a greedy D-optimal design of inputs, or random heater powers."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.calibration.forward.devices import designed, device_for
 from photonic_qcn.calibration.forward.readout import Device, ForwardModel
+from photonic_qcn.calibration.heater_die import least_probes, retrim_probes, usual_probes
 from photonic_qcn.calibration.screening import MOST_ROWS, MOST_WAVELENGTHS, readings_needed
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import InputStage
+from photonic_qcn.lab.heater_table import ratings_of
 from photonic_qcn.lab.probe_table import Probes, Readings
 from photonic_qcn.models.measurement import Model
 from photonic_qcn.solver.arrays import Complex, Real, single_threaded
@@ -15,6 +18,43 @@ _PAIRS_PER_INPUT = 1.5  # one ties the phases together, and the rest test them
 _FARTHEST_PAIR = 6  # in inputs; light from further apart hardly meets
 _SWEEP_SHARES = (-0.6, -0.3, 0, 0.3, 0.6)  # of the way to the ends of the platform's range
 _NOISE, _DARK = 0.01, 1e-3  # of the lab that the plan assumes
+_MOST_HEATER_PROBES = 100_000
+_LEAST_MEAN_TURNS = 0.25  # heaters that share less than this each show too little of their phase
+
+
+def heater_probes(
+    stage: InputStage, count: int | None, rng: np.random.Generator, *, retrim: bool = False
+) -> Real:
+    """Random heater powers to measure, up to a full turn of phase and within the ratings.
+
+    Args:
+        count: By default 10 for each input and at least 70; for a re-trim, about a dozen.
+
+    Returns:
+        (S, 2L − 1) powers in mW for a stage of L inputs.
+
+    Example:
+        >>> stage = pq.export_chip(chip, "die.gds").stage
+        >>> pq.heater_probes(stage, None, np.random.default_rng(0)).shape
+        (70, 9)
+    """
+    ratings, least = ratings_of(stage), least_probes(stage, retrim=retrim)
+    if count is None:
+        count = retrim_probes(stage) if retrim else usual_probes(stage)
+    if not least <= count <= _MOST_HEATER_PROBES:
+        raise ValueError(f"this die needs {least} to {_MOST_HEATER_PROBES:,} probes, got {count}")
+    tops = np.minimum(stage.pi_power_mw * stage.linear_drive(np.array(2.0)), ratings.limit_mw)
+    shares = rng.random((count, len(tops)))
+    if most := ratings.max_total_mw:
+        if most < (needed := _LEAST_MEAN_TURNS * tops.sum()):
+            raise ValueError(
+                f"{most:g} mW in all cannot turn this die's phases far enough to calibrate it; "
+                f"set max_total_mw= to {np.ceil(needed):.0f} or more"
+            )
+        # A higher power of the shares cools a row and still lets single heaters go far.
+        while (hot := shares @ tops > most).any():
+            shares[hot] **= 1.05
+    return np.floor(1e3 * shares * tops) / 1e3
 
 
 def plan_probes(

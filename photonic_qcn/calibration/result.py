@@ -1,7 +1,7 @@
 """What a calibration returns."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.calibration import intervals, screening
 from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.launch import HeaterTree
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.intervals import Direction, Estimate
 from photonic_qcn.calibration.multistart import Fit
 from photonic_qcn.calibration.posterior import Goodness
 from photonic_qcn.calibration.structures import Structures
-from photonic_qcn.chip.device import AsBuilt, Chip
+from photonic_qcn.chip.as_built import AsBuilt
+from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import listed
+from photonic_qcn.lab.classifying import calibration_name
+from photonic_qcn.lab.heater_table import DRIVE_UNITS
 from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM
 from photonic_qcn.models.network import Network
 from photonic_qcn.simulation.correction import Correction, correct
@@ -106,6 +111,8 @@ class FitResult:
             "Left-out probes": f"port shares to {fit.left_out_rms:.4f} rms (fitted: {fit.rms:.4f})",
             "Determined": f"{determined} of {n_directions} directions; the rest are the prior",
         }
+        if not n_directions:
+            del facts["Determined"]
         return list(facts.items())
 
     def summary(self) -> dict[str, Any]:
@@ -148,11 +155,34 @@ class NetworkCalibration(FitResult):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
+class Retrim(FitResult):
+    """A calibrated die's `chip`, after a drift. Its estimates stand beside the earlier values."""
+
+    chip: Chip
+
+    def facts(self) -> list[tuple[str, str]]:
+        powers, offsets = self.estimates["powers for π"], self.estimates["heater offsets"]
+        efficiency = max(abs(one.fitted / one.designed - 1) for one in powers)
+        phase = max(abs(one.fitted - one.designed) for one in offsets)
+        gains = self.ports.output_gains[0]
+        gain_db = np.ptp(10 * np.log10(gains[gains > 0]))
+        drift = (
+            f"offsets by up to {phase:.2f} rad, efficiencies by up to {efficiency:.1%}, and the "
+            f"outputs' gains {gain_db:.1f} dB apart"
+        )
+        return [*super().facts(), ("Drift", drift), ("Calibration", calibration_name(self.chip))]
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"calibration": calibration_name(self.chip)}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Calibration(FitResult):
     """A chip refitted to its outputs' powers, and corrected.
 
-    Its tables of estimates are "deviations", "couplings", "propagation constants", "detunings"
-    and, for a direct chip, "network".
+    Its tables of estimates are "deviations", "couplings", "propagation constants", "detunings";
+    "core index" for a deposited core; "powers for π", "heater offsets" and "splitters" for a die
+    with heaters; and "network" for a direct chip.
 
     Attributes:
         phases_known: Whether superpositions at the design wavelength fixed the inputs' phases.
@@ -178,14 +208,15 @@ class Calibration(FitResult):
         found = {
             "width_nm": round(known.width_nm + width.fitted, 2),
             "thickness_nm": round(known.thickness_nm + thickness.fitted, 2),
+            "core_index": round(known.core_index + float(np.sum(self.chip.builds.core_index)), 4),
         }
         try:
             return known.replace(**found)
         except ValueError:
             raise ValueError(
-                f"a bias of {found['width_nm']:+g} nm in width and {found['thickness_nm']:+g} nm "
-                "in thickness is more than a platform can carry; put the built thickness in a "
-                "platform of your own, and run build_platform()"
+                f"a bias of {found['width_nm']:+g} nm in width, {found['thickness_nm']:+g} nm in "
+                f"thickness and {found['core_index']:+g} in index is more than a platform can "
+                "carry; put the built film in a platform of your own, and run build_platform()"
             ) from None
 
     def save_platform(self, path: PathLike) -> None:
@@ -198,23 +229,83 @@ class Calibration(FitResult):
             f"{one.name} {one.fitted:+.1f} nm ({one.low:+.1f} to {one.high:+.1f})"
             for one in self.estimates["deviations"][:2]
         ]
-        labels = (
-            f"{correction.before:.1%} as built, {correction.after:.1%} corrected "
-            f"(simulated, {correction.states})"
-        )
+        offsets += [
+            f"{one.name} {one.fitted:.3f} ({one.low:.3f} to {one.high:.3f})"
+            for one in self.estimates.get("core index", ())
+        ]
+        before, heaters = f"{correction.before:.1%} as built, ", []
+        if self.chip.as_built and (stage := self.chip.as_built.stage) and stage.heaters:
+            before, heaters = "", [("Heaters", _heaters_in_words(stage))]
+        labels = f"{before}{correction.after:.1%} corrected (simulated, {correction.states})"
         if not self.phases_known:
             labels = (
                 "unknown, as the inputs' phases were not measured; the correction takes them as set"
             )
-        return [*super().facts(), ("As built", ", ".join(offsets)), ("Design's label", labels)]
+        return [
+            *super().facts(),
+            ("As built", ", ".join(offsets)),
+            *heaters,
+            ("Design's label", labels),
+            ("Calibration", calibration_name(self.chip)),
+        ]
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {
+            "calibration": calibration_name(self.chip),
             "phases_known": self.phases_known,
             "agreement_as_built": self.correction.before if self.phases_known else None,
             "agreement_corrected": self.correction.after if self.phases_known else None,
             "structures": self.structures and self.structures.summary(),
         }
+
+
+def _heaters_in_words(stage: InputStage) -> str:
+    powers, crosstalk = stage.pi_power_mw, stage.mixing - np.eye(len(stage.heaters))
+    bend = stage.heat(np.array(1.0)) - 1
+    return (
+        f"driven in {DRIVE_UNITS[stage.drive]}; {powers.min():.1f} to {powers.max():.1f} mW for π, "
+        f"where they are {bend:+.1%} from linear; crosstalk up to {np.abs(crosstalk).max():.1%}"
+    )
+
+
+def _fitted_stage(fit: Fit, ports: Ports) -> tuple[InputStage, Ports]:
+    """The calibrated stage, whose lanes' offsets take the inputs' phases out of the ports."""
+    tree = fit.model.launch
+    assert isinstance(tree, HeaterTree)
+    stage = tree.stage_at(fit.model.parts(fit.posterior.parameters))
+    phases = np.angle(ports.input_gains[0])[np.argsort(stage.lanes)]
+    offsets = (stage.offsets_rad + np.r_[np.zeros(len(phases) - 1), phases]) % (2 * np.pi)
+    fitted = stage.replace(calibrated=True, offsets_rad=offsets, output_gains=None)
+    return fitted, replace(ports, input_gains=np.abs(ports.input_gains) + 0j)
+
+
+def retrim_result(chip: Chip, fit: Fit) -> Retrim:
+    """The chip with its drifts taken out of the stage and the read-out."""
+    built = chip.as_built
+    assert built is not None
+    assert built.stage is not None
+    dead = built.output_gains == 0
+    stage, ports = _fitted_stage(fit, _fitted_ports(fit, dead, 0))
+    drifts = np.where(dead, 1, ports.output_gains[0])
+    drifts = drifts / np.median(drifts[~dead])
+    lanes = np.abs(ports.input_gains[0]) / np.median(np.abs(ports.input_gains[0]))
+    built_now = built.replace(
+        stage=stage,
+        input_gains=built.input_gains * lanes,
+        output_gains=built.output_gains * drifts,
+    )
+    inputs = chip.input_matrix / lanes[:, None]
+    return Retrim(
+        goodness=fit.goodness,
+        ports=ports,
+        notes=_notes(fit, dead),
+        converged=fit.posterior.converged,
+        estimates=intervals.heater_tables(fit, built.stage, stage),
+        directions=[],
+        ambiguities=[],
+        effects_at=partial(_same_effects, fit.model.device.effects(np.zeros(0))[0]),
+        chip=chip.replace(as_built=built_now, input_matrix=inputs, readout=chip.readout / drifts),
+    )
 
 
 def _fitted_ports(fit: Fit, dead: NDArray[np.bool_], design_um: float) -> Ports:
@@ -269,9 +360,9 @@ class _DrawnEffects:
         return self._solved[band]
 
 
-def _network_effects(network: Network, band: int) -> Complex:
-    """A network has no wavelength, so every band has the same effects."""
-    return network.effects()
+def _same_effects(effects: Complex, band: int) -> Complex:
+    """For a device that is known at one wavelength, or has none."""
+    return effects
 
 
 def _output_names(chosen: NDArray[np.bool_]) -> str:
@@ -289,7 +380,7 @@ def network_result(device: NetworkDevice, fit: Fit, dead: NDArray[np.bool_]) -> 
         estimates={"network": elements},
         directions=intervals.directions(fit, [f"[{element.name}]" for element in elements]),
         ambiguities=intervals.network_ambiguities(fit, device),
-        effects_at=partial(_network_effects, network),
+        effects_at=partial(_same_effects, network.effects()),
         network=network,
     )
 
@@ -298,6 +389,7 @@ def chip_result(
     device: ArrayDevice,
     fit: Fit,
     dead: NDArray[np.bool_],
+    drawn: InputStage | None,
     rows: Numbers | None,
     structures: Structures | None,
     rng: np.random.Generator,
@@ -312,17 +404,26 @@ def chip_result(
             f"{readings.source} does not fix the inputs' phases at the design wavelength, "
             f"{1e3 * design_um:g} nm, where the chip works; measure the superpositions there"
         )
+    stage, heater_tables = drawn, {}
+    if drawn and drawn.heaters:
+        stage, ports = _fitted_stage(fit, ports)
+        heater_tables = intervals.heater_tables(fit, drawn, stage)
     gains = ports.input_gains[ports.nearest]
     built = AsBuilt(
         width_nm=np.ravel(builds.width_nm),
         pitch_nm=np.ravel(builds.pitch_nm),
         thickness_nm=float(fit.device_parameters[1]),
+        core_index=float(np.sum(builds.core_index)),
         input_gains=gains if phases_known else np.abs(gains) + 0j,
         output_gains=ports.output_gains[ports.nearest],
         background=ports.background / ports.levels[ports.nearest],
+        stage=stage,
+        misfit=fit.goodness.left_out_misfit,
     )
     noise = max(fit.goodness.noise, _LEAST_NOISE)
     model_error = max(device.model_error, fit.posterior.model_error)
+    # Stray light varies a reading just as an error of the transfer matrix does.
+    model_error = float(np.hypot(model_error, fit.posterior.noise[1] / np.sqrt(2)))
     correction = correct(chip, built, rows, noise, model_error, rng)
 
     terms = intervals.ArrayTerms(fit, device, (0, chip.length_um))
@@ -332,6 +433,9 @@ def chip_result(
         "propagation constants": terms.propagation_constants(),
         "detunings": terms.detunings(),
     }
+    if device.fits_index:
+        tables["core index"] = intervals.core_index(fit, device)
+    tables |= heater_tables
     network = None
     if chip.sites:
         straight = intervals.ArrayTerms(fit, device, chip.sites.straight_um)
@@ -342,7 +446,7 @@ def chip_result(
         notes=_notes(fit, dead),
         converged=fit.posterior.converged,
         estimates=tables,
-        directions=intervals.directions(fit, intervals.array_parameter_names(chip.n_guides)),
+        directions=intervals.directions(fit, intervals.array_parameter_names(device)),
         ambiguities=intervals.array_ambiguities(fit, phases_known),
         effects_at=_DrawnEffects(device, fit.device_parameters),
         correction=correction,

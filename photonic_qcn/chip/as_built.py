@@ -15,18 +15,20 @@ class AsBuilt(Record):
     Attributes:
         width_nm: (N,) each guide's extra width.
         pitch_nm: (N − 1,) extra distance between neighbouring centres.
+        core_index: What the core's refractive index has over the platform's.
         input_gains: (L,) complex amplitude that reaches each input guide per unit launched.
         output_gains: (N,) share of each guide's power that its detector reports; 0 if it is dead.
         background: (N,) what each detector reads in the dark, per unit of power launched.
         designed_input_matrix: The chip's own before any correction, so that it can be redone.
         designed_readout: Likewise.
         stage: The fitted heaters that do the launching, or a facet die's routes as drawn.
-        misfit: How far new readings were from the fit, as `lab.heater_table.misfits` measures it.
+        misfit: How far rows left out of the fit were from it, by `lab.classifying.misfits`.
     """
 
     width_nm: Array
     pitch_nm: Array
     thickness_nm: float
+    core_index: float = 0
     input_gains: Array
     output_gains: Array
     background: Array | None = None
@@ -53,4 +55,6 @@ class AsBuilt(Record):
 
     @property
     def deviations(self) -> ProcessDeviations:
-        return ProcessDeviations(self.width_nm, self.pitch_nm, self.thickness_nm)
+        return ProcessDeviations(
+            self.width_nm, self.pitch_nm, self.thickness_nm, core_index=self.core_index
+        )

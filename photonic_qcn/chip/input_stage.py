@@ -13,6 +13,7 @@ loses in their common ground.
 
 import hashlib
 from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ Drive = Literal["power", "current", "voltage"]
 
 _KIND = "input-stage"
 _TURN = 2 * np.pi
-_PI_POWERS_RATED = 2.6  # a full turn, from a heater that is 30% weaker than expected
+_PI_POWERS_RATED = 3  # a full turn, from a heater that is a third weaker than expected
 _HOT_RESISTANCE = 1.3  # over the cold one, at the rated power
 
 
@@ -259,10 +260,7 @@ class InputStage(Record):
 
     def powers_mw(self, states: Numbers) -> Real:
         """(S, H) heater powers that prepare (S, L) states."""
-        heats = self.phases_rad(states) / np.pi
-        (a, b), y = self.curvature, heats
-        for _ in range(12):  # Newton's method; a slope near zero is beyond any heater's rating
-            y = y - (self.heat(y) - heats) / (1 + 2 * a * y + 3 * b * y**2).clip(0.2)
+        y = self.linear_drive(self.phases_rad(states) / np.pi)
         roots, g = np.sqrt(y.clip(0)), self.ground_share
         total = roots.sum(axis=1, keepdims=True) / (1 - g * (len(self.heaters) - 1))
         return ((roots + g * total) / (1 + g)).clip(0) ** 2 * self.pi_power_mw
@@ -271,6 +269,13 @@ class InputStage(Record):
         """y + a y² + b y³."""
         a, b = self.curvature
         return y * (1 + y * (a + y * b))
+
+    def linear_drive(self, heat: Real) -> Real:
+        """The y that gives this `heat`, by Newton's method."""
+        (a, b), y = self.curvature, heat
+        for _ in range(12):  # a slope near zero is beyond any heater's rating
+            y = y - (self.heat(y) - heat) / np.maximum(1 + 2 * a * y + 3 * b * y**2, 0.2)
+        return y
 
     def total_phases_rad(self, powers_mw: Real) -> Real:
         """(S, H) each arm's and each lane's phase at these heater powers."""
@@ -312,14 +317,21 @@ def as_designed(chip: "Chip") -> "Chip":
 
 def chip_fingerprint(chip: "Chip") -> str:
     """Names what is drawn, which calibration leaves alone."""
-    drawn = chip.geometry.model_dump_json() + str(chip.input_guides.tolist())
+    drawn = chip.geometry.model_dump_json(include={"length_um", "widths_um", "centres_um"})
+    drawn += str(chip.input_guides.tolist())
     return hashlib.sha256(drawn.encode()).hexdigest()[:16]
 
 
 def load_chip(path: PathLike) -> "Chip":
+    """Open a chip, with the fitted stage that release 0.1.0 kept beside a calibrated one."""
     from photonic_qcn.chip.device import Chip  # a calibrated chip holds its stage
 
-    return read_record(path, "chip", Chip)
+    chip, beside = read_record(path, "chip", Chip), Path(path).with_suffix(".stage.json")
+    if chip.as_built and not chip.as_built.stage and beside.is_file():
+        stage = load_stage(beside, chip)
+        if stage.calibrated:
+            return chip.replace(as_built=chip.as_built.replace(stage=stage))
+    return chip
 
 
 def load_stage(path: PathLike, chip: "Chip | None" = None) -> InputStage:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -27,10 +29,10 @@ from photonic_qcn.cli.samples import (
     read_samples,
     warn_if_unlike_model,
 )
-from photonic_qcn.files.outputs import Outputs
+from photonic_qcn.files.outputs import Outputs, OverwriteError
 from photonic_qcn.lazy import np
 
-heaters = Typer(help="Calibrate a die's heaters from its output intensities.", no_args_is_help=True)
+heaters = Typer(help="Plan the measurement of a die with heaters.", no_args_is_help=True)
 
 DeviceArgument = Annotated[
     Path, Argument(metavar="CHIP", help="A saved chip, network or qcn model.")
@@ -43,12 +45,15 @@ UnitOption = Annotated[
         "either sign), counts, pA to A, mV, V or linear."
     ),
 ]
-StageOption = Annotated[
-    Path | None,
-    Option(
-        help="The input stage, as `export` or `heaters fit` wrote it. "
-        "[default: CHIP.stage.json, or else the default die's]"
-    ),
+DriveOption = Annotated[
+    Literal["power", "current", "voltage"] | None,
+    Option(help="Drive the heaters in mW, mA or V. [default: as calibrated, or else power]"),
+]
+TotalOption = Annotated[
+    float | None, Option(help="The most power that all heaters may take at once.")
+]
+RetrimOption = Annotated[
+    bool, Option("--retrim", help="Only put right the drift of a calibrated die.")
 ]
 
 
@@ -58,34 +63,34 @@ def settings(
     data: DataArgument,
     *,
     out: CsvOption = None,
-    stage: StageOption = None,
-    probes: Annotated[
-        bool, Option("--probes", help="DATA is a probe table, with amp_i and phase_i.")
-    ] = False,
+    drive: DriveOption = None,
+    max_total_mw: TotalOption = None,
     table: TableOptions,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Give each heater's phase and power for each sample; for facets, the light to launch.
+    """Give each heater's phase and drive for each sample; for facets, the light to launch.
 
-    Fill in the table's out_j columns, and give it to `calibrate` (--probes) or `predict`.
+    Fill in the table's out_j columns, and give it to `predict`.
     """
 
-    require_distinct([out], chip, data, stage)
-    loaded, found, origin = lazy.chip_and_stage(chip, stage)
-    found = lazy.stage_for_settings(loaded, found, origin, probes=probes)
-    warnings = {}
-    if probes:
-        columns = lazy.probe_settings(loaded, found, lazy.read_table(data, **table.keywords))
-    else:
-        samples = read_samples(loaded, data, table)
-        columns = lazy.row_settings(loaded, found, samples.rows, samples.labels)
-        warnings = warn_if_unlike_model(loaded, samples)
-    count, status = len(columns["row"]), f"Calibrated, from {origin}"
-    if not found.calibrated:
-        remedy = "`pqcn heaters fit`" if found.heaters else "`pqcn calibrate` on superposed inputs"
-        status = f"Uncalibrated, from {origin}: a fabricated die needs {remedy} first"
-    summary = {"calibrated": found.calibrated, "stage": origin, "rows": count} | warnings
+    require_distinct([out], chip, data)
+    loaded = lazy.load_chip(chip)
+    stage, origin = lazy.stage_for_settings(loaded, chip)
+    if stage.heaters or drive or max_total_mw:
+        stage = lazy.on_bench(stage, drive=drive, max_total_mw=max_total_mw)
+    samples = read_samples(loaded, data, table)
+    columns = lazy.row_settings(loaded, stage, samples.rows, samples.labels)
+    count, name = len(samples.rows), lazy.calibration_name(loaded)
+    status = f"Calibrated, as {name}"
+    if not stage.calibrated:
+        remedy = "`pqcn heaters probes`" if stage.heaters else "`pqcn probes`"
+        status = (
+            f"Uncalibrated, from {origin}: a fabricated die needs {remedy} and `pqcn calibrate` "
+            "first"
+        )
+    summary = {"calibrated": stage.calibrated, "calibration": name, "stage": origin, "rows": count}
+    summary |= warn_if_unlike_model(loaded, samples)
     if out:
         with Outputs("settings", overwrite).file(out) as scratch:
             lazy.write_table(scratch, columns)
@@ -101,70 +106,59 @@ app.add_typer(heaters, name="heaters")
 @command("probes", under=heaters)
 def plan_heater_probes(
     chip: ChipArgument,
+    *,
     out: Annotated[Path, Option("--out", "-o", help="The CSV to write.")] = Path(
         "heater_probes.csv"
     ),
-    stage: StageOption = None,
-    count: Annotated[
-        int | None, Option(help="Probes. [default: 40 per input, and at least 200]")
+    drive: DriveOption = None,
+    resistances: Annotated[
+        Path | None,
+        Option(help="A table of measured cold resistances: heater and resistance_ohm."),
     ] = None,
-    virtual: Annotated[
-        bool, Option("--virtual", help="Fill the outputs in as `virtual-lab` does.")
-    ] = False,
+    max_total_mw: TotalOption = None,
+    retrim: RetrimOption = False,
+    count: Annotated[
+        int | None,
+        Option(help="Probes. [default: 10 per input, and at least 70; 12 for a re-trim]"),
+    ] = None,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write heater powers to apply, with an empty column for each output to measure."""
+    """Write heater drives to apply, with an empty column for each output to measure."""
 
-    require_distinct([out], chip, stage)
-    loaded, found, _ = lazy.chip_and_stage(chip, stage)
-    powers = pq.heater_probes(found, count, np.random.default_rng(seed))
-    columns = lazy.heater_columns(found, powers)
+    require_distinct([out], chip, resistances)
+    loaded = lazy.load_chip(chip)
+    stage, origin = lazy.stage_of(loaded, chip)
+    if retrim and (resistances or not (loaded.as_built and stage.calibrated)):
+        raise ValueError(
+            "--retrim takes the file that `pqcn calibrate` wrote, and no --resistances"
+        )
+    stage = lazy.on_bench(
+        stage.replace(calibrated=retrim),
+        drive=drive,
+        resistances_ohm=lazy.read_resistances(resistances, stage) if resistances else None,
+        max_total_mw=max_total_mw,
+    )
+    powers = pq.heater_probes(stage, count, np.random.default_rng(seed), retrim=retrim)
+    drives = lazy.drives_within_ratings(stage, powers)
+    columns = lazy.heater_columns(stage, drives) | lazy.resistance_columns(stage, len(drives))
     with Outputs("heaters probes", overwrite).file(out) as scratch:
-        if virtual:
-            drawn = lazy.drawn_stage(loaded, chip) if found.calibrated else found
-            readings = lazy.heated_readings(pq.VirtualLab.random(loaded, seed), drawn, powers, seed)
-            lazy.write_simulated(scratch, columns | lazy.output_columns(readings, "mW"))
-        else:
-            blanks = lazy.blank_powers(len(powers), loaded.n_guides)
-            lazy.write_table(scratch, columns | lazy.output_columns(blanks))
-    todo = "the outputs are simulated" if virtual else "fill in the outputs"
-    text = f"Wrote {len(powers)} probes to {out}; {todo}. Then run `pqcn heaters fit`"
-    emit({"probes": len(powers), "table": out, "simulated": virtual}, text, as_json)
-
-
-@command("fit", under=heaters)
-def fit_heater_probes(
-    chip: ChipArgument,
-    measured: Annotated[Path, Argument(metavar="TABLE", help="The probes, filled in.")],
-    *,
-    out: Annotated[Path, Option("--out", "-o", help="The stage to write.")] = Path(
-        "calibrated.stage.json"
-    ),
-    stage: StageOption = None,
-    unit: UnitOption = None,
-    dialect: DialectOptions,
-    overwrite: OverwriteOption = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Fit each heater's offset and efficiency, and each output's gain."""
-
-    require_distinct([out], chip, measured)
-    loaded, found, _ = lazy.chip_and_stage(chip, stage)
-    probes = lazy.read_heater_probes(measured, found, loaded.n_guides, unit, **dialect.keywords)
-    fit = pq.fit_heaters(loaded, found, *probes)
-    with Outputs("heaters fit", overwrite).file(out) as scratch:
-        fit.stage.save(scratch)
-    powers = fit.stage.pi_power_mw
-    facts = [
-        ("Residual", f"{fit.residual:.3f} rms of the output amplitudes"),
-        ("Array", f"overlaps its design by {fit.array_overlap:.3f}"),
-        ("Power for π", f"{powers.min():.1f} to {powers.max():.1f} mW"),
-        ("Wrote", f"{out}; give it to `pqcn settings` as --stage"),
+        blanks = lazy.blank_powers(len(drives), loaded.n_guides)
+        lazy.write_table(scratch, columns | lazy.output_columns(blanks))
+    unit, total = lazy.DRIVE_UNITS[stage.drive], powers.sum(axis=1).max()
+    command_line = f"pqcn calibrate {chip} {out}" + (" --retrim" if retrim else "")
+    lines = [
+        f"Wrote {len(drives)} probes to {out}, for the heaters of {origin}: up to "
+        f"{drives.max():.3g} {unit} each, and {total:.0f} mW in all.",
+        f"Fill in the outputs, then run: {command_line}",
     ]
-    summary = {"residual": fit.residual, "array_overlap": fit.array_overlap, "stage": out}
-    emit(summary | {"pi_power_mw": powers}, aligned(facts), as_json)
+    if stage.drive != "power" and "resistance_ohm" in lazy.ratings_of(stage).assumed and not retrim:
+        lines.insert(
+            1, "The heaters' resistances are assumed. Measure them, and give them as --resistances."
+        )
+    summary = {"probes": len(drives), "table": out, "drive": stage.drive, "max_total_mw": total}
+    emit(summary, "\n".join(lines), as_json)
 
 
 @command()
@@ -197,7 +191,7 @@ def probes(
     """
 
     require_distinct([out], chip, data)
-    labels, warnings = None, {}
+    labels, warnings, made_by = None, {}, {}
     if data is None:
         saved = pq.load(chip)
         plan = pq.plan_probes(
@@ -210,21 +204,18 @@ def probes(
         samples = read_samples(saved, data, table)
         plan = lazy.Probes(saved.input_amplitudes(samples.rows).astype(complex))
         labels, warnings = samples.labels, warn_if_unlike_model(saved, samples)
+        made_by = lazy.calibration_column(saved, len(plan))
     outputs = lazy.port_counts(lazy.designed(saved))[1]
     with Outputs("probes", overwrite).file(out) as scratch:
-        lazy.write_table(
-            scratch, plan.columns(lazy.blank_powers(len(plan), outputs)) | lazy.label_column(labels)
-        )
+        columns = plan.columns(lazy.blank_powers(len(plan), outputs))
+        lazy.write_table(scratch, columns | made_by | lazy.label_column(labels))
     text = (
         f"{len(plan)} settings in {out}. Fill in out_0 to out_{outputs - 1}, then run: "
         f"pqcn {'predict' if data else 'calibrate'} {chip} {out}"
     )
     if is_chip(saved):
-        source = data or f"{out} --probes"
-        text += (
-            f"\nOn a die with heaters, fill in this table instead: pqcn settings {chip} {source} "
-            "--stage FITTED -o TABLE"
-        )
+        instead = f"settings {chip} {data}" if data else f"heaters probes {chip}"
+        text += f"\nOn a die with heaters, fill in this table instead: pqcn {instead} -o TABLE"
     emit({"probes": len(plan), "outputs": outputs, "table": out} | warnings, text, as_json)
 
 
@@ -241,24 +232,35 @@ def virtual_lab(
     spread: Annotated[float, Option(help="Multiple of the platform's variation.")] = 1.0,
     gain_db: Annotated[float, Option(help="Each port's gain lies within ± this.")] = 2.0,
     noise: Annotated[float, Option(help="Each reading's noise, as a share of it.")] = 0.01,
+    drift: Annotated[
+        float,
+        Option(min=0, max=3, help="Multiple of 10 K, 3% of ageing and 0.5 dB in a die's outputs."),
+    ] = 0,
     seed: Annotated[int, Option(min=0, help="Which build; the same seed is the same chip.")] = 0,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Fill in a table of settings from a simulated, randomly mis-built chip.
 
-    A table of heater powers is applied to that chip through unknown heaters.
+    A table of heater drives is applied through unknown heaters, with curvature, crosstalk, unequal
+    splitters and stray light.
     """
 
     require_distinct([out], chip, table)
-    lab = pq.VirtualLab.random(
-        lazy.load_chip(chip), seed, spread=spread, gain_db=gain_db, noise=noise
-    )
+    design = lazy.as_designed(lazy.load_chip(chip))
     settings = lazy.read_table(table, **dialect.keywords)
+    faults = {"spread": spread, "gain_db": gain_db, "noise": noise}
+    bench: pq.VirtualLab | pq.VirtualDie
+    if lazy.has_heater_drives(settings):
+        die = pq.VirtualDie.random(design, lazy.stage_of(design, chip)[0], seed, **faults)
+        bench = die.drifted(warming_k=10 * drift, ageing=0.03 * drift, gain_db=0.5 * drift)
+        lab = die.lab
+    elif drift:
+        raise ValueError(f"--drift is for a die with heaters, and {table} drives none")
+    else:
+        bench = lab = pq.VirtualLab.random(design, seed, **faults)
     with Outputs("virtual-lab", overwrite).file(out) as scratch:
-        lazy.write_simulated(
-            scratch, lazy.filled_in(lab, settings, lambda: lazy.drawn_stage(lab.chip, chip), seed)
-        )
+        lazy.write_simulated(scratch, lazy.filled_in(bench, settings, seed))
     width, thickness = (
         np.asarray(nm).mean() for nm in (lab.builds.width_nm, lab.builds.thickness_nm)
     )
@@ -277,13 +279,25 @@ def calibrate(
         Path,
         Argument(
             metavar="MEASURED",
-            help="A filled-in probe table, a manifest of sweeps, or a folder with manifest.csv.",
+            help="A filled-in table of heater drives or of probes, a manifest of sweeps, or a "
+            "folder with manifest.csv.",
         ),
     ],
     *,
     out: Annotated[
-        Path, Option("--out", "-o", help="The corrected chip, or the refitted network.")
-    ] = Path("calibrated.json"),
+        Path | None,
+        Option(
+            "--out",
+            "-o",
+            help="The corrected chip with its heaters, or the refitted network. "
+            "[default: calibrated.json; retrimmed.json for a re-trim]",
+        ),
+    ] = None,
+    retrim: RetrimOption = False,
+    drive: Annotated[
+        Literal["power", "current", "voltage"] | None,
+        Option(help="Which to calibrate in, if the table has several. [default: the first]"),
+    ] = None,
     unit: UnitOption = None,
     table: TableOptions,
     noise: Annotated[
@@ -315,18 +329,20 @@ def calibrate(
     does. A fit that does not explain the measurements writes no chip; its --report shows why.
     """
 
-    read = [
-        chip,
-        *lazy.files_of(measured, **table.keywords),
-        *(lazy.files_of(structures) if structures else ()),
-        data,
-    ]
-    require_distinct([out, report, save_platform], *read)
-    outputs = Outputs("calibrate", overwrite)
+    out = out or Path("retrimmed.json" if retrim else "calibrated.json")
+    if retrim and (save_platform or structures or data or model_error):
+        raise ValueError("--retrim keeps the array and its correction; drop the options for those")
+    files_read = lazy.files_of(measured, **table.keywords)
+    structures_read = lazy.files_of(structures) if structures else ()
+    require_distinct([out, report, save_platform], chip, *files_read, *structures_read, data)
+    outputs = _outputs_for_one_die(out, files_read, overwrite)
     outputs.require_replaceable(
-        out, report, save_platform, save_platform and lazy.tables_path(save_platform)
+        report, save_platform, save_platform and lazy.tables_path(save_platform)
     )
     saved = lazy.load_chip(chip) if data or save_platform else pq.load(chip)
+    stage = None
+    if is_chip(saved) and not (saved.as_built and saved.as_built.stage):
+        stage, _ = lazy.drawn_stage_near(saved, chip) or (None, None)
     rows = None
     if data:  # --delimiter and --header-row are for MEASURED
         rows = read_samples(saved, data, TableOptions(label=table.label)).rows
@@ -334,6 +350,9 @@ def calibrate(
         result = pq.calibrate(
             saved,
             measured,
+            stage=stage,
+            drive=drive,
+            retrim=retrim,
             unit=unit,
             noise=noise,
             model_error=model_error,
@@ -386,8 +405,24 @@ def structures(
     emit(found.summary(), "\n".join([aligned(found.facts()), *found.notes]), as_json)
 
 
+def _outputs_for_one_die(out: Path, measured: Iterable[Path], overwrite: bool) -> Outputs:
+    """A calibration is its readings' own, so only the same readings may write it again."""
+    digest = hashlib.sha256()
+    for path in filter(Path.is_file, measured):
+        digest.update(path.read_bytes())
+    outputs = Outputs("calibrate", overwrite, {out.name: f"calibrate {digest.hexdigest()[:16]}"})
+    try:
+        outputs.require_replaceable(out)
+    except OverwriteError:
+        raise OverwriteError(
+            f"{out} would be lost: it was not made from these readings, so it may be another die's "
+            "calibration; choose another name with -o, or set overwrite=True to replace it"
+        ) from None
+    return outputs
+
+
 def _write_calibration(
-    result: lazy.Calibration | lazy.NetworkCalibration,
+    result: lazy.Calibration | lazy.NetworkCalibration | lazy.Retrim,
     outputs: Outputs,
     out: Path,
     report: Path | None,
@@ -397,9 +432,7 @@ def _write_calibration(
     with ExitStack() as stack:
         if report:
             lazy.write_calibration_report(stack.enter_context(outputs.file(report)), result)
-        if isinstance(result, lazy.Calibration):
-            if platform:
-                result.save_platform(stack.enter_context(outputs.file(platform)))
-            result.chip.save(stack.enter_context(outputs.file(out)))
-        else:
-            result.network.save(stack.enter_context(outputs.file(out)))
+        if platform and isinstance(result, lazy.Calibration):
+            result.save_platform(stack.enter_context(outputs.file(platform)))
+        fitted = result.network if isinstance(result, lazy.NetworkCalibration) else result.chip
+        fitted.save(stack.enter_context(outputs.file(out)))

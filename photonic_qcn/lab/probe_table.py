@@ -21,7 +21,8 @@ _PHASE_UNITS = {"": 1.0, "rad": 1.0, "radians": 1.0, "deg": np.pi / 180, "degree
 _REMARK = re.compile(
     r"|unnamed:?\d*|#|n|no\.?|probe|row|index|id|sample|label|class|units?|notes?|comments?|remarks?"
     r"|date|time|datetime|timestamp|operator"
-    r"|status|[mp]\d+(?:rad|mw)|totalmw|in\d+(?:amplitude|rad)"  # in tables of settings
+    r"|status|calibration"
+    r"|[mp]\d+(?:rad|mw|ma|v|ohm)|totalmw|in\d+(?:amplitude|rad)"  # in tables of settings
 )
 SAME_WAVELENGTH_UM = 5e-5  # a laser's setting and a wavemeter's reading agree to this
 
@@ -187,6 +188,7 @@ class Readings:
         names: (S,) how a message names each row.
         unit: Of the powers; "" if the file does not say.
         notes: What was set aside or assumed on the way.
+        drives: (S, H) a die's heater powers in mW, or else each input's phase as it was commanded.
     """
 
     source: str
@@ -197,6 +199,7 @@ class Readings:
     names: NDArray[np.str_]
     unit: str = ""
     notes: tuple[str, ...] = ()
+    drives: Real | None = None
 
     @property
     def superposed(self) -> NDArray[np.bool_]:
@@ -211,6 +214,7 @@ class Readings:
             powers=self.powers[chosen],
             clipping=self.clipping[chosen],
             names=self.names[chosen],
+            drives=None if self.drives is None else self.drives[chosen],
         )
 
     def cells(self, chosen: NDArray[np.bool_]) -> list[str]:
@@ -264,10 +268,18 @@ def readings_in(
             "phase_i, out_j, wavelength_nm and notes, so rename or remove it"
         )
     wavelengths = probes.wavelengths_um
+    at = np.full(len(table), design_um) if wavelengths is None else wavelengths
+    return readings_of(table, probes.amplitudes, at, outputs)
+
+
+def readings_of(
+    table: Table, amplitudes: Complex, wavelengths_um: Real, outputs: Outputs
+) -> Readings:
+    """A table's outputs, beside the light that was launched for them."""
     readings = Readings(
         source=str(table.path),
-        amplitudes=probes.amplitudes,
-        wavelengths_um=np.full(len(table), design_um) if wavelengths is None else wavelengths,
+        amplitudes=amplitudes,
+        wavelengths_um=wavelengths_um,
         powers=outputs.powers,
         clipping=np.zeros(outputs.powers.shape, int),
         names=table.lines.astype(str),

@@ -1,6 +1,5 @@
 """A simulated lab with a mis-built chip on its bench, for rehearsing a calibration."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.input_stage import InputStage
+from photonic_qcn.chip.input_stage import Drive, InputStage, as_designed
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table
+from photonic_qcn.lab.classifying import launch_columns, launches_in, stage_of
 from photonic_qcn.lab.heater_table import (
-    has_heater_powers,
     heater_columns,
     heater_powers,
-    launch_columns,
-    launches_in,
+    ratings_of,
+    resistance_columns,
 )
 from photonic_qcn.lab.probe_table import Probes, output_columns, probes_in, write_simulated
 from photonic_qcn.solver.arrays import Complex, Real, checked_rows
@@ -28,6 +27,15 @@ _BACKGROUND = 5e-4  # of that level, at most
 _PITCH_NM = 1.0  # the drawing's grid
 _GRATING_WIDTH_UM = 0.03  # half the 3 dB bandwidth of a pair of gratings
 _PHASE_PER_UM = 100.0  # spread of the inputs' phase slopes, from routes of unequal length
+# A die's faults. Each is assumed, and the spreads are standard deviations.
+_EFFICIENCY_RANGE, _EFFICIENCY_SPREAD, _RESISTANCE_SPREAD = (0.95, 1.4), 0.03, 0.03
+_MOST_CURVATURE = 0.05  # of the thermo-optic effect, at the power for π
+_MOST_RESISTANCE_RISE = 0.08  # of a filament, at that power
+_CROSSTALK_RANGE = (0.01, 0.03)  # between neighbouring lanes
+_SPLITTER_RAD = 0.015  # shared, and again for each
+_STRAY = 1e-4  # coherent light at each output that passed no guide, as a share of all
+_LASER_SPREAD = 0.02
+_PHASE_PER_K = 0.01  # of each arm and lane, from their unequal lengths
 
 
 @dataclass(frozen=True)
@@ -136,94 +144,124 @@ class VirtualLab:
 
 @dataclass(frozen=True)
 class VirtualDie:
-    """A simulated die whose heaters and outputs differ from the drawn ones.
+    """A virtual lab's chip behind heaters that the calibration is not told about.
+
+    They have any offsets, unequal efficiencies and resistances, curvature and crosstalk, and each
+    splitter has its own ratio. Stray light reaches the outputs, and the laser wavers.
 
     Attributes:
-        stage: The true input stage.
-        array: (N, L) the true array, with its detectors' gains.
-        noise: Standard deviation of each reading, as a share of it.
+        lab: The mis-built array and its ports.
+        stage: The true input stage, in the power that each heater really takes.
+        resistance_ohm: (H,) the true cold resistances.
+        resistance_rise: Their relative rise at the power for π.
+        array: (N, L) from the lanes to the detectors, in √mW.
+        rng: The source of its noise, where `measure` is given none.
 
     Example:
-        >>> rng = np.random.default_rng(0)
-        >>> from photonic_qcn.layout.export import default_stage
-        >>> stage = default_stage(chip)
-        >>> pq.VirtualDie.random(chip, stage, rng).measure(np.zeros((3, 9)), rng).shape
-        (3, 9)
+        >>> die = pq.VirtualDie.random(chip, random_state=3)
+        >>> die.measure(np.zeros(9)).shape, die.drifted().measure(np.zeros((4, 9))).shape
+        ((9,), (4, 9))
     """
 
+    lab: VirtualLab
     stage: InputStage
+    resistance_ohm: Real
+    resistance_rise: float
     array: Complex
-    noise: float
+    rng: np.random.Generator
 
     @classmethod
     def random(
         cls,
         chip: Chip,
-        stage: InputStage,
-        rng: np.random.Generator,
+        stage: InputStage | None = None,
+        random_state: int | np.random.Generator | None = 0,
         *,
-        transfer: Complex | None = None,
+        spread: float = 1.0,
+        gain_db: float = 2.0,
         noise: float = 0.01,
     ) -> "VirtualDie":
-        """Any offsets; heaters up to twice as efficient, and 5% apart; outputs 1 dB apart.
-
-        `transfer` is the (N, N) array as built; by default, as designed.
-        """
-        count = len(stage.heaters)
-        efficiencies = rng.uniform(0.8, 2) * rng.lognormal(0, 0.05, count)
+        """The chip that `VirtualLab.random` builds, behind `stage` or the default die's heaters."""
+        chip = as_designed(chip)
+        lab = VirtualLab.random(chip, random_state, spread=spread, gain_db=gain_db, noise=noise)
+        stage = stage or stage_of(chip)[0]
+        rng = np.random.default_rng(random_state).spawn(1)[0]
+        count, mzis = len(stage.heaters), stage.n_inputs - 1
+        ohms = ratings_of(stage).resistance_ohm * rng.lognormal(0, _RESISTANCE_SPREAD, count)
+        efficiencies = rng.uniform(*_EFFICIENCY_RANGE) * rng.lognormal(0, _EFFICIENCY_SPREAD, count)
+        # Heat falls off slowly through the substrate, and an MZI's two arms feel it nearly alike.
+        apart = np.abs(np.subtract.outer(np.arange(count), np.arange(count)))
+        crosstalk = rng.uniform(*_CROSSTALK_RANGE) * (apart > 0) / np.sqrt(apart.clip(1))
+        crosstalk[:mzis] *= 0.2 * rng.uniform(-1, 1, (mzis, count))
+        angles = _SPLITTER_RAD * (rng.normal() + rng.normal(size=(mzis, 2)))
         built = stage.replace(
             offsets_rad=rng.uniform(0, 2 * np.pi, count),
             pi_power_mw=stage.pi_power_mw / efficiencies,
-            splitter_rad=stage.splitter_rad + rng.normal(0, 0.015),
+            splitter_rad=stage.splitter_angles_rad + angles,
+            curvature=(rng.uniform(0, _MOST_CURVATURE), 0),
+            crosstalk=crosstalk,
         )
-        gains = 10 ** (rng.normal(0, 1, chip.n_guides) / 20)
-        transfer = chip.transfer_matrix() if transfer is None else transfer
-        return cls(built, gains[:, None] * transfer[:, chip.input_guides], noise)
+        return cls(lab, built, ohms, rng.uniform(0, _MOST_RESISTANCE_RISE), lab.columns(), rng)
 
-    @classmethod
-    def in_lab(cls, lab: VirtualLab, stage: InputStage, seed: int) -> "VirtualDie":
-        """Random heaters before a virtual lab's mis-built array and ports; it reads in mW."""
-        heaters = cls.random(lab.chip, stage, np.random.default_rng([seed, 1])).stage
-        return cls(heaters, lab.columns(), lab.noise)
+    def drifted(
+        self,
+        *,
+        warming_k: float = 10,
+        ageing: float = 0.03,
+        gain_db: float = 0.5,
+        random_state: int | np.random.Generator | None = 0,
+    ) -> "VirtualDie":
+        """The same die later: warmer, and with these spreads in its heaters and its detectors."""
+        rng, stage = np.random.default_rng(random_state), self.stage
+        turns, wear = rng.standard_normal((2, len(stage.heaters)))
+        aged = stage.replace(
+            offsets_rad=stage.offsets_rad + _PHASE_PER_K * warming_k * turns,
+            pi_power_mw=stage.pi_power_mw * np.exp(ageing * wear),
+        )
+        builds = replace(self.lab.builds, warming_k=np.add(self.lab.builds.warming_k, warming_k))
+        gains = self.lab.output_gains * 10 ** (gain_db * rng.standard_normal(len(self.array)) / 10)
+        lab = replace(self.lab, builds=builds, output_gains=gains)
+        return replace(self, lab=lab, stage=aged, array=lab.columns())
 
-    def measure(self, powers_mw: Real, rng: np.random.Generator) -> Real:
-        """(S, N) detector readings at these heater powers, under a laser that drifts by 5%."""
-        outputs = np.abs(self.stage.prepared(powers_mw) @ self.array.T) ** 2
-        laser = rng.lognormal(0, 0.05, (len(outputs), 1))
-        return laser * outputs * rng.normal(1, self.noise, outputs.shape)
+    def powers_mw(self, drives: Real, drive: Drive = "power") -> Real:
+        """(S, H) what the heaters really take at these mW, mA or V, as their resistance rises."""
+        if drive == "power":
+            return drives
+        powers = np.zeros(drives.shape)
+        for _ in range(20):
+            heat = (powers / self.stage.pi_power_mw).clip(max=5)
+            ohms = self.resistance_ohm * (1 + self.resistance_rise * heat)
+            powers = 1e-3 * drives**2 * ohms if drive == "current" else 1e3 * drives**2 / ohms
+        return powers
+
+    def measure(
+        self, drives: ArrayLike, rng: np.random.Generator | None = None, *, drive: Drive = "power"
+    ) -> Real:
+        """Noisy readings in mW: (N,) for one row of drives (H,), or (S, N) for (S, H)."""
+        rng, rows = rng or self.rng, np.atleast_2d(np.asarray(drives, float))
+        fields = self.stage.prepared(self.powers_mw(rows, drive)) @ self.array.T
+        fields += np.sqrt(_STRAY * _LEVEL_MW) * np.exp(2j * np.pi * rng.random(fields.shape))
+        laser = rng.lognormal(0, _LASER_SPREAD, (len(rows), 1))
+        powers = laser * np.abs(fields) ** 2 + self.lab.background_mw
+        powers *= rng.normal(1, self.lab.noise, powers.shape)
+        return powers if np.ndim(drives) > 1 else powers[0]
 
 
-def filled_in(
-    lab: VirtualLab, settings: Table, drawn_stage: Callable[[], InputStage], seed: int
-) -> dict[str, Any]:
-    """The table's settings and labels, with simulated readings in mW.
-
-    `drawn_stage` is called only for a table of heater powers, as it may have to draw a die.
-    """
-    n_inputs, noise = len(lab.input_gains), _noise(seed, len(settings))
+def filled_in(bench: VirtualLab | VirtualDie, settings: Table, seed: int) -> dict[str, Any]:
+    """The table's settings and labels, with simulated readings in mW."""
+    rng = np.random.default_rng([seed, len(settings)])
     columns: dict[str, Any]
-    launched = settings.find("in0_amplitude") and not settings.find("amp_0")
-    if has_heater_powers(settings):
-        stage = drawn_stage()
-        powers = heater_powers(settings, stage)
-        columns, readings = heater_columns(stage, powers), heated_readings(lab, stage, powers, seed)
-    elif launched:
-        fields = launches_in(settings, n_inputs)
-        columns, readings = launch_columns(fields), lab.measure(Probes(fields), noise)
+    if isinstance(bench, VirtualDie):
+        stage, powers = heater_powers(settings, bench.stage)
+        drives = ratings_of(stage).drives(powers, stage.drive)
+        columns = heater_columns(stage, drives) | resistance_columns(stage, len(drives))
+        columns |= output_columns(bench.measure(drives, rng, drive=stage.drive), "mW")
+    elif (
+        settings.find("amp_0") or (fields := launches_in(settings, len(bench.input_gains))) is None
+    ):
+        probes = probes_in(settings, len(bench.input_gains))[0]
+        columns = probes.columns(bench.measure(probes, rng), "mW")
     else:
-        columns, readings = {}, lab.measure(probes_in(settings, n_inputs)[0], noise)
-    if columns and not settings.find("amp_0"):
-        columns |= output_columns(readings, "mW")
-    else:
-        columns |= probes_in(settings, n_inputs)[0].columns(readings, "mW")
-    kept = (name for name in ("status", "label") if settings.find(name))
+        columns = launch_columns(fields) | output_columns(bench.measure(Probes(fields), rng), "mW")
+    kept = (name for name in ("status", "calibration", "label") if settings.find(name))
     return columns | {name: settings.text(name, allow_missing=True) for name in kept}
-
-
-def heated_readings(lab: VirtualLab, stage: InputStage, powers_mw: Real, seed: int) -> Real:
-    """(S, N) readings in mW, through the unknown heaters that go with a drawn stage and a seed."""
-    return VirtualDie.in_lab(lab, stage, seed).measure(powers_mw, _noise(seed, len(powers_mw)))
-
-
-def _noise(seed: int, n_rows: int) -> np.random.Generator:
-    return np.random.default_rng([seed, n_rows])

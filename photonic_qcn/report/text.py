@@ -22,6 +22,7 @@ def estimate_header(name: str, table: Sequence[Estimate]) -> tuple[str, ...]:
 def details(result: FitResult) -> list[str]:
     """Paragraphs: the couplings or hoppings beside the designed ones, then the caveats."""
     names = ["network"] if "network" in result.estimates else ["couplings", "propagation constants"]
+    names = [name for name in (*names, "powers for π") if name in result.estimates]
     caveats = {"Notes": result.notes, "Ambiguities": result.ambiguities}
     return [
         *(_estimate_table(name, result.estimates[name]) for name in names),

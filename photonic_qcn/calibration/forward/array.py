@@ -1,7 +1,8 @@
 """A chip's array as a function of what fabrication changes, with its derivatives.
 
 The parameters, in nm, are the width that all guides share, the thickness, each guide's own width
-and each pitch. A change dK of the coupling matrix moves the transfer matrix by
+and each pitch. The last is the core's index, in thousandths, if the core is a deposited film. A
+change dK of the coupling matrix moves the transfer matrix by
 
     dT = i T ∫ U(z)† dK(z) U(z) dz,
 
@@ -30,6 +31,9 @@ _PITCH_SIGMA_NM = 1.0  # the drawing's grid
 _HOPPING_PITCH_SIGMA_NM = 10.0  # wide enough to leave a direct chip's hoppings to the readings
 # Beyond these a die is not this design, or has left the platform's tables.
 _MAX_WIDTH_SIGMA_NM, _MAX_SIGMA_NM = 30, 15
+INDEX_UNIT = 1e-3  # it moves the array about as much as half a nm of thickness
+# A foundry's own files can differ by 0.07 on a film's index. Silicon, above this, is a crystal.
+_INDEX_PRIOR, _CRYSTAL_INDEX = Prior(1, 20, 100), 3.0
 _NUDGE_NM = 0.01  # the step of the finite differences of K
 _WIDTH_COLOURS, _PITCH_COLOURS = 5, 4  # the rows of K that one width, or one pitch, touches
 _REACH = 2  # couplings further than this are left out of the derivatives
@@ -52,8 +56,14 @@ class ArrayDevice:
             "thickness": Prior(1, max(variation.thickness_nm, 0.5), _MAX_SIGMA_NM),
             "mismatch": Prior(self.n_outputs, max(variation.mismatch_nm, 0.1), _MAX_SIGMA_NM),
         } | _pitch_priors(chip)
+        is_film = variation.core_index or chip.platform.process.core.index < _CRYSTAL_INDEX
+        self.fits_index = bool(is_film and chip.platform.tables.has_core_index)
+        if self.fits_index:
+            self.priors["core index"] = _INDEX_PRIOR
+        self.size = 2 * self.n_outputs + 1 + self.fits_index
+        self._shared = [0, 1, -1][: 2 + self.fits_index]  # as parameters, and as colours
         self.model_error = model_error or float(np.hypot(COUPLING_MODEL_ERROR, self._drift_error()))
-        self._anchor = np.zeros(2 * self.n_outputs + 1)
+        self._anchor = np.zeros(self.size)
         self._changes = self._band_changes(self._anchor)
 
     def builds(
@@ -61,8 +71,21 @@ class ArrayDevice:
     ) -> ProcessDeviations:
         """The builds that parameters (P,) or (B, P) stand for."""
         rows = np.atleast_2d(parameters)
-        width, thickness, mismatch, pitch = np.split(rows, [1, 2, 2 + self.n_outputs], axis=1)
-        return ProcessDeviations((width + mismatch)[:, None], pitch, thickness[:, 0], wavelength_um)
+        ends = np.cumsum([1, 1, self.n_outputs, self.n_outputs - 1])
+        width, thickness, mismatch, pitch, index = np.split(rows, ends, axis=1)
+        return ProcessDeviations(
+            width_nm=(width + mismatch)[:, None],
+            pitch_nm=pitch,
+            thickness_nm=thickness[:, 0],
+            wavelength_um=wavelength_um,
+            core_index=INDEX_UNIT * index.sum(axis=1),
+        )
+
+    def shared_row(self, per_width_nm: float, per_thickness_nm: float, per_index: float) -> Real:
+        """(P,) the gradient of something that follows only what all guides share."""
+        row = np.r_[per_width_nm, per_thickness_nm, np.zeros(self.size - 2)]
+        row[2 * self.n_outputs + 1 :] = INDEX_UNIT * per_index
+        return row
 
     def columns(self, parameters: Real) -> Complex:
         """(W, N, L) columns of T, up to one phase each."""
@@ -119,7 +142,7 @@ class ArrayDevice:
         for band in range(1, len(columns)):
             columns[band] *= np.exp(1j * np.angle(np.vdot(columns[band], columns[band - 1])))
         outputs = (columns[bands] * fields[:, None, :]).sum(axis=2)
-        shapes = np.sqrt(2) * (outputs.conj()[:, :, None] * fields[:, None, :]).view(float)
+        shapes = _element_errors(outputs, fields)
         offsets = self.wavelengths_um - self.wavelengths_um.mean()
         degree = min(_ERROR_DEGREE, len(offsets) - 1)
         trends = np.polynomial.legendre.legvander(offsets / (np.abs(offsets).max() or 1), degree)
@@ -159,10 +182,10 @@ class ArrayDevice:
     def _colours(self) -> tuple[Real, Real]:
         """Nudges (colours, P), and which of their rows (P, N · colours) each parameter owns."""
         guides = np.arange(self.n_outputs)
-        count = 2 + _WIDTH_COLOURS + _PITCH_COLOURS
-        nudges = np.zeros((count, 2 * len(guides) + 1))
+        count = 2 + self.fits_index + _WIDTH_COLOURS + _PITCH_COLOURS
+        nudges = np.zeros((count, self.size))
         owned = np.zeros((nudges.shape[1], len(guides), count))
-        for shared in range(2):
+        for shared in self._shared:
             nudges[shared, shared], owned[shared, :, shared] = 1, 1
         for guide in guides:
             colour = 2 + guide % _WIDTH_COLOURS
@@ -187,7 +210,7 @@ class ArrayDevice:
                 for band in model.bands(self.coarse, checked=False)
             )
             # A phase that all guides share changes no power.
-            diagonal[:2] -= diagonal[:2].mean(axis=2, keepdims=True)
+            diagonal[self._shared] -= diagonal[self._shared].mean(axis=2, keepdims=True)
             rows = np.zeros((*diagonal.shape, 2 * _REACH + 1), complex)
             rows[..., _REACH] = diagonal
             for reach in range(1, _REACH + 1):
@@ -225,6 +248,40 @@ class ArrayDevice:
         inside = (owned @ by_row.reshape(owned.shape[1], -1).view(float)).view(complex)
         derivatives = 1j * state @ inside.reshape(len(owned), size, -1).transpose(2, 1, 0)
         return state[:, inputs], derivatives
+
+
+class KnownArray:
+    """An array that an earlier calibration found, by its columns (N, L). It follows `Device`."""
+
+    def __init__(self, columns: Complex) -> None:
+        self.columns = columns / np.linalg.norm(columns, axis=0).mean()
+        self.n_outputs, self.n_inputs = columns.shape
+        self.priors: dict[str, Prior] = {}
+        self.model_error, self.unknowns = COUPLING_MODEL_ERROR, 0
+
+    def effects(self, parameters: Real) -> Complex:
+        return _port_effects(self.columns)[None]
+
+    def single_input_powers(self, candidates: Real) -> Real:
+        return np.tile(np.abs(self.columns) ** 2, (len(candidates), 1, 1, 1))
+
+    def respond(self, parameters: Real, fields: Complex, bands: Integers, fine: bool) -> Response:
+        parts = self.columns * fields[:, None, :]
+        derivatives = parts.sum(axis=2, keepdims=True).conj() * parts
+        return Response(derivatives.sum(axis=2).real, np.empty((*parts.shape[:2], 0)), derivatives)
+
+    def error_shapes(self, parameters: Real, fields: Complex, bands: Integers) -> Real:
+        return _element_errors(fields @ self.columns.T, fields)
+
+    def mirrored(self, parameters: Real) -> Real:
+        return parameters
+
+
+def _element_errors(outputs: Complex, fields: Complex) -> Real:
+    """(S, N, 2L) how the powers follow each part of each element of T, per unit of its error."""
+    return np.sqrt(2) * np.multiply(outputs.conj()[:, :, None], fields[:, None], order="C").view(
+        float
+    )
 
 
 def _port_effects(columns: Complex) -> Complex:

@@ -21,6 +21,7 @@ class NetworkDevice:
 
     def __init__(self, network: Network, model_error: float | None = None) -> None:
         self.network, self.n_inputs, self.n_outputs = network, network.n_inputs, network.n_exits
+        self._layered, self._places = network.in_layers(), np.argsort(network.site_order)
         self.model_error = model_error or _MODEL_ERROR
         matrix, sites = network.hamiltonian, np.arange(len(network.hamiltonian))
         real, imaginary = np.nonzero(np.triu(matrix, 1)), np.nonzero(np.triu(matrix.imag, 1))
@@ -49,7 +50,7 @@ class NetworkDevice:
         return self.network.hamiltonian + upper + np.triu(upper, 1).conj().T
 
     def effects(self, parameters: Real) -> Complex:
-        observed = self.network.observed()[:-1]
+        observed = self._layered.observed()[:-1]
         return self._relaxation(parameters).observables(observed, self.n_inputs)[None]
 
     def single_input_powers(self, candidates: Real) -> Real:
@@ -57,16 +58,15 @@ class NetworkDevice:
 
     def respond(self, parameters: Real, fields: Complex, bands: Integers, fine: bool) -> Response:
         relaxation, inputs = self._relaxation(parameters), slice(self.n_inputs)
-        observables = relaxation.observables(self.network.observed()[:-1])
+        observables = relaxation.observables(self._layered.observed()[:-1])
         images = np.einsum("cik,sk->sci", observables[:, inputs, inputs], fields)
         field_derivatives = images.conj() * fields[:, None, :]
         jacobian = np.empty((len(fields), self.n_outputs, len(parameters)))
         weights = self.units * np.where(self.rows == self.columns, 1, 2)
+        rows, columns = self._places[self.rows], self._places[self.columns]
         for probe, field in enumerate(fields):
             product = observables @ relaxation.occupations(np.outer(field, field.conj())[None])
-            across = (
-                product[:, self.columns, self.rows] - product[:, self.rows, self.columns].conj()
-            )
+            across = product[:, columns, rows] - product[:, rows, columns].conj()
             jacobian[probe] = (1j * across * weights).real
         return Response(field_derivatives.sum(axis=2).real, jacobian, field_derivatives)
 
@@ -83,8 +83,7 @@ class NetworkDevice:
         """How many pairs of hidden sites can be mixed without changing any exit's intensity."""
         network, count = self.network, 0
         joined = (network.hamiltonian != 0) | np.eye(len(network.hamiltonian), dtype=bool)
-        hidden = range(network.n_inputs, network.n_inputs + network.n_hidden)
-        coherent = [site for site in hidden if not network.site_dephasing[site]]
+        coherent = [site for site in network.hidden_sites if not network.site_dephasing[site]]
         for number, first in enumerate(coherent):
             for second in coherent[:number]:
                 alike = (joined[first] == joined[second]).all()
@@ -92,5 +91,7 @@ class NetworkDevice:
         return count
 
     def _relaxation(self, parameters: Real) -> Relaxation:
-        network = self.network
-        return Relaxation(self.hamiltonian(parameters), network.site_decay, network.site_dephasing)
+        """The solver, which has the sites in layers."""
+        order, layered = self.network.site_order, self._layered
+        matrix = self.hamiltonian(parameters)[np.ix_(order, order)]
+        return Relaxation(matrix, layered.site_decay, layered.site_dephasing)

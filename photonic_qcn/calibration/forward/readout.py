@@ -14,7 +14,7 @@ from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.solver.arrays import Complex, Integers, Real
 
 _GAINS_REACH = 0.7  # a row's level further from the rest than this is not the ports' doing
-_DB = np.log(10) / 10  # gains are natural logarithms of power
+DB = np.log(10) / 10  # gains are natural logarithms of power
 
 
 class Prior(NamedTuple):
@@ -77,6 +77,27 @@ class Device(Protocol):
         ...
 
 
+class Launched(NamedTuple):
+    """The amplitudes (S, L) launched, and their logarithms' derivatives (S, L, Q) in each group."""
+
+    amplitudes: Complex
+    log_derivatives: dict[str, Complex]
+
+
+class Launch(Protocol):
+    """How the lab's settings become light at the inputs, where they are not taken as set.
+
+    Attributes:
+        priors: Its own groups of parameters, and any of the forward model's that it knows better.
+    """
+
+    priors: dict[str, Prior]
+
+    def launch(self, parts: dict[str, Real], readings: Readings) -> Launched:
+        """The light of each row, for the parameters in each group."""
+        ...
+
+
 class OutsideModel(ValueError):
     """Parameters for which the device has no model."""
 
@@ -106,7 +127,8 @@ class ForwardModel:
 
     Beside the device's parameters it has the ports' gains, each input's phase and a level at each
     wavelength, a ripple of the gains from one wavelength to the next, each row's own level (the
-    laser drifts and fibres are moved) and each detector's background.
+    laser drifts and fibres are moved) and each detector's background. A `launch` adds the
+    parameters of the heaters that prepare the light.
 
     Attributes:
         unit: The readings' own unit per unit of this model.
@@ -120,9 +142,13 @@ class ForwardModel:
     """
 
     def __init__(
-        self, device: Device, readings: Readings, constraints: Constraints | None = None
+        self,
+        device: Device,
+        readings: Readings,
+        constraints: Constraints | None = None,
+        launch: Launch | None = None,
     ) -> None:
-        self.device, self.readings = device, readings
+        self.device, self.readings, self.launch = device, readings, launch
         self.bands: Integers = np.unique(readings.wavelengths_um, return_inverse=True)[1]
         rows, inputs, outputs = len(self.bands), device.n_inputs, device.n_outputs
         self.n_bands = int(self.bands.max()) + 1
@@ -137,16 +163,17 @@ class ForwardModel:
         # Each starts at what a careful lab achieves, and may widen to what a rough one does.
         rippled = self.n_bands if self.n_bands > 1 else 0
         self.priors = device.priors | {
-            "input gain": Prior(inputs, 2 * _DB, 10 * _DB),
-            "output gain": Prior(outputs, 2 * _DB, 10 * _DB),
-            "level": Prior(self.n_bands, 20 * _DB, 20 * _DB),
+            "input gain": Prior(inputs, 2 * DB, 10 * DB),
+            "output gain": Prior(outputs, 2 * DB, 10 * DB),
+            "level": Prior(self.n_bands, 20 * DB, 20 * DB),
             "phase": Prior(self.n_bands * inputs, np.pi, np.pi),
-            "input ripple": Prior(rippled * inputs, 0.05 * _DB, 3 * _DB),
-            "output ripple": Prior(rippled * outputs, 0.05 * _DB, 3 * _DB),
-            "row level": Prior(rows, 0.01 * _DB, 5 * _DB),
+            "input ripple": Prior(rippled * inputs, 0.05 * DB, 3 * DB),
+            "output ripple": Prior(rippled * outputs, 0.05 * DB, 3 * DB),
+            "row level": Prior(rows, 0.01 * DB, 5 * DB),
             "shared background": Prior(1, 0.002, 0.05),
             "background": Prior(outputs, 0.001, 0.02),
         }
+        self.priors |= launch.priors if launch else {}
         ends = np.cumsum([prior.size for prior in self.priors.values()])
         self.groups = {
             name: slice(end - prior.size, end)
@@ -174,9 +201,13 @@ class ForwardModel:
         curvature[device, device] += rows.T @ rows
         return cost, gradient, curvature
 
+    def parts(self, parameters: Real) -> dict[str, Real]:
+        """The parameters (P,) of each group."""
+        return {name: parameters[where] for name, where in self.groups.items()}
+
     def ports(self, parameters: Real) -> tuple[Complex, Real, Real]:
         """Input gains (W, L), output gains with the level (W, N), and the background (N,)."""
-        part = {name: parameters[where] for name, where in self.groups.items()}
+        part = self.parts(parameters)
         input_gains = part["input gain"] + 2j * part["phase"].reshape(self.n_bands, -1)
         output_gains = part["output gain"] + part["level"][:, None]
         if self.n_bands > 1:
@@ -187,12 +218,19 @@ class ForwardModel:
 
     def fields(self, parameters: Real) -> Complex:
         """(S, L) what reaches the input guides."""
-        return self.amplitudes * self.ports(parameters)[0][self.bands]
+        return self._launched(parameters).amplitudes * self.ports(parameters)[0][self.bands]
+
+    def _launched(self, parameters: Real) -> Launched:
+        if self.launch is None:
+            return Launched(self.amplitudes, {})
+        amplitudes, derivatives = self.launch.launch(self.parts(parameters), self.readings)
+        return Launched(amplitudes / np.sqrt(self.launched), derivatives)
 
     def predict(self, parameters: Real, *, fine: bool) -> Prediction:
         """The readings at these parameters (P,), and their Jacobian."""
         input_gains, output_gains, background = self.ports(parameters)
-        fields, where = self.amplitudes * input_gains[self.bands], self.groups
+        amplitudes, log_derivatives = self._launched(parameters)
+        fields, where = amplitudes * input_gains[self.bands], self.groups
         response = self.device.respond(parameters[self.device_slice], fields, self.bands, fine)
         gains = output_gains[self.bands] * np.exp(parameters[where["row level"], None])
         light = gains * response.powers
@@ -202,6 +240,8 @@ class ForwardModel:
         jacobian[..., self.device_slice] = gains[..., None] * response.jacobian
         jacobian[..., where["input gain"]] = field_derivatives.real
         jacobian[..., where["shared background"]] = 1
+        for name, derivatives in log_derivatives.items():
+            jacobian[..., where[name]] = (2 * field_derivatives @ derivatives).real
         row, output = np.arange(len(light))[:, None], np.arange(light.shape[1])[None]
         band = self.bands[:, None]
         jacobian[row, output, where["output gain"].start + output] = light
