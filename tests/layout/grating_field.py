@@ -97,6 +97,7 @@ def solve(wafer, walls, order=6):
     above = np.zeros(len(x), complex)
     start = walls[0]
     above[x < start] = np.exp(1j * np.outer(start - x[x < start], beta)) @ (tooth[top] * backward)
+    above[x < start] += np.exp(1j * beta[guided] * (x[x < start] - start)) * (tooth[top] @ forward)
     forward = sections[0][3] @ forward
     for number, (own, length, at_wall, onward) in enumerate(sections[1:], 1):
         inside, arriving = (x >= start) & (x < start + length), np.exp(1j * own * length) * forward
