@@ -13,6 +13,7 @@ from benchmarks.harness import compare, measure, peak_mb, report, run_parts, sec
 from photonic_qcn.simulation.strawberry_import import strawberry_fields
 from photonic_qcn.solver.arrays import random_states
 from tests.references import qutip_chip, random_network
+from tests.simulation.rough_guides import mean_changes
 
 RNG = np.random.default_rng(2027)
 MODEL, TRAINING, HELD_OUT = trained("iris", 0)
@@ -88,6 +89,19 @@ def monte_carlo():
     )
 
 
+def rough_guides():
+    lattice = pq.LatticeClassifier(random_state=0).fit(TRAINING.rows, TRAINING.labels)
+    for name, chip in ("Iris lattice", pq.design(lattice)), ("Iris array", CHIP):
+        found, expected = mean_changes(chip, ROWS[:10], 7, 2, 1600, RNG)
+        report(
+            f"{name}: mean effect of rough guides over that of their dephasing",
+            np.vdot(found, expected) / np.vdot(expected, expected),
+            least=0.9,
+            most=1.1,
+            note="1,600 dies with 7 nm over 2 µm",
+        )
+
+
 def other_calls():
     many = np.tile(ROWS, (1000, 1))
     for count in (100_000, 1_000_000):
@@ -137,4 +151,4 @@ def photons():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, engines, agreement, monte_carlo, other_calls, photons)
+    run_parts(__doc__, engines, agreement, monte_carlo, rough_guides, other_calls, photons)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from photonic_qcn import simulate
+from photonic_qcn.simulation.roughness import width_noise_dephasing_per_mm
 from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations
 
 
@@ -19,3 +21,15 @@ def rough_transfers(chip, width_noise_nm, correlation_um, count, rng):
         model = CouplingModel(chip.platform, ProcessDeviations(np.array([widths_nm, -widths_nm])))
         transfers.extend(model.quick_transfer(slices, np.arange(chip.n_guides)))
     return np.array(transfers)
+
+
+def mean_changes(chip, rows, width_noise_nm, correlation_um, count, rng):
+    """(S, N) change of the mean port powers: by brute force, and by the converted dephasing."""
+
+    def mean_powers(noise_nm, dies):
+        transfers = rough_transfers(chip, noise_nm, correlation_um, dies, rng)
+        return np.mean(np.abs(chip.launch(rows) @ transfers.swapaxes(1, 2)) ** 2, axis=0)
+
+    rate = width_noise_dephasing_per_mm(chip, width_noise_nm, correlation_um)
+    smooth, dephased = (simulate(chip, rows, dephasing_per_mm=r).port_powers for r in (0, rate))
+    return mean_powers(width_noise_nm, count) - mean_powers(0, 2), dephased - smooth

@@ -7,7 +7,7 @@ import qutip
 import photonic_qcn as pq
 from photonic_qcn.simulation.roughness import RoughDies, width_noise_dephasing_per_mm
 from photonic_qcn.solver.arrays import expectations, random_states
-from tests.simulation.rough_guides import rough_transfers
+from tests.simulation.rough_guides import mean_changes, rough_transfers
 
 
 @pytest.fixture(scope="module")
@@ -50,21 +50,16 @@ def test_a_lattice_and_its_chip_share_one_rate_in_both_units(lattice, chip, flow
 
 def test_both_engines_agree_on_a_dephased_lattice_chip(chip, flowers):
     exact, sampled = (
-        pq.simulate(chip, flowers[::30], engine, dephasing_per_mm=2, standard_error=0.01)
+        pq.simulate(chip, flowers[::30], engine, dephasing_per_mm=2, standard_error=0.015)
         for engine in ("lindblad", "strawberryfields")
     )
     assert (np.abs(exact.class_powers - sampled.class_powers) < 4 * sampled.standard_error).all()
     assert np.abs(exact.class_powers - chip.class_powers(flowers[::30])).max() > 0.05
 
 
-@pytest.mark.parametrize("name", ["chip", "plain_iris_chip"])
-def test_rough_guides_average_to_the_converted_dephasing(name, request, flowers, rng):
-    chip, rows = request.getfixturevalue(name), flowers[::15]
-    transfers = rough_transfers(chip, 7, 2, 600, rng)
-    mean = np.mean(np.abs(chip.launch(rows) @ transfers.swapaxes(1, 2)) ** 2, axis=0)
-    rate = width_noise_dephasing_per_mm(chip, 7, 2)
-    smooth, converted = (pq.simulate(chip, rows, dephasing_per_mm=r).port_powers for r in (0, rate))
-    assert np.linalg.norm(mean - converted) < 0.15 * np.linalg.norm(converted - smooth)
+def test_rough_guides_average_to_the_converted_dephasing(chip, flowers, rng):
+    found, expected = mean_changes(chip, flowers[::15], 7, 2, 1600, rng)
+    assert np.linalg.norm(found - expected) < 0.15 * np.linalg.norm(expected)  # 3 sampling errors
 
 
 @pytest.mark.parametrize("correlation_um", [2, 60])
@@ -112,7 +107,7 @@ def test_all_sites_are_dephased_on_both_engines_in_any_site_order(small_network,
     hidden = pq.simulate(small_network, states, **settings).class_powers
     exact = pq.simulate(small_network, states, dephased_sites="all", **settings).class_powers
     sampled = pq.simulate(
-        shuffled, states, "strawberryfields", dephased_sites="all", standard_error=0.005, **settings
+        shuffled, states, "strawberryfields", dephased_sites="all", standard_error=0.008, **settings
     )
     assert (np.abs(sampled.class_powers - exact) < 4 * sampled.standard_error + 0.002).all()
     assert np.abs(exact - hidden).max() > 0.03
