@@ -97,7 +97,7 @@ class Geometry(Record):
     length_um: Annotated[float, Field(gt=0, le=MAX_LENGTH_UM)]
     widths_um: Array
     centres_um: Array
-    smoothing_um: PositiveFloat | None = Field(None, exclude_if=lambda span: span is None)
+    smoothing_um: PositiveFloat | None = None  # as in `Walls`
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
