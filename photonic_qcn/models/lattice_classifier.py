@@ -47,8 +47,8 @@ class LatticeClassifier(Classifier):
     for each site.
 
     Args:
-        n_sites: "auto" starts from the inputs plus the classes. It adds sites while the lattice
-            falls short of a `QCNClassifier` on the training rows, and more of them help.
+        n_sites: "auto" starts from the inputs plus the classes. It tries up to four more while
+            the lattice falls short of a `QCNClassifier` on the training rows.
         platform: A built-in platform's name, a platform's TOML file, or a `Platform`. It sets
             the range of the hoppings and on-site energies, and the fabrication error.
         encoding: "bias" for ordinary tables, "paper" for features mapped to [−1, 1] without a

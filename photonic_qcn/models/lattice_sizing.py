@@ -15,9 +15,9 @@ from photonic_qcn.solver.arrays import Integers, Numbers, expectations
 
 MAX_SITES = 64  # as many guides as `design` draws by default
 _MORE_COMPONENTS = (0, 1, 2, 4, 7, 11)  # beyond the C − 1 directions that part the classes' means
-_MORE_SITES = (0, 2, 4, 7)  # beyond the inputs plus the classes
-_NEAR_ENOUGH = 0.01  # in accuracy; one row is allowed on top, for small tables
-_WORTHWHILE_SHARE = 0.9  # of the cost, which a larger lattice must get under
+_MORE_SITES = (0, 1, 2, 4)  # beyond the inputs plus the classes
+_NEAR_ENOUGH = 0.01  # in accuracy; two rows are allowed on top, for chance in small tables
+_WORTHWHILE_SHARE = 0.95  # of the cost, which a larger lattice must get under
 _FOLDS, _MOST_ROWS = 3, 2000
 
 
@@ -54,7 +54,7 @@ def smallest_lattice(
     limits: Limits,
     rng: np.random.Generator,
 ) -> Trained:
-    """Go up the sizes while the lattice falls short of a QCN on these rows, and more sites help."""
+    """Go up the sizes while the lattice falls short of a QCN on these rows; keep those that pay."""
     best = train(Objective(states, labels, sizes[0], limits), rng)
     if len(sizes) == 1:
         return best
@@ -65,14 +65,13 @@ def smallest_lattice(
         if np.sum(expectations(best.lattice.effects(), states).argmax(axis=1) == labels) >= wanted:
             break
         grown = train(Objective(states, labels, n_sites, limits), rng)
-        if grown.cost > _WORTHWHILE_SHARE * best.cost:
-            break
-        best = grown
+        if grown.cost < _WORTHWHILE_SHARE * best.cost:
+            best = grown
     return best
 
 
 def _spare_rows(count: int) -> float:
-    return 1 + _NEAR_ENOUGH * count
+    return 2 + _NEAR_ENOUGH * count
 
 
 def _sample(labels: Integers, rng: np.random.Generator) -> tuple[Integers, Integers]:

@@ -108,9 +108,9 @@ class Stage(NamedTuple):
 
 # Most starts end in poor minima, and the good ones show early.
 _STAGES = (
-    Stage(starts=160, steps=80, rate=0.12, builds=1, rows=96, sharpness=(1, 2)),
-    Stage(starts=24, steps=150, rate=0.06, builds=1, rows=192, sharpness=(2, _FINAL_SHARPNESS)),
-    Stage(starts=3, steps=200, rate=0.025, builds=8, rows=384, sharpness=None),
+    Stage(starts=128, steps=80, rate=0.12, builds=1, rows=96, sharpness=(1, 2)),
+    Stage(starts=24, steps=120, rate=0.06, builds=4, rows=192, sharpness=(2, _FINAL_SHARPNESS)),
+    Stage(starts=4, steps=200, rate=0.025, builds=16, rows=384, sharpness=None),
 )
 
 
@@ -168,8 +168,7 @@ class Objective:
         count, limits = len(points), self.limits
         drawn = self.split(np.repeat(points, stage.builds, axis=0))
         inputs, readouts = (np.repeat(part, stage.builds, axis=0) for part in (inputs, readouts))
-        normals = rng.standard_normal(((stage.builds + 1) // 2, 1 + self.n_sites))
-        normals = np.tile(np.r_[normals, -normals][: stage.builds], (count, 1))
+        normals = np.tile(_build_errors(stage.builds, 1 + self.n_sites, rng), (count, 1))
         stretch = np.exp(limits.coupling_sigma * normals[:, :1])
         mismatch = limits.detuning_sigma * normals[:, 1:]
 
@@ -259,6 +258,16 @@ class Objective:
             launch_phases_rad=np.angle(np.exp(1j * parts.phases[0])),
             site_classes=self.site_classes(point[None])[0],
         )
+
+
+def _build_errors(count: int, size: int, rng: np.random.Generator) -> Real:
+    """(count, size) unit normals in opposite pairs, which cancels most of the gradient's noise.
+
+    Of eight builds or more, a quarter are left as drawn, so that the nominal lattice counts too.
+    """
+    normals = rng.standard_normal(((count + 1) // 2, size))
+    normals[: count // 8] = 0
+    return np.r_[normals, -normals][:count]
 
 
 class Trained(NamedTuple):
