@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, InstanceOf, NonNegativeFloat
+from pydantic import Field, InstanceOf, NonNegativeFloat, PositiveFloat
 
 from photonic_qcn.files.documents import Record, parse
 from photonic_qcn.waveguides.platform import Platform
@@ -81,22 +81,44 @@ class Edge(Record):
 
 
 class Heater(Record):
-    """A filament, and the DRC limits of its layer."""
+    """A filament, the stack below it, and the DRC limits of its layer.
 
-    width_um: Size = 3
-    length_um: Size = 500
+    Attributes:
+        length_um: By default, what keeps to `rise_k`; less if the die has no room for that.
+        pi_power_mw: By default, estimated from the stack.
+        rise_k: Above ambient at a phase of 2π. Phase stays nearly linear in power up to here.
+        max_rise_k: Above ambient at the rated power.
+        over_guide_um, under_guide_um: The oxide from the guide's middle up to the filament, and
+            down to the substrate.
+    """
+
+    width_um: Size = 5
+    length_um: Size | None = None
     arm_pitch_um: Size = 60
-    pi_power_mw: Annotated[float, Field(gt=0)] = 100
+    pi_power_mw: PositiveFloat | None = None
+    rise_k: PositiveFloat = 90
+    max_rise_k: PositiveFloat = 300
+    sheet_ohm: PositiveFloat = 10
+    over_guide_um: Size = 2.15
+    under_guide_um: Size = 3.15
     min_width_um: Size = 2
     min_space_um: Size = 5
 
 
 class Metal(Record):
-    """Wires and pads, and the DRC limits of their layer."""
+    """Wires and pads, and the DRC limits of their layer.
+
+    Attributes:
+        width_um: Of a wire, unless its current needs more at `max_ma_per_um`.
+        pad_inset_um: From the die's outline to the centre of a pad for wire bonding.
+    """
 
     width_um: Size = 10
-    pad_um: Size = 80
-    pad_pitch_um: Size = 100
+    sheet_ohm: PositiveFloat = 0.15
+    max_ma_per_um: PositiveFloat = 1.0  # 0.5 MA/cm² in a film of 200 nm
+    pad_um: Size = 100
+    pad_pitch_um: Size = 150
+    pad_inset_um: Size = 200
     pad_opening: bool = False
     min_width_um: Size = 5
     min_space_um: Size = 8
@@ -113,6 +135,8 @@ class PDK(Record):
         automated_labels: Whether to mark lasers for SiEPIC's probe station.
         lane_pitch_um: Between the heated lanes of the input stage.
         radius_um: Of the routes' bends. By default a third over the platform's least radius.
+        tight_radius_um: Takes its place on a die that has no room for it.
+        dicing_border_um: What the foundry leaves round the design area, unless asked not to.
         route_pitch_um: Between routes side by side; never under twice the array's end gap.
         layers: In addition to the platform's own.
     """
@@ -127,6 +151,8 @@ class PDK(Record):
     fibre_pitch_um: Size = 127
     lane_pitch_um: Size = 100
     radius_um: Size
+    tight_radius_um: Size | None = None
+    dicing_border_um: NonNegativeFloat = 0
     route_pitch_um: Size = GRID_UM
     taper_um: Size = 15
     text_um: Size = 32
@@ -146,6 +172,8 @@ class PDK(Record):
         for key, value in (conventions or {}).items():
             both_tables = isinstance(value, dict) and isinstance(content.get(key), dict)
             content[key] = content[key] | value if both_tables else value
+        if "radius_um" in (given := conventions or {}) and "tight_radius_um" not in given:
+            content.pop("tight_radius_um", None)
         pdk = parse(cls, {"platform": platform} | content, "conventions")
         if pdk.radius_um < process.rules.min_radius_um:
             raise ValueError(f"radius_um must be at least {process.rules.min_radius_um:g} µm")
@@ -179,8 +207,19 @@ class PDK(Record):
         return even(self.platform.process.array.min_gap_um + GRID_UM / 2)
 
     @property
-    def has_heaters(self) -> bool:
-        return {"heater", "metal"} <= self.layers.keys()
+    def tight(self) -> Self:
+        """With the bends of a die that is short of room."""
+        least = self.platform.process.rules.min_radius_um
+        radius = min(max(self.tight_radius_um or self.radius_um, least), self.radius_um)
+        return self.model_copy(update={"radius_um": radius})
+
+    @property
+    def why_no_heaters(self) -> str | None:
+        if self.platform.process.is_air_clad:
+            return "the guides are air-clad, so a heater cannot be placed over them"
+        if not {"heater", "metal"} <= self.layers.keys():
+            return "the platform lacks a heater or a metal layer"
+        return None
 
 
 def even(size_um: float) -> float:

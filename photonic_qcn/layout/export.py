@@ -5,23 +5,26 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.input_stage import InputStage, load_chip, load_stage
+from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import parse
 from photonic_qcn.files.outputs import Outputs
-from photonic_qcn.layout.cells.circuit import LossBudget, write_budgets
+from photonic_qcn.layout.cells.circuit import ALIGNMENT, LossBudget, write_budgets
 from photonic_qcn.layout.cells.floorplan import draw_die
 from photonic_qcn.layout.checks.drc import write_markers
 from photonic_qcn.layout.checks.verification import Verification, check_file
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.gds_files import read_layout, write_layout
+from photonic_qcn.layout.handover import SheetPart, handover_sheet, write_handover
 from photonic_qcn.layout.layer_properties import write_layer_properties
+from photonic_qcn.layout.netlist import Netlist, write_netlists
 from photonic_qcn.layout.polygons import ARRAY_CELL, write_cells
 from photonic_qcn.layout.ports import (
     GDS_SUFFIXES,
     OASIS_SUFFIXES,
     Port,
     Sidecars,
+    array_ports,
     outdated_by_export,
     write_ports,
 )
@@ -31,8 +34,10 @@ from photonic_qcn.layout.recipe import (
     Design,
     DieOptions,
     Inputs,
+    Packaging,
     Profile,
     read_recipe,
+    shortened_names,
 )
 
 ESTIMATES_NOTE = (
@@ -73,6 +78,9 @@ class Export(Verification):
         ports: The rows of the port map.
         stages: The input stage of each array cell that has one.
         budgets: The loss budget of each device.
+        netlists: The optical netlist of each circuit and test structure.
+        handover: The hand-over sheet.
+        notes: Where the die differs from what was asked for or is usual, and why.
     """
 
     files: tuple[Path, ...]
@@ -81,6 +89,9 @@ class Export(Verification):
     ports: Sequence[Port]
     stages: Mapping[str, InputStage]
     budgets: Mapping[str, LossBudget]
+    netlists: Mapping[str, Netlist]
+    handover: Sequence[SheetPart]
+    notes: Sequence[str]
 
     @property
     def path(self) -> Path:
@@ -96,7 +107,7 @@ class Export(Verification):
         if self.size_um is None:
             return [("Layout", "the array alone")]
         kinds = [port.kind for port in self.ports]
-        tests = {port.device for port in self.ports if port.port}
+        tests = {port.device for port in self.ports if port.port and ALIGNMENT not in port.device}
         heaters = sum(len(stage.heaters) for stage in self.stages.values())
         inputs = f"{kinds.count('input')} fibre or facet inputs"
         if kinds.count("laser"):
@@ -104,10 +115,8 @@ class Export(Verification):
             inputs = f"{lasers}, {heaters} heaters, {kinds.count('pad')} pads"
         loss_db = max(budget.total_db for budget in self.budgets.values())
         die = "{:g} × {:g} µm".format(*self.size_um) + f", {len(tests)} test structures"
-        if self.stages and not self.pdk.has_heaters:
-            die += "; facet inputs, as the platform lacks a heater or a metal layer"
         return [
-            ("Die", die),
+            ("Die", "; ".join([die, *self.notes])),
             ("Ports", f"{inputs}; {kinds.count('output')} outputs"),
             ("Loss", f"about {loss_db:.1f} dB from laser to detectors (estimated)"),
         ]
@@ -120,6 +129,7 @@ def export_chip(
     name: str = DEFAULT_NAME,
     inputs: Inputs | None = None,
     couplers: Couplers | None = None,
+    packaging: Packaging | None = None,
     profile: Profile = "die",
     die_um: tuple[float, float] | None = None,
     test_structures: bool = True,
@@ -128,16 +138,20 @@ def export_chip(
     conventions: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> Export:
-    """Write a chip's die as GDS or OASIS, with its port map, loss budget and input stage.
+    """Write a chip's die as GDS or OASIS, with its port map, netlist and hand-over sheet.
 
     Args:
         path: Ends in .gds or .oas. The other files go beside it.
-        name: In the top cell's name, where CORNERSTONE wants the institution's.
-        inputs: By default "tunable", or "facet" on a platform without heater and metal layers.
+        name: In the top cell's name, where CORNERSTONE wants the institution's, and in the
+            labels of an openEBL die, which wants the designer's.
+        inputs: By default "tunable", or "facet" on a platform that allows no heaters.
         couplers: The fibre couplers. By default "grating", or "edge" with facet inputs.
+        packaging: "bonded" has one row of fibres, and pads along the opposite edge. "probed" has
+            fibres on two sides, and pads beside the heaters. By default the first, if it fits.
         profile: "openebl" draws single-input tests for that run; "array", the guides alone.
         die_um: Width and height. By default the foundry's design area, or else what is needed.
-        test_structures: Whether to add a loopback, directional couplers and loss spirals.
+        test_structures: Whether to add a loopback, directional couplers, loss spirals, a
+            splitter and a heater.
         coupler_gds, coupler_cell: A foundry's own fibre coupler, in place of the built-in one.
         conventions: Changes to the PDK, as in a recipe's [conventions] table.
         overwrite: Whether to replace files that are not an unedited export.
@@ -148,7 +162,7 @@ def export_chip(
 
     Raises:
         OverwriteError: If a file in the way is not an unedited export, and `overwrite` is not set.
-        ValueError: If the die does not fit; it gives the size needed.
+        ValueError: If the die does not fit, with the size needed; or if its heaters would overheat.
         RejectedLayout: If the file that was written breaks a rule. It is not left at `path`.
 
     Example:
@@ -157,6 +171,7 @@ def export_chip(
         ('Cell0_MyInstitute', (11470.0, 15450.0))
     """
     options = {
+        "packaging": packaging,
         "name": name,
         "inputs": inputs,
         "couplers": couplers,
@@ -179,6 +194,7 @@ def export_recipe(
     name: str | None = None,
     inputs: Inputs | None = None,
     couplers: Couplers | None = None,
+    packaging: Packaging | None = None,
     profile: Profile | None = None,
     die_um: tuple[float, float] | None = None,
     test_structures: bool | None = None,
@@ -202,6 +218,7 @@ def export_recipe(
         ['array', 'array_chip_p10nm']
     """
     given = {
+        "packaging": packaging,
         "name": name,
         "inputs": inputs,
         "couplers": couplers,
@@ -230,6 +247,8 @@ def export_designs(
     die = draw_die(pdk, designs, options)
     stages = {c.design.array: c.stage for c in die.circuits if c.stage}
     budgets = {circuit.device: circuit.budget for circuit in die.circuits}
+    notes = [*die.notes, *shortened_names(options, designs)] if die.circuits else []
+    sheet = handover_sheet(pdk, die, notes) if die.circuits else ()
 
     outputs = Outputs("export", overwrite)
     outdated = outdated_by_export(path, is_die=bool(die.circuits))
@@ -238,16 +257,20 @@ def export_designs(
         write_cells(die.top, staged.layout, die.foreign)
         if path.suffix.lower() in OASIS_SUFFIXES:  # gdstk cannot put a foreign cell into OASIS
             write_layout(read_layout(staged.layout), staged.layout, "OASIS")
-        found = check_file(pdk, designs, staged.layout, die.ports, stages)
+        found = check_file(pdk, designs, staged.layout, die.ports, stages, die.netlists)
         if not found.passed:
             staged.layout.replace(staged.rejected)
             write_markers(staged.markers, found.findings, die.top.name)
         elif die.circuits:
             write_ports(staged.ports, die.ports)
             write_budgets(staged.losses, budgets)
+            write_netlists(staged.netlist, die.netlists)
+            write_handover(staged.handover, sheet)
             write_layer_properties(staged.layer_properties, pdk.layers)
             for array, stage in stages.items():
                 stage.save(staged.stage(array))
+        elif not Sidecars(path).may_serve_a_die():
+            write_ports(staged.ports, array_ports(designs[0]))
         beside = sorted(
             path.parent / file.name for file in folder.iterdir() if file != staged.layout
         )
@@ -266,9 +289,12 @@ def export_designs(
         files=(path, *beside),
         pdk=pdk,
         size_um=die.size_um,
-        ports=die.ports,
+        ports=die.ports or array_ports(designs[0]),
         stages=stages,
         budgets=budgets,
+        netlists=die.netlists,
+        handover=sheet,
+        notes=notes,
     )
 
 
@@ -276,42 +302,4 @@ def default_stage(chip: Chip) -> InputStage:
     """The input stage that `export_chip` draws by default, without writing anything."""
     stage = draw_die(PDK.of(chip.platform), [Design(chip)], DieOptions()).circuits[0].stage
     assert stage is not None
-    return stage
-
-
-def chip_and_stage(chip_file: Path, stage_file: Path | None) -> tuple[Chip, InputStage, str]:
-    """A chip; the stage given, beside it, or of the default die; and where that came from."""
-    chip = load_chip(chip_file)
-    path = stage_file or Sidecars(chip_file).stage()
-    if stage_file or path.is_file():
-        return chip, load_stage(path, chip), str(path)
-    return chip, default_stage(chip), "the default die"
-
-
-def drawn_stage(chip: Chip, chip_file: Path) -> InputStage:
-    """The stage beside a chip if it is as drawn, or else the default die's."""
-    path = Sidecars(chip_file).stage()
-    if path.is_file() and not (stage := load_stage(path, chip)).calibrated:
-        return stage
-    return default_stage(chip)
-
-
-def stage_for_settings(chip: Chip, stage: InputStage, origin: str, *, probes: bool) -> InputStage:
-    """The stage that sets this chip's inputs, so that no phase is corrected twice or never.
-
-    A chip's calibration runs from the lab's settings. With heaters those are the states that the
-    fitted stage prepares. With facets they are the light launched, so it takes in the routes.
-    """
-    if stage.heaters:
-        if chip.as_built and not stage.calibrated:
-            raise ValueError(
-                f"the chip is calibrated and the heaters of {origin} are not; give as stage= the "
-                "one from fit_heaters() or, for a facet die, the one from export_chip()"
-            )
-        return stage
-    # Single inputs measure no phases, and leave the gains real.
-    gains = chip.as_built.input_gains if chip.as_built else None
-    phased = gains is not None and (gains.size == 1 or bool(gains.imag.any()))
-    if probes or phased:
-        return stage.replace(offsets_rad=0 * stage.offsets_rad, calibrated=phased)
     return stage

@@ -9,6 +9,7 @@ from photonic_qcn.waveguides.process import Layer
 # In the order of drawing, lowest first.
 LAYER_COLOURS = {
     "floorplan": "#8a94a0",
+    "slab": "#e6edf5",
     "black_box": "#7a7a7a",
     "metal": "#d9a93c",
     "cladding_opening": "#8c6a14",
@@ -25,7 +26,7 @@ def write_layer_properties(path: PathLike, layers: Mapping[str, Layer]) -> None:
     root = ElementTree.Element("layer-properties")
     for name, (number, datatype) in sorted(layers.items(), key=lambda item: item[1]):
         colour = LAYER_COLOURS.get(name, _OTHER_COLOUR)
-        filled = name in LAYER_COLOURS and name != "floorplan"
+        filled = name in LAYER_COLOURS and name not in ("floorplan", "slab")
         properties = ElementTree.SubElement(root, "properties")
         for tag, text in (
             ("frame-color", colour),

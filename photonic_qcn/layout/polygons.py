@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import gdstk
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.layout.gds_files import LIBRARY_NAME, write_library
-from photonic_qcn.solver.arrays import Real
+from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.waveguides.geometry import Walls
 from photonic_qcn.waveguides.process import GRID_UM, Layer
 
@@ -21,8 +22,11 @@ PAIR_CELL = "pair"
 GRATING_CELL = "grating"
 EDGE_CELL = "edge"
 IMPORTED_CELL = "imported"
+PART_CELL = "qcnarray"  # an array with its tapers, for a layout of the user's own
 
 MAX_VERTICES = 4000  # more would need records over 32 kB, which some readers refuse
+_GLYPH_PIXELS = 16  # the height of gdstk's font
+GLYPH_ADVANCE = 9 / _GLYPH_PIXELS  # in text heights
 
 
 def snapped(values_um: ArrayLike) -> Real:
@@ -64,10 +68,27 @@ def array_cell(walls: Walls, layer: Layer, name: str = ARRAY_CELL) -> gdstk.Cell
     return cell
 
 
-def safe_name(text: object, fallback: str = "x", most: int = 20) -> str:
+def safe_name(text: object, fallback: str = "x", most: int | None = None) -> str:
     """Letters and digits that any layout tool takes, with a hyphen for each run of the rest."""
     plain = unicodedata.normalize("NFKD", str(text)).encode("ascii", "ignore").decode()
     return re.sub(r"[^A-Za-z0-9]+", "-", plain)[:most].strip("-") or fallback
+
+
+def lettering(text: str, height_um: float, start: complex, layer: Layer) -> list[gdstk.Polygon]:
+    """Letters that stand on a point and run along +x."""
+    return [
+        gdstk.Polygon((start + height_um * (outline + place * GLYPH_ADVANCE)).tolist(), *layer)
+        for place, letter in enumerate(text)
+        for outline in _glyph(letter)
+    ]
+
+
+@cache
+def _glyph(letter: str) -> list[Complex]:
+    """A letter of height 1. Its pixels are grown a little, or some would touch only at corners."""
+    pixels = gdstk.text(letter, _GLYPH_PIXELS, (0, 0))
+    grown = gdstk.offset(pixels, 0.25, "miter", use_union=True)
+    return [np.asarray(part.points) @ [1, 1j] / _GLYPH_PIXELS for part in grown]
 
 
 def cell_name(*parts: str) -> str:

@@ -9,11 +9,12 @@ import numpy as np
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.polygons import ARRAY_CELL, is_named
+from photonic_qcn.layout.recipe import Design
 
 if TYPE_CHECKING:  # tables bring in pandas, which drawing a die does not need
     from photonic_qcn.files.table import Table
 
-KINDS = ("laser", "input", "output", "loopback", "coupler", "spiral", "pad")
+KINDS = ("laser", "input", "output", "loopback", "coupler", "spiral", "splitter", "heater", "pad")
 GROUND = "ground"
 _WHOLE_NUMBERS = ("guide", "input", "angle_deg")
 
@@ -72,6 +73,29 @@ class Port:
             fibre_y_um=round(fibre.imag, 3),
             angle_deg=(self.angle_deg + 90 * quarter_turns) % 360,
         )
+
+
+def array_ports(design: Design) -> list[Port]:
+    """The ends of a bare array's guides, in the order of its S-parameters: starts, then ends."""
+    walls, fed, ports = design.drawn.walls, design.chip.input_guides.tolist(), []
+    for kind, stem, vertex, angle_deg in (("input", "in", 0, 180), ("output", "out", -1, 0)):
+        edges = zip(walls.lower_um[vertex], walls.upper_um[vertex], strict=True)
+        ports += [
+            Port(
+                f"{stem}{guide}",
+                kind,
+                x_um=round(float(walls.z_um[vertex]), 3),
+                y_um=round(float(lower + upper) / 2, 4),
+                guide=guide,
+                class_=design.class_of(guide)[0] if kind == "output" else "",
+                input=fed.index(guide) if kind == "input" and guide in fed else None,
+                width_um=round(float(upper - lower), 3),
+                array=design.array,
+                angle_deg=angle_deg,
+            )
+            for guide, (lower, upper) in enumerate(edges)
+        ]
+    return ports
 
 
 def write_ports(path: PathLike, ports: Sequence[Port]) -> None:
@@ -140,6 +164,14 @@ class Sidecars:
         return self.layout.with_suffix(".loss.csv")
 
     @property
+    def netlist(self) -> Path:
+        return self.layout.with_suffix(".netlist.json")
+
+    @property
+    def handover(self) -> Path:
+        return self.layout.with_suffix(".handover.md")
+
+    @property
     def layer_properties(self) -> Path:
         return self.layout.with_suffix(".lyp")
 
@@ -155,6 +187,11 @@ class Sidecars:
     def rejected(self) -> Path:
         return self.layout.with_suffix(".rejected" + self.layout.suffix)
 
+    def may_serve_a_die(self) -> bool:
+        """Whether these files may belong to a die of the same name in the other format."""
+        suffixes = {*GDS_SUFFIXES, *OASIS_SUFFIXES} - {self.layout.suffix}
+        return self.losses.exists() and any(self.layout.with_suffix(s).exists() for s in suffixes)
+
     def stage(self, array: str = ARRAY_CELL) -> Path:
         """The input stage of the design whose array is this cell."""
         design = array.removeprefix(ARRAY_CELL).replace("_", ".", 1)
@@ -165,10 +202,9 @@ def outdated_by_export(layout: Path, *, is_die: bool) -> list[Path]:
     """The files of an earlier export that no longer hold once `layout` is written again."""
     beside = Sidecars(layout)
     files = [beside.rejected, beside.markers]
-    suffixes = {*GDS_SUFFIXES, *OASIS_SUFFIXES} - {layout.suffix}
-    # What lies beside a bare array may belong to a die in the other format.
-    if is_die or not any(layout.with_suffix(suffix).exists() for suffix in suffixes):
+    if is_die or not beside.may_serve_a_die():
         files += [beside.preview, beside.ports, beside.losses, beside.layer_properties]
+        files += [beside.netlist, beside.handover]
         files += map(beside.stage, _exported_arrays(layout))
     return files
 

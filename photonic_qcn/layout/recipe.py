@@ -1,5 +1,6 @@
 """What goes on a die: its options, its designs, and the TOML recipe that names both."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,9 +19,12 @@ from photonic_qcn.layout.polygons import ARRAY_CELL, cell_name, safe_name
 MAX_DESIGNS = 64  # a mistaken recipe is refused before minutes go into drawing it
 MAX_BIAS_NM = 40  # as far as the platforms' tables reach
 DEFAULT_NAME = "pqcn"
+# Letters kept of each name. With what is put before them, cells keep to GDSII's 32.
+_DIE_LETTERS, _DESIGN_LETTERS, _CLASS_LETTERS = 26, 12, 40
 
 Inputs = Literal["tunable", "facet"]
 Couplers = Literal["grating", "edge"]
+Packaging = Literal["bonded", "probed"]
 Profile = Literal["die", "openebl", "array"]
 
 
@@ -30,6 +34,7 @@ class DieOptions(Record):
     name: str = DEFAULT_NAME
     inputs: Inputs | None = None
     couplers: Couplers | None = None
+    packaging: Packaging | None = None
     profile: Profile = "die"
     die_um: tuple[Size, Size] | None = None
     test_structures: bool = True
@@ -42,13 +47,17 @@ class DieOptions(Record):
         if (self.coupler_gds is None) != (self.coupler_cell is None):
             raise ValueError("an imported coupler needs both its file and its cell's name")
         fixed = {
-            "openebl": ("inputs", "couplers", "die_um"),
-            "array": ("inputs", "couplers", "die_um", "coupler_gds"),
+            "openebl": ("inputs", "couplers", "packaging", "die_um"),
+            "array": ("inputs", "couplers", "packaging", "die_um", "coupler_gds"),
         }
         for option in fixed.get(self.profile, ()):
             if getattr(self, option) is not None:
                 raise ValueError(f"{option} does not apply to the {self.profile} profile; drop it")
         return self
+
+    @property
+    def drawn_name(self) -> str:
+        return safe_name(self.name, DEFAULT_NAME, _DIE_LETTERS)
 
 
 @dataclass(frozen=True)
@@ -59,12 +68,14 @@ class Design:
         chip: As designed. A calibration belongs to one fabricated chip, so it is dropped.
         name: Starts its labels and ends its cells' names; empty if it is alone on the die.
         width_bias_nm: Added to the width of every guide in the array.
+        given_name: What `name` was made from.
     """
 
     chip: Chip
     name: str = ""
     array: str = ARRAY_CELL
     width_bias_nm: float = 0.0
+    given_name: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "chip", as_designed(self.chip))
@@ -87,7 +98,7 @@ class Design:
         if not weights.any():
             return "", ""
         label = self.chip.target.classes[number := int(weights.argmax())]
-        return str(label), safe_name(label, f"class{number}")
+        return str(label), safe_name(label, f"class{number}", _CLASS_LETTERS)
 
 
 def named_designs(variants: Sequence[tuple[str, Chip, float]]) -> list[Design]:
@@ -100,13 +111,32 @@ def named_designs(variants: Sequence[tuple[str, Chip, float]]) -> list[Design]:
     designs: list[Design] = []
     for index, (wanted, chip, bias) in enumerate(variants):
         suffix = f"-{'p' if bias > 0 else 'm'}{safe_name(f'{abs(bias):g}')}nm" if bias else ""
-        name = stem = safe_name(wanted, "design", 12) + suffix
+        name = stem = safe_name(wanted, "design", _DESIGN_LETTERS) + suffix
         taken, copy = {design.name.lower() for design in designs}, 1
         while name.lower() in taken:
             name = f"{stem}-{(copy := copy + 1)}"
         array = ARRAY_CELL if index == main else cell_name(ARRAY_CELL, name)
-        designs.append(Design(chip, name if len(variants) > 1 else "", array, bias))
+        shown, given = (name, wanted) if len(variants) > 1 else ("", "")
+        designs.append(Design(chip, shown, array, width_bias_nm=bias, given_name=given))
     return designs
+
+
+def shortened_names(options: DieOptions, designs: Sequence[Design]) -> list[str]:
+    """A sentence for each name that the layout does not hold in full."""
+    names = [(options.name, options.drawn_name)]
+    for design in designs:
+        names += [(design.given_name, safe_name(design.given_name, "design", _DESIGN_LETTERS))]
+        names += map(design.class_of, range(design.chip.n_guides))
+    return [
+        f"the name {given!r} is {drawn} in the layout"
+        for given, drawn in dict.fromkeys(names)
+        if given and not drawn.replace("-", "").startswith(_letters(given))
+    ]
+
+
+def _letters(name: str) -> str:
+    """A name without its accents and punctuation, which a layout drops with no loss."""
+    return "".join(c for c in unicodedata.normalize("NFKD", name) if c.isalnum())
 
 
 class _Entry(Record):

@@ -18,6 +18,7 @@ from photonic_qcn.layout.ports import Sidecars
 from photonic_qcn.report.page import Grid, Picture, Section, save_figure, styled
 
 PREVIEW_WIDTH_IN = 14.0  # wide enough to tell the routes of a 10 mm die apart
+_LEAST_WIDTH_IN = 6.0  # for the legend
 _HAIRLINES = {"waveguide": 0.45, "heater": 0.9, "etch": 0.2}  # in points: these are under a pixel
 
 
@@ -31,13 +32,14 @@ def plot_die(pdk: PDK, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Fi
         for layer in LAYER_COLOURS
     }
     plans = outlines.pop("floorplan")
+    del outlines["slab"]  # it covers the whole die
     corners = np.concatenate([shape for shapes in outlines.values() for shape in shapes])
     border = 0.02 * np.ptp(corners, axis=0).max()
     low, high = corners.min(axis=0) - border, corners.max(axis=0) + border
     aspect = (high - low)[1] / (high - low)[0]
     width_in /= max(aspect, 1)
 
-    figure = Figure((width_in, (width_in - 0.8) * aspect + 0.9))
+    figure = Figure((max(width_in, _LEAST_WIDTH_IN), (width_in - 0.8) * aspect + 1.2))
     axes = figure.subplots()
     keys = []
     for layer, shapes in outlines.items():
@@ -56,9 +58,7 @@ def plot_die(pdk: PDK, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Fi
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="x (µm)", ylabel="y (µm)")
     axes.set_aspect("equal")
     axes.set_title(title, loc="left")
-    axes.legend(
-        handles=keys, ncols=len(keys), loc="lower right", bbox_to_anchor=(1, 1), borderpad=0
-    )
+    figure.legend(handles=keys, ncols=len(keys), loc="outside lower center")
     return figure
 
 
@@ -79,7 +79,7 @@ def save_preview(export: Export, *, overwrite: bool = False) -> Path:
 
 
 def die_section(export: Export, preview_png: bytes) -> Section:
-    """The die's picture and loss budget."""
+    """The die's picture, loss budget and hand-over sheet."""
     facts = [*export.facts(), ("Files", ", ".join(file.name for file in export.files))]
     blocks: list[str | Grid | Picture] = [
         Grid(facts),
@@ -99,4 +99,12 @@ def die_section(export: Export, preview_png: bytes) -> Section:
         ]
         rows.append(("Total", "", f"{budget.total_db:.1f}", ""))
         blocks += [Grid(rows, ("Laser to detectors", "", "Loss (dB)", "Basis")), ESTIMATES_NOTE]
+    for part in export.handover[1:]:  # the first says what the facts above do
+        heading = f"Hand-over: {part.title.lower()}."
+        for block in part.blocks:
+            if isinstance(block, str):
+                blocks.append(f"{heading} {block}".strip())
+                heading = ""
+            else:
+                blocks.append(Grid(block.rows, block.header))
     return Section("Die", blocks)

@@ -1,22 +1,25 @@
 """A part of a die under construction: its cell, its ports, and the marks that tools look for."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 import gdstk
 import numpy as np
 
+from photonic_qcn.layout.cells.metal import Pad
 from photonic_qcn.layout.cells.routing import QUARTER, Route
 from photonic_qcn.layout.conventions import PDK
-from photonic_qcn.layout.polygons import box, snap, snapped
-from photonic_qcn.layout.ports import Port
+from photonic_qcn.layout.netlist import Part
+from photonic_qcn.layout.polygons import GLYPH_ADVANCE, box, lettering, snap
+from photonic_qcn.layout.ports import GROUND, Port
 
 Bounds = tuple[float, float, float, float]  # left, bottom, right, top
 Pin = tuple[complex, complex, float]  # place, outward direction, width
 
 _PIN_UM = 0.02  # the length of the path that marks a pin, as in SiEPIC
 SMALL_TEXT = 0.75  # of the text height, so that a label fits between edge couplers
-_GLYPH_ADVANCE = 9 / 16  # of gdstk's font, in text heights
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,11 @@ class Component:
     """A circuit or a test structure.
 
     Attributes:
-        at_left_edge, at_right_edge: Whether edge couplers tie it to that side of the die.
-        keep_outs: The outline of each fibre coupler.
+        at_left_edge, at_right_edge: Whether edge couplers or pads tie it to that side of the die.
+        keep_outs: The outline of each fibre coupler, and the room beyond its pads.
+        parts: The optical parts of each of its devices.
+        lasers: Where a probe station lights each device.
+        bond_pad_um: The y of one of its pads for wire bonding.
     """
 
     pdk: PDK
@@ -52,6 +58,9 @@ class Component:
     at_left_edge: bool = False
     at_right_edge: bool = False
     keep_outs: list[Bounds] = field(default_factory=list)
+    parts: defaultdict[str, list[Part]] = field(default_factory=lambda: defaultdict(list))
+    lasers: dict[str, complex] = field(default_factory=dict)
+    bond_pad_um: float | None = None
 
     def bounds(self) -> Bounds:
         corners = np.array([cell_bounds(self.cell), *self.keep_outs])
@@ -71,16 +80,35 @@ class Component:
         xs, ys = at.real + turn * np.array([left, right]), at.imag + turn * np.array([bottom, top])
         self.keep_outs.append((xs.min(), ys.min(), xs.max(), ys.max()))
         fibre = at + turn * coupler.fibre_um
+        ends = {"guide": at, "fibre": fibre}
+        part = Part("fibre_coupler", ends, {"loss_db": coupler.loss_db}, port.label)
+        self.parts[port.device].append(part)
         port = replace(port, x_um=at.real, y_um=at.imag, width_um=self.pdk.width_um)
         self.add_port(
             replace(port, angle_deg=90 - 90 * side, fibre_x_um=fibre.real, fibre_y_um=fibre.imag)
         )
 
-    def mark_laser(self, at: complex, device: str) -> None:
-        """The label by which an automated probe station finds a device."""
+    def add_pads(self, pads: Sequence[Pad], device: str, prefix: str, *, at_edge: bool) -> None:
+        """List and letter pads that are drawn. Those `at_edge` stand along the die's right side."""
+        metal, size, grounds = self.pdk.metal, self.pdk.text_um, count()
+        for pad in pads:
+            name = f"G{next(grounds)}" if pad.heater == GROUND else pad.heater
+            label, at = "_".join(filter(None, (prefix, name))), pad.at
+            self.add_port(Port(label, "pad", at.real, at.imag, device=device, heater=pad.heater))
+            beyond = at + pad.outward * (metal.pad_um / 2 + 0.75 * size) - 0.5j * size
+            self.write(name, beyond, align=0 if at_edge else 0.5)
+        if at_edge:
+            self.at_right_edge, self.bond_pad_um = True, at.imag
+            self.keep_outs.append((at.real, at.imag, at.real + metal.pad_inset_um, at.imag))
+
+    def mark_lasers(self, designer: str) -> None:
+        """The labels by which an automated probe station finds a device among everyone's."""
         if self.pdk.automated_labels:
             nanometres = round(1000 * self.pdk.platform.process.wavelength_um)
-            self.note(f"opt_in_TE_{nanometres}_device_{device.replace('_', '-')}", at)
+            for device, at in self.lasers.items():
+                self.note(
+                    f"opt_in_TE_{nanometres}_device_{designer}-{device.replace('_', '-')}", at
+                )
 
     def note(self, text: str, at: complex) -> None:
         """Text for tools, which is not printed."""
@@ -90,13 +118,13 @@ class Component:
     def write(self, text: str, at: complex, align: float = 0.0, scale: float = 1.0) -> None:
         """Drawn letters that stand on a point: from it (0), about it (0.5) or up to it (1)."""
         size = scale * self.pdk.text_um
-        start = snapped([at.real - align * len(text) * _GLYPH_ADVANCE * size, at.imag])
-        self.cell.add(*gdstk.text(text, size, tuple(start), False, *self.pdk.layers["text"]))
+        start = complex(snap(at.real - align * len(text) * GLYPH_ADVANCE * size), snap(at.imag))
+        self.cell.add(*lettering(text, size, start, self.pdk.layers["text"]))
 
     def write_over(self, coupler: FibreCoupler, text: str, at: complex) -> None:
         """Letters above a fibre coupler that lies to the left of `at`, and clear of the routes."""
         room = coupler.length_um - (self.pdk.edge.lead_um if coupler.at_edge else 0)
-        scale, length = SMALL_TEXT, len(text) * _GLYPH_ADVANCE * self.pdk.text_um
+        scale, length = SMALL_TEXT, len(text) * GLYPH_ADVANCE * self.pdk.text_um
         if coupler.at_edge:  # there is no die further left
             scale = min(scale, room / length)
         start = complex(-max(room, scale * length), coupler.bounds[3] + self.pdk.route_pitch_um)

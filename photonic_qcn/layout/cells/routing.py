@@ -3,7 +3,7 @@
 import cmath
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from photonic_qcn.chip.input_stage import mzi_tree
 from photonic_qcn.layout.conventions import PDK
+from photonic_qcn.layout.netlist import Part, Setting
 from photonic_qcn.layout.polygons import snap, snapped, strip
 from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.waveguides.coupling import guide_phases
@@ -33,6 +34,10 @@ class Route:
         self._end, self._heading = complex(x_um, y_um), cmath.exp(1j * heading_rad)
         self._points, self._headings = [np.array([self._end])], [np.array([self._heading])]
         self.length_um = self.bending_per_um = self.turning_rad = 0.0
+
+    @property
+    def ports(self) -> dict[str, complex]:
+        return {"in0": complex(self._points[0][0]), "out0": self._end}
 
     @property
     def x_um(self) -> float:
@@ -175,10 +180,15 @@ class FanIn:
     def span_um(self) -> float:
         return snap(self._each(_shift_span_um).max() + 1)
 
-    def gather(self, routes: Sequence[Route]) -> None:
-        """Join routes that end at one x, heading +x, into the bundle."""
+    def gather(self, routes: Sequence[Route], *, turning_back: bool = False) -> None:
+        """Join routes that end at one x, heading +x, into the bundle.
+
+        If it is to turn back, the outer routes are made shorter by what the turn will add.
+        """
         radius, bundle, tree = self.pdk.radius_um, self.bundle_um, mzi_tree(len(routes))
         lengths = self._each(shift_excess_um)  # all routes are equally long so far
+        if turning_back:
+            lengths += math.pi * bundle
         for depth in sorted({node.depth for node in tree}, reverse=True):
             for low, middle, high, _ in (node for node in tree if node.depth == depth):
                 apart = routes[middle].y_um - routes[middle - 1].y_um
@@ -206,14 +216,21 @@ class FanIn:
             route.arc(first, QUARTER).straight(climb).arc(first, QUARTER).straight(snap(back_um))
             route.arc(second, -QUARTER).straight(snap(rise_um)).arc(second, -QUARTER)
 
-    def arrive(self, routes: Sequence[Route]) -> complex:
-        """Close the bundle up; returns the point where y = 0 of the array's frame is reached."""
-        end = complex(routes[0].x_um + self.span_um, routes[0].y_um - self.bundle_um[0])
+    def turn_back(self, routes: Sequence[Route], below_um: float) -> None:
+        """Turn the bundle down and round to head −x, with all of it under `below_um`."""
+        radius = self.pdk.radius_um
+        drop = snap(max(routes[0].y_um - 2 * radius - below_um, 0))
+        for route, height in zip(routes, self.bundle_um - self.bundle_um[0], strict=True):
+            route.arc(radius + height, -QUARTER).straight(drop).arc(radius + height, -QUARTER)
+
+    def arrive(self, routes: Sequence[Route], heading: int = 1) -> complex:
+        """Close up a bundle that heads ±x; returns where y = 0 of the array's frame is reached."""
+        end = routes[0].ports["out0"] + heading * complex(self.span_um, -self.bundle_um[0])
         spans = self._each(_shift_span_um)
         for route, shift, last, span in zip(
             routes, self.shifts_um, self.radii_um, spans, strict=True
         ):
-            route.to_x(end.real - span).shift(shift, self.pdk.radius_um, last)
+            route.to_x(end.real - heading * span).shift(shift, self.pdk.radius_um, last)
         return complex(snap(end.real), snap(end.imag))
 
     def _each(self, measure: Callable[[float, float], float]) -> Real:
@@ -228,10 +245,45 @@ def line_up(routes: Sequence[Route], least_x_um: float = -np.inf) -> float:
     return x
 
 
-def route_phases(pdk: PDK, routes: Sequence[Route]) -> Real:
-    """The phase along each route, as it is drawn."""
+def u_turn(pdk: PDK, route: Route, y_um: float, x_um: float = 0.0) -> Route:
+    """Turn a route that heads +x back at height `y_um`, and return to `x_um`."""
+    side, radius = float(np.sign(y_um - route.y_um)), pdk.radius_um
+    route.arc(radius, side * QUARTER).to_y(y_um - side * radius)
+    return route.arc(radius, side * QUARTER).to_x(x_um)
+
+
+def u_turn_pitch_um(pdk: PDK) -> float:
+    """The fibre pitch, or the least multiple of it that has room for a U-turn."""
+    pitch = pdk.fibre_pitch_um
+    return pitch * math.ceil((2 * pdk.radius_um + pdk.route_pitch_um) / pitch)
+
+
+def route_parts(
+    pdk: PDK, routes: Sequence[Route], heaters: Mapping[Route, str] | None = None
+) -> list[Part]:
+    """Each route as it is drawn, with the heater that lies over it."""
     lengths, widths = np.array([route.as_drawn(pdk.width_um) for route in routes]).T
-    return guide_phases(pdk.platform, widths, lengths, [route.bending_per_um for route in routes])
+    phases = guide_phases(pdk.platform, widths, lengths, [route.bending_per_um for route in routes])
+    return [
+        guide_part(
+            pdk, route.ports, length, phase, route.turning_rad, (heaters or {}).get(route, "")
+        )
+        for route, length, phase in zip(routes, lengths, phases, strict=True)
+    ]
+
+
+def guide_part(
+    pdk: PDK,
+    ports: Mapping[str, complex],
+    length_um: float,
+    phase_rad: float,
+    turning_rad: float = 0.0,
+    heater: str = "",
+) -> Part:
+    loss_db = 1e-4 * pdk.platform.process.loss_db_per_cm * length_um
+    loss_db += pdk.bend_loss_db * turning_rad / QUARTER
+    settings: dict[str, Setting] = {"length_um": length_um, "phase_rad": phase_rad}
+    return Part("waveguide", ports, settings | {"loss_db": loss_db, "heater": heater})
 
 
 def phase_per_nm_um(pdk: PDK) -> float:

@@ -1,4 +1,4 @@
-"""The 50:50 splitter, and the directional coupler that it is made of."""
+"""The 50:50 splitter, and the plain directional coupler of the test structures."""
 
 import math
 from dataclasses import dataclass
@@ -7,41 +7,54 @@ import gdstk
 import numpy as np
 
 from photonic_qcn.layout.conventions import PDK, even
-from photonic_qcn.layout.polygons import SPLITTER_CELL, array_cell, snapped
-from photonic_qcn.waveguides.coupling import CouplingModel, coupling_per_um
+from photonic_qcn.layout.polygons import SPLITTER_CELL, array_cell, snap, snapped
+from photonic_qcn.solver.arrays import Real
+from photonic_qcn.synthesis.splitter import tolerant_splitter
+from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.geometry import Walls
-from photonic_qcn.waveguides.process import GRID_UM
-
-_GAP_TRIALS = 8  # each 2 nm wider than the last; among them a length falls near a whole step
 
 
 @dataclass(frozen=True)
 class Splitter:
-    """A directional coupler with the transfer e^{i·phase} [[cos a, i sin a], [i sin a, cos a]]."""
+    """Two guides about y = 0, along +x from x = 0. It is not symmetric, so never mirror it.
+
+    With the lower guide first, its transfer is
+
+        diag(e^{i·out_rad}) · [[cos a, i sin a], [i sin a, cos a]] · diag(e^{i·in_rad})
+
+    Attributes:
+        angle_rad: a, which is π/4 for 50:50.
+    """
 
     cell: gdstk.Cell
     walls: Walls
     angle_rad: float
-    phase_rad: float
+    in_rad: Real
+    out_rad: Real
+
+    @property
+    def length_um(self) -> float:
+        return self.walls.length_um
+
+    @property
+    def port_um(self) -> float:
+        """All four ports lie this far from y = 0."""
+        return snap((self.walls.lower_um[0, 1] + self.walls.upper_um[0, 1]) / 2)
 
 
 def draw_splitter(pdk: PDK) -> Splitter:
-    """The short directional coupler that comes closest to 50:50."""
-    bounds, gap = pdk.platform.process.array, pdk.directional_coupler_gap_um
-    while _angle_of_bends_rad(pdk, gap) > math.pi / 4:
-        gap = even(gap + (bounds.end_gap_um - gap) / 10)
-    trials = []
-    # Lengths are whole vertex steps, so the gap makes up the rest.
-    for trial in gap + 2 * GRID_UM * np.arange(_GAP_TRIALS):
-        kappa = float(coupling_per_um(pdk.platform, width_um=pdk.width_um, gap_um=trial))
-        length = (math.pi / 4 - _angle_of_bends_rad(pdk, trial)) / kappa
-        steps = length / bounds.vertex_pitch_um
-        trials.append((abs(steps - round(steps)), trial, length))
-    _, gap, length = min(trials)
-    walls = directional_coupler_walls(pdk, gap, length)
-    bar, cross = CouplingModel(pdk.platform).transfer_matrices(walls.slices())[0, :, 0]
-    cell = array_cell(walls, pdk.guide_layer, SPLITTER_CELL)
-    return Splitter(cell, walls, math.atan2(abs(cross), abs(bar)), float(np.angle(bar)))
+    """The platform's tolerant splitter, with the transfer of its walls as they are drawn."""
+    geometry = tolerant_splitter(pdk.platform, pdk.width_um)
+    walls = geometry.walls(pdk.platform.process.array.vertex_pitch_um)
+    transfer = CouplingModel(pdk.platform).transfer_matrices(walls.slices())[0]
+    phases = np.angle(transfer / np.array([[1, 1j], [1j, 1]]))
+    return Splitter(
+        cell=array_cell(walls, pdk.guide_layer, SPLITTER_CELL),
+        walls=walls,
+        angle_rad=math.atan2(abs(transfer[1, 0]), abs(transfer[0, 0])),
+        in_rad=phases[0] - phases[0, 0],
+        out_rad=phases[:, 0],
+    )
 
 
 def directional_coupler_walls(pdk: PDK, gap_um: float, length_um: float) -> Walls:
@@ -58,10 +71,3 @@ def directional_coupler_walls(pdk: PDK, gap_um: float, length_um: float) -> Wall
     inner = snapped(inner + gap_um / 2)
     lower = np.c_[-inner - pdk.width_um, inner]
     return Walls(float(snapped(step * (len(inner) - 1))), lower, lower + pdk.width_um)
-
-
-def _angle_of_bends_rad(pdk: PDK, gap_um: float) -> float:
-    """∫ κ dz of a directional coupler with no straight part."""
-    slices = directional_coupler_walls(pdk, gap_um, 0).slices()
-    couplings = CouplingModel(pdk.platform).bands(slices).couplings[0, :, 0, 0]
-    return float(np.abs(couplings).sum() * slices.step_um)

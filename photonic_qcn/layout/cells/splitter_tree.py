@@ -1,72 +1,84 @@
 """The input stage: a tree of Mach-Zehnders (MZIs) that divides one laser, or a row of facets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import gdstk
 import numpy as np
 
 from photonic_qcn.chip.input_stage import InputStage, chip_fingerprint, mzi_tree
 from photonic_qcn.layout.cells.component import Pin, cell_bounds, draw_routes, mark_component, place
-from photonic_qcn.layout.cells.metal import (
-    HeaterColumn,
-    Pad,
-    column_gap_um,
-    heater_cell,
-    wire_heaters,
-)
+from photonic_qcn.layout.cells.metal import HeaterColumn, Pad, Wiring, probe_rows
 from photonic_qcn.layout.cells.routing import (
     FanIn,
     LanesTooClose,
     Route,
     line_up,
     phase_per_nm_um,
-    route_phases,
+    route_parts,
     share_distance,
     shift_excess_um,
 )
-from photonic_qcn.layout.cells.splitter import draw_splitter
+from photonic_qcn.layout.cells.splitter import Splitter
 from photonic_qcn.layout.cells.tapers import TaperedArray
 from photonic_qcn.layout.conventions import PDK
+from photonic_qcn.layout.netlist import Part, Setting, moved, wall_ports
 from photonic_qcn.layout.polygons import cell_name, snap, taper
 from photonic_qcn.layout.recipe import Design
 
-_WIDENINGS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)  # of the lanes' pitch, tried in turn
+# Where the array lies: after the stage, folded above it, or turned back below it.
+Course = Literal["straight", "folded", "returning"]
+
+_WIDENINGS = (1, 1.25, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64)  # of the lanes' pitch, tried in turn
+_FAR_UM = 1e6
+
+
+def splitter_part(pdk: PDK, splitter: Splitter) -> Part:
+    settings: dict[str, Setting] = {
+        "angle_rad": splitter.angle_rad,
+        "in_rad": tuple(splitter.in_rad),
+        "out_rad": tuple(splitter.out_rad),
+        "loss_db": pdk.splitter_loss_db,
+    }
+    return Part("splitter", wall_ports(splitter.walls), settings)
 
 
 @dataclass(frozen=True)
 class MachZehnder:
-    """A cell that is fed at (0, −port_um) and ends at (span_um, ±port_um).
+    """A cell with the ports in0, which is level with out0, and out1 above it.
 
     Attributes:
         heater_at: Where the heater on the upper arm starts.
         length_um, turning_rad, phase_rad: Of the path through the lower arm.
-        imbalance_rad: What the grid adds to the upper arm's phase.
+        imbalance_rad: What the splitters and the grid add to the upper arm's phase.
+        upper_exit_rad: What leaving by out1 adds.
     """
 
     cell: gdstk.Cell
+    ports: dict[str, complex]
+    parts: list[Part]
+    wiring: Wiring
     heater: gdstk.Cell
-    splitter_rad: float
-    span_um: float
-    port_um: float
     heater_at: complex
+    splitter_rad: float
     length_um: float
     turning_rad: float
     phase_rad: float
     imbalance_rad: float
+    upper_exit_rad: float
 
     @classmethod
-    def of(cls, pdk: PDK) -> "MachZehnder":
+    def of(cls, wiring: Wiring, splitter: Splitter) -> "MachZehnder":
+        pdk, heater, contact = wiring.pdk, wiring.heater_cell(), wiring.lead_um
         radius, lead, cell = pdk.radius_um, 2 * pdk.taper_um, gdstk.Cell("mach_zehnder")
-        splitter, heater = draw_splitter(pdk), heater_cell(pdk)
-        span = splitter.walls.length_um
-        port = snap(splitter.walls.lower_um[0, 1] + pdk.width_um / 2)
+        span, port = splitter.length_um, splitter.port_um
         spread = snap(max(pdk.heater.arm_pitch_um / 2 - port, pdk.route_pitch_um))
         arms = [
             Route(lead + span, side * port).shift(side * spread, radius, radius) for side in (-1, 1)
         ]
-        heater_at = complex(line_up(arms) + pdk.metal.width_um, port + spread)
-        line_up(arms, heater_at.real + pdk.heater.length_um + pdk.metal.width_um)
+        heater_at = complex(line_up(arms) + contact, port + spread)
+        line_up(arms, heater_at.real + wiring.span_um + contact)
         for side, arm in zip((-1, 1), arms, strict=True):
             arm.shift(-side * spread, radius, radius)
         end = line_up(arms)
@@ -77,18 +89,35 @@ class MachZehnder:
         entry = Route(0, -port).straight(lead)
         draw_routes(pdk, cell, [entry, *arms])
         cell.add(taper([lead / 2, lead], port, [pdk.tip_um, pdk.width_um], pdk.guide_layer))
-        before, lower, upper = route_phases(pdk, [entry, *arms])
+        guides = route_parts(pdk, [entry, *arms], {arms[1]: "heated"})
+        before, lower, upper = (guide.number("phase_rad") for guide in guides)
+        first, second = (moved([splitter_part(pdk, splitter)], x)[0] for x in (lead, end))
+        between = splitter.out_rad + splitter.in_rad
         return cls(
             cell=cell,
+            ports={"in0": -1j * port} | {name: second.ports[name] for name in ("out0", "out1")},
+            parts=[first, second, *guides],
+            wiring=wiring,
             heater=heater,
-            splitter_rad=splitter.angle_rad,
-            span_um=end + span,
-            port_um=port,
             heater_at=heater_at,
+            splitter_rad=splitter.angle_rad,
             length_um=lead + arms[0].length_um + 2 * span,
             turning_rad=arms[0].turning_rad,
-            phase_rad=before + lower + 2 * splitter.phase_rad,
-            imbalance_rad=upper - lower,
+            phase_rad=before + lower + splitter.in_rad[0] + between[0] + splitter.out_rad[0],
+            imbalance_rad=upper - lower + between[1] - between[0],
+            upper_exit_rad=splitter.out_rad[1] - splitter.out_rad[0],
+        )
+
+    def connect(self, cell: gdstk.Cell, to: complex, heater: str) -> "MachZehnder":
+        """Place a copy with in0 at a point. Its ports, parts and heater are in `cell`'s frame."""
+        at = to - self.ports["in0"]
+        place(cell, self.cell, at)
+        *others, arm = moved(self.parts, at)
+        return replace(
+            self,
+            ports={name: at + port for name, port in self.ports.items()},
+            parts=[*others, replace(arm, settings={**arm.settings, "heater": heater})],
+            heater_at=at + self.heater_at,
         )
 
 
@@ -104,30 +133,33 @@ class _Tree:
     root: complex
     paths: list[list[Route]]
     columns: list[HeaterColumn]
+    parts: list[Part]  # of its MZIs
 
 
 def _draw_tree(
-    pdk: PDK, cell: gdstk.Cell, mzi: MachZehnder, n_inputs: int, pitch_um: float
+    pdk: PDK, cell: gdstk.Cell, mzi: MachZehnder, n_inputs: int, pitch_um: float, pad_rows: int
 ) -> _Tree:
     """MZIs from x = 0, then a phase heater on each lane. Every path through is equally long."""
-    radius, heater_um, tree = pdk.radius_um, pdk.heater.length_um, mzi_tree(n_inputs)
+    radius, heater_um, tree = pdk.radius_um, mzi.wiring.span_um, mzi_tree(n_inputs)
+    across = mzi.ports["out1"] - mzi.ports["in0"]
     # From the leaves back: where each subtree is fed, and what its bends add to its length.
     fed = {(i, i + 1): (snap(i * pitch_um), 0.0) for i in range(n_inputs)}
     for low, middle, high, _ in reversed(tree):
         (y_low, extra_low), (y_high, extra_high) = fed[low, middle], fed[middle, high]
-        distance = y_high - y_low - 2 * mzi.port_um
+        distance = y_high - y_low - across.imag
         drop = share_distance(distance, extra_low - extra_high, 2 * radius, 2 * radius)
-        extra = extra_low + shift_excess_um(drop, 2 * radius) + mzi.length_um - mzi.span_um
+        extra = extra_low + shift_excess_um(drop, 2 * radius) + mzi.length_um - across.real
         fed[low, high] = (y_low + drop, extra)
 
     root = complex(0, fed[0, n_inputs][0])
     paths = [[Route(0, root.imag)]] * n_inputs  # all share the one trunk
     columns: list[HeaterColumn] = []
+    parts: list[Part] = []
 
     def next_start(n_heaters: int, heater_offset_um: float) -> float:
         if not columns:
             return 0.0
-        gap = column_gap_um(pdk, len(columns[-1].heaters), n_heaters, 2 * n_inputs - 1)
+        gap = mzi.wiring.column_gap_um(len(columns[-1].heaters), n_heaters, pad_rows)
         least = columns[-1].x_um + heater_um + gap - heater_offset_um
         return line_up([path[-1] for path in paths], least)
 
@@ -135,23 +167,24 @@ def _draw_tree(
         level = [(k, node) for k, node in enumerate(tree) if node.depth == depth]
         x, heaters = next_start(len(level), mzi.heater_at.real), []
         for k, (low, middle, high, _) in level:
-            y = fed[low, high][0] + mzi.port_um
             draw_routes(pdk, cell, paths[low][-1:])
-            place(cell, mzi.cell, complex(x, y))
-            heaters.append((f"M{k}", y + mzi.heater_at.imag))
-            for side, (first, last) in ((-1, (low, middle)), (1, (middle, high))):
-                branch = Route(x + mzi.span_um, y + side * mzi.port_um)
+            placed = mzi.connect(cell, complex(x, fed[low, high][0]), f"M{k}")
+            parts += placed.parts
+            heaters.append((f"M{k}", placed.heater_at.imag))
+            for port, (first, last) in (("out0", (low, middle)), ("out1", (middle, high))):
+                branch = Route(placed.ports[port].real, placed.ports[port].imag)
                 branch.shift(fed[first, last][0] - branch.y_um, radius, radius)
                 paths[first:last] = [[*paths[first], branch]] * (last - first)
         columns.append(HeaterColumn(x + mzi.heater_at.real, heaters))
 
-    contact = pdk.metal.width_um
+    contact = mzi.wiring.lead_um
     x = next_start(n_inputs, contact) + contact
     lanes = [(f"P{i}", path[-1].y_um) for i, path in enumerate(paths)]
     for _, y in lanes:
         place(cell, mzi.heater, complex(x, y))
-    line_up([path[-1] for path in paths], x + heater_um + contact)
-    return _Tree(root, paths, [*columns, HeaterColumn(x, lanes)])
+    # Every lane passes straight under the rail, which then takes as much light from each.
+    line_up([path[-1] for path in paths], x + heater_um + mzi.wiring.rail_um(n_inputs, pad_rows))
+    return _Tree(root, paths, [*columns, HeaterColumn(x, lanes)], parts)
 
 
 @dataclass(frozen=True)
@@ -161,13 +194,16 @@ class DrawnStage:
     Attributes:
         entries: Where the laser's fibre coupler, or each input's, joins on from the left.
         array_at: Where the tapered array's origin goes.
+        columns: Its heaters. They are wired to `pads`, unless the array is returning.
         length_um, turning_rad, n_splitters: Along the worst path from an entry to the array.
     """
 
     cell: gdstk.Cell
     entries: Sequence[complex]
     array_at: complex
+    columns: Sequence[HeaterColumn]
     pads: Sequence[Pad]
+    parts: Sequence[Part]
     stage: InputStage
     length_um: float
     turning_rad: float
@@ -175,16 +211,19 @@ class DrawnStage:
 
 
 def draw_input_stage(
-    pdk: PDK, design: Design, array: TaperedArray, mzi: MachZehnder | None, *, folded: bool
+    pdk: PDK, design: Design, array: TaperedArray, mzi: MachZehnder | None, course: Course
 ) -> DrawnStage:
-    """A tree of MZIs, or facet lanes without one. Folded, the array lies above the tree."""
-    pitch = pdk.lane_pitch_um if mzi else pdk.edge.input_pitch_um
-    for widening in _WIDENINGS[:-1]:
+    """A tree of MZIs, or facet lanes without one. The stage's heaters have no ratings yet."""
+    if mzi:  # each lane's wire passes between it and the next
+        pitches = [each * max(pdk.lane_pitch_um, 2 * mzi.wiring.track_um) for each in _WIDENINGS]
+    else:  # facets stay on the grid of their pitch
+        pitches = [each * pdk.edge.input_pitch_um for each in _WIDENINGS if each % 1 == 0]
+    for pitch in pitches[:-1]:
         try:
-            return _draw_at_pitch(pdk, design, array, mzi, widening * pitch, folded)
+            return _draw_at_pitch(pdk, design, array, mzi, pitch, course)
         except LanesTooClose:
             continue
-    return _draw_at_pitch(pdk, design, array, mzi, _WIDENINGS[-1] * pitch, folded)
+    return _draw_at_pitch(pdk, design, array, mzi, pitches[-1], course)
 
 
 def _draw_at_pitch(
@@ -193,37 +232,50 @@ def _draw_at_pitch(
     array: TaperedArray,
     mzi: MachZehnder | None,
     pitch_um: float,
-    folded: bool,
+    course: Course,
 ) -> DrawnStage:
     cell, guides = gdstk.Cell(cell_name("inputs", design.name)), np.sort(design.chip.input_guides)
     count, margin = len(guides), pdk.margin_um
     fan_in = FanIn.to(pdk, array.starts_um[guides])
-    tree = _draw_tree(pdk, cell, mzi, count, pitch_um) if mzi else None
+    returning = course == "returning"
+    pad_rows = 1 if returning else probe_rows(2 * count - 1)
+    tree = _draw_tree(pdk, cell, mzi, count, pitch_um, pad_rows) if mzi else None
     paths = tree.paths if tree else [[Route(0, snap(lane * pitch_um))] for lane in range(count)]
     routes = [path[-1] for path in paths]
-    fan_in.gather(routes)
-    pads = wire_heaters(pdk, cell, tree.columns, routes[0].x_um) if tree else []
-    if folded:
+    fan_in.gather(routes, turning_back=returning)
+    columns, pads = tree.columns if tree else [], []
+    left, bottom, _, top = cell_bounds(array.cell)
+    if returning:
+        overhang = max(fan_in.bundle_um[0] - bottom, 0)
+        fan_in.turn_back(routes, cell_bounds(cell)[1] - margin - overhang)
+    elif mzi:
+        pads = mzi.wiring.to_probe_pads(cell, columns, routes[0].x_um)
+    if course == "folded":
         turn_um = pdk.radius_um + np.ptp(fan_in.bundle_um)
         back = max(fan_in.span_um + array.span_um - turn_um - margin, 0)
-        overhang = max(fan_in.bundle_um[0] - cell_bounds(array.cell)[1], 0)
+        overhang = max(fan_in.bundle_um[0] - bottom, 0)
         fan_in.fold(routes, cell_bounds(cell)[3] + margin, back, overhang)
-    array_at = fan_in.arrive(routes)
+    heading = -1 if returning else 1
+    array_at = fan_in.arrive(routes, heading)
     draw_routes(pdk, cell, routes)
 
+    distinct = list(dict.fromkeys(route for path in paths for route in path))
     entries, lead_um = [1j * snap(lane * pitch_um) for lane in range(count)], 0.0
     if tree:  # the fibre stands clear of everything, the probes included
         lead_um = snap(pdk.taper_um - min(cell_bounds(cell)[0], 0))
         entries = [tree.root - lead_um]
-        draw_routes(pdk, cell, [Route(-lead_um, tree.root.imag).straight(lead_um)])
+        distinct.append(Route(-lead_um, tree.root.imag).straight(lead_um))
+        draw_routes(pdk, cell, distinct[-1:])
     pins: list[Pin] = [(entry, -1, pdk.width_um) for entry in entries]
-    pins += [(array_at + 1j * y, 1, pdk.width_um) for y in array.starts_um[guides]]
-    left, bottom, _, top = cell_bounds(array.cell)
-    beyond = (array_at.real + left, array_at.imag + bottom, 1e6, array_at.imag + top)
+    pins += [(array_at + 1j * heading * y, heading, pdk.width_um) for y in array.starts_um[guides]]
+    beyond = (array_at.real + left, array_at.imag + bottom, _FAR_UM, array_at.imag + top)
+    if returning:
+        beyond = (-_FAR_UM, -_FAR_UM, array_at.real, array_at.imag - bottom)
     mark_component(pdk, cell, pins, [beyond])
 
-    distinct = list(dict.fromkeys(route for path in paths for route in path))
-    phase_of = dict(zip(distinct, route_phases(pdk, distinct), strict=True))
+    lane_heaters = {route: f"P{lane}" for lane, route in enumerate(routes)} if tree else {}
+    parts = route_parts(pdk, distinct, lane_heaters)
+    phase_of = {r: part.number("phase_rad") for r, part in zip(distinct, parts, strict=True)}
     phases, lengths, turnings = np.array(
         [
             np.sum([(phase_of[r], r.length_um, r.turning_rad) for r in path], axis=0)
@@ -236,6 +288,7 @@ def _draw_at_pitch(
     if mzi:
         for node in mzi_tree(count):
             depths[node.low : node.high] += 1
+            phases[node.middle : node.high] += mzi.upper_exit_rad
         phases += depths * mzi.phase_rad
         lengths += depths * mzi.length_um
         turnings += depths * mzi.turning_rad
@@ -249,8 +302,8 @@ def _draw_at_pitch(
         inputs="tunable" if mzi else "facet",
         chip=chip_fingerprint(design.chip),
         lanes=lanes,
-        offsets_rad=np.r_[arms, (phases - phases[0]) % (2 * np.pi)].round(9),
-        pi_power_mw=np.full(heaters, pdk.heater.pi_power_mw),
+        offsets_rad=(np.r_[arms, phases - phases[0]] % (2 * np.pi)).round(9),
+        pi_power_mw=np.full(heaters, mzi.wiring.filament.pi_power_mw if mzi else 0.0),
         splitter_rad=round(mzi.splitter_rad if mzi else np.pi / 4, 9),
         route_um=apart[lanes].round(3),
         phase_per_nm_um=round(phase_per_nm_um(pdk), 9),
@@ -259,7 +312,9 @@ def _draw_at_pitch(
         cell=cell,
         entries=entries,
         array_at=array_at,
+        columns=columns,
         pads=pads,
+        parts=[*(tree.parts if tree else ()), *(p for p in parts if p.number("length_um"))],
         stage=stage,
         length_um=lead_um + lengths.max(),
         turning_rad=turnings.max(),

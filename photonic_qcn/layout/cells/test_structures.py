@@ -4,11 +4,10 @@ Each has its fibre couplers in one column, for a fibre array.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import gdstk
-import numpy as np
 
 from photonic_qcn.layout.cells.circuit import Circuit, loss_budget
 from photonic_qcn.layout.cells.component import (
@@ -20,10 +19,13 @@ from photonic_qcn.layout.cells.component import (
     mark_component,
     place,
 )
-from photonic_qcn.layout.cells.routing import QUARTER, Route
-from photonic_qcn.layout.cells.splitter import directional_coupler_walls
+from photonic_qcn.layout.cells.metal import HeaterColumn
+from photonic_qcn.layout.cells.routing import QUARTER, Route, route_parts, u_turn, u_turn_pitch_um
+from photonic_qcn.layout.cells.splitter import Splitter, directional_coupler_walls
+from photonic_qcn.layout.cells.splitter_tree import MachZehnder, splitter_part
 from photonic_qcn.layout.cells.tapers import TaperedArray
 from photonic_qcn.layout.conventions import PDK
+from photonic_qcn.layout.netlist import Part, moved, wall_ports
 from photonic_qcn.layout.polygons import PAIR_CELL, array_cell, cell_name, snap, taper
 from photonic_qcn.layout.ports import Port
 from photonic_qcn.layout.recipe import Design
@@ -31,6 +33,8 @@ from photonic_qcn.waveguides.coupling import coupling_per_um
 
 _SWEEP_LENGTHS = 6  # twice the three unknowns of a fitted sine: period, offset and depth
 _SPIRAL_HALF_TURNS = 6  # even, so that both guides end up heading +x
+
+TEST_HEATER = "T0"
 
 OPENEBL_UM = (605.0, 410.0)  # the run's design area
 _DETECTORS = 3  # of its probe station
@@ -55,37 +59,72 @@ def calibration_structures(pdk: PDK, coupler: FibreCoupler) -> list[Component]:
 
 def loopback(pdk: PDK, coupler: FibreCoupler, name: str = "loopback") -> Component:
     """Two fibre couplers joined by a U-turn: the reference for every other measurement."""
-    pitch, cell = _pitch_um(pdk), gdstk.Cell(cell_name("route", name))
-    route = _u_turn(pdk, Route(0, 0).straight(pdk.taper_um), pitch)
-    draw_routes(pdk, cell, [route])
+    pitch, cell = u_turn_pitch_um(pdk), gdstk.Cell(cell_name("route", name))
+    route = u_turn(pdk, Route(0, 0).straight(pdk.taper_um), pitch)
     ports = {"in": 0.0, "out": pitch}
-    return _structure(pdk, coupler, cell, name, "loopback", ports, route_um=_length(route))
+    row = partial(Port, kind="loopback", device=name, route_um=_length(route))
+    return _structure(pdk, coupler, cell, [route], ports, row)
+
+
+def lone_splitter(pdk: PDK, coupler: FibreCoupler, splitter: Splitter) -> Component:
+    """The input stage's splitter, fed at its lower port as it is there."""
+    row = partial(Port, kind="splitter", device="splitter")
+    return _two_guides(pdk, coupler, splitter.cell, splitter_part(pdk, splitter), "0", row)
+
+
+def lone_heater(pdk: PDK, coupler: FibreCoupler, mzi: MachZehnder, *, bonded: bool) -> Component:
+    """One MZI of the input stage, with pads of its own."""
+    name, pitch, length_um = "heater", u_turn_pitch_um(pdk), mzi.wiring.filament.length_um
+    cell, entry = gdstk.Cell(cell_name("route", name)), Route(0, 0).straight(pdk.taper_um)
+    placed = mzi.connect(cell, entry.ports["out0"], TEST_HEATER)
+    ports = {"in": 0.0, "bar": -pitch, "cross": pitch}
+    returns = [
+        u_turn(pdk, Route(placed.ports[end].real, placed.ports[end].imag), ports[port])
+        for end, port in (("out0", "bar"), ("out1", "cross"))
+    ]
+    row = partial(Port, kind="heater", device=name, length_um=length_um)
+    component = _structure(pdk, coupler, cell, [entry, *returns], ports, row, placed.parts)
+    columns = [HeaterColumn(placed.heater_at.real, [(TEST_HEATER, placed.heater_at.imag)])]
+    _, _, right, top = cell_bounds(cell)
+    pads = mzi.wiring.to_bond_pads(component.cell, columns, complex(right, top), -pitch)
+    component.add_pads(pads, name, name, at_edge=bonded)
+    return component
 
 
 def _directional_coupler(
     pdk: PDK, coupler: FibreCoupler, gap_um: float, length_um: float
 ) -> Component:
-    name, walls = (
-        f"dc{length_um:g}um".replace(".", "p"),
-        directional_coupler_walls(pdk, gap_um, length_um),
-    )
-    cell, pitch, lead = gdstk.Cell(cell_name("route", name)), _pitch_um(pdk), pdk.taper_um
-    apart = snap(walls.lower_um[0, 1] - walls.lower_um[0, 0])
+    name = f"dc{length_um:g}um".replace(".", "p")
+    walls = directional_coupler_walls(pdk, gap_um, length_um)
     pair = array_cell(walls, pdk.guide_layer, cell_name(PAIR_CELL, name))
-    place(cell, pair, complex(2 * lead, -apart / 2))
-    cell.add(taper([lead, 2 * lead], -apart, [pdk.tip_um, pdk.width_um], pdk.guide_layer))
-    end = 2 * lead + walls.length_um
-    bar, cross = _u_turn(pdk, Route(end, 0), pitch), _u_turn(pdk, Route(end, -apart), -pitch)
-    draw_routes(pdk, cell, [Route(0, 0).straight(2 * lead), bar, cross])
-    ports = {"in": 0.0, "bar": pitch, "cross": -pitch}
-    return _structure(
-        pdk, coupler, cell, name, "coupler", ports, length_um=length_um, gap_um=gap_um
-    )
+    sizes = {"length_um": length_um, "gap_um": gap_um}
+    row = partial(Port, kind="coupler", device=name, length_um=length_um, gap_um=gap_um)
+    part = Part("directional_coupler", wall_ports(walls), sizes)
+    return _two_guides(pdk, coupler, pair, part, "1", row)
+
+
+def _two_guides(
+    pdk: PDK, coupler: FibreCoupler, pair: gdstk.Cell, part: Part, fed: str, row: partial[Port]
+) -> Component:
+    """A cell of two guides, fed at in0 or in1. That guide leads to bar, and the other to cross."""
+    cell, lead = gdstk.Cell(cell_name("route", row.keywords["device"])), pdk.taper_um
+    at = 2 * lead - part.ports[f"in{fed}"]
+    place(cell, pair, at)
+    (part,) = moved([part], at)
+    spare, side = ("0", 1) if fed == "1" else ("1", -1)
+    y = part.ports[f"in{spare}"].imag
+    cell.add(taper([lead, 2 * lead], y, [pdk.tip_um, pdk.width_um], pdk.guide_layer))
+    ports = {"in": 0.0, "bar": side * u_turn_pitch_um(pdk), "cross": -side * u_turn_pitch_um(pdk)}
+    routes = [Route(0, 0).straight(2 * lead)]
+    for guide, port in ((fed, "bar"), (spare, "cross")):
+        end = part.ports[f"out{guide}"]
+        routes.append(u_turn(pdk, Route(end.real, end.imag), ports[port]))
+    return _structure(pdk, coupler, cell, routes, ports, row, [part])
 
 
 def _spiral(pdk: PDK, coupler: FibreCoupler, straight_um: float) -> Component:
     """Two guides wind inwards side by side and join. Spirals differ only in their straights."""
-    radius, apart, pitch = pdk.radius_um, pdk.route_pitch_um, _pitch_um(pdk)
+    radius, apart, pitch = pdk.radius_um, pdk.route_pitch_um, u_turn_pitch_um(pdk)
     widest = radius + (_SPIRAL_HALF_TURNS + 1) * apart
     outer, inner = Route(0, 0), Route(0, pitch).straight(1).shift(apart - pitch, radius, radius)
     left = snap(inner.x_um + widest + apart)
@@ -99,47 +138,33 @@ def _spiral(pdk: PDK, coupler: FibreCoupler, straight_um: float) -> Component:
     length = round(_length(outer) + _length(inner), 3)
     name = f"spiral{length:.0f}um"
     cell = gdstk.Cell(cell_name("route", name))
-    draw_routes(pdk, cell, [outer, inner])
-    ports = {"in": 0.0, "out": pitch}
-    return _structure(pdk, coupler, cell, name, "spiral", ports, length_um=length)
+    row = partial(Port, kind="spiral", device=name, length_um=length)
+    return _structure(pdk, coupler, cell, [outer, inner], {"in": 0.0, "out": pitch}, row)
 
 
 def _structure(
     pdk: PDK,
     coupler: FibreCoupler,
     cell: gdstk.Cell,
-    name: str,
-    kind: str,
+    routes: Sequence[Route],
     ports_y_um: Mapping[str, float],
-    *,
-    length_um: float | None = None,
-    gap_um: float | None = None,
-    route_um: float | None = None,
+    row: partial[Port],
+    parts: Sequence[Part] = (),
 ) -> Component:
+    """Finish a cell with its routes and fibre couplers. `row` holds what their ports share."""
+    name = row.keywords["device"]
     component = Component(pdk, gdstk.Cell(cell_name("test", name)))
+    draw_routes(pdk, cell, routes)
+    component.parts[name] += [*parts, *route_parts(pdk, routes)]
     pins: list[Pin] = [(1j * y, -1, pdk.width_um) for y in ports_y_um.values()]
     mark_component(pdk, cell, pins)
     place(component.cell, cell, 0j)
-    row = partial(Port, device=name, length_um=length_um, gap_um=gap_um, route_um=route_um)
     for port, y in ports_y_um.items():
-        component.add_fibre_coupler(coupler, -1, row(f"{name}_{port}", kind, 0, y, port=port))
+        component.add_fibre_coupler(coupler, -1, row(f"{name}_{port}", x_um=0, y_um=y, port=port))
     if not coupler.at_edge:
-        component.mark_laser(0j, name)
+        component.lasers[name] = 0j
     component.write_over(coupler, name, 1j * max(ports_y_um.values()))
     return component
-
-
-def _pitch_um(pdk: PDK) -> float:
-    """The fibre pitch, or the least multiple of it that has room for a U-turn."""
-    pitch = pdk.fibre_pitch_um
-    return pitch * math.ceil((2 * pdk.radius_um + pdk.route_pitch_um) / pitch)
-
-
-def _u_turn(pdk: PDK, route: Route, y_um: float) -> Route:
-    """Turn back at height `y_um`, and return to x = 0."""
-    side, radius = float(np.sign(y_um - route.y_um)), pdk.radius_um
-    route.arc(radius, side * QUARTER).to_y(y_um - side * radius)
-    return route.arc(radius, side * QUARTER).to_x(0)
 
 
 def _length(route: Route) -> float:
@@ -200,7 +225,7 @@ def _single_input_test(
     component.add_fibre_coupler(
         coupler, -1, row(device, "input", 0, 2 * pitch, input=number, guide=fed)
     )
-    component.mark_laser(2j * pitch, device)
+    component.lasers[device] = 2j * pitch
     component.write(device, complex(-coupler.length_um, 1.5 * pitch), scale=0.5)
     pins: list[Pin] = [(2j * pitch, -1, pdk.width_um), (entry, -1j, pdk.width_um)]
     for guide, route in enumerate(routes):
@@ -216,6 +241,7 @@ def _single_input_test(
     mark_component(pdk, cell, pins, [(at.real + low, exits[0].imag, at.real + high, at.imag)])
     place(component.cell, cell, 0j)
     place(component.cell, array.cell, at, 3)
+    component.parts[device] += [*route_parts(pdk, [laser, *routes]), *moved(array.parts, at, 3)]
 
     lengths = (laser.length_um, array.span_um, routes[-1].length_um)
     turning = laser.turning_rad + routes[-1].turning_rad

@@ -11,12 +11,9 @@ from photonic_qcn.files.atomic import PathLike, staged_file
 from photonic_qcn.layout.checks.reader import Readback, Violation, marker, outline_um
 from photonic_qcn.layout.gds_files import FailedWrite
 from photonic_qcn.layout.polygons import (
-    ARRAY_CELL,
     EDGE_CELL,
     GRATING_CELL,
     IMPORTED_CELL,
-    PAIR_CELL,
-    SPLITTER_CELL,
 )
 from photonic_qcn.solver.arrays import Complex, Real
 
@@ -30,7 +27,9 @@ def drc_violations(readback: Readback) -> list[Violation]:
     """Every geometric rule that is broken. A bare array has no routes and no floorplan."""
     checks = [_cells, _layers, _widths_and_spaces, _bends, _contacts, _lettering]
     if not readback.is_bare_array:
-        checks += [_crosstalk, _floorplan]
+        checks.append(_crosstalk)
+    if readback.is_die:
+        checks.append(_floorplan)
     return [violation for check in checks for violation in check(readback)]
 
 
@@ -42,7 +41,7 @@ def _cells(readback: Readback) -> Iterator[Violation]:
             yield Violation("dangling cell", f"the cell {cell.name!r} is a second top cell")
     template = readback.pdk.top_cell
     pattern = re.escape(template).replace(re.escape("{name}"), ".+")
-    prescribed = "top_cell" in readback.pdk.model_fields_set and not readback.is_bare_array
+    prescribed = "top_cell" in readback.pdk.model_fields_set and readback.is_die
     if prescribed and not re.fullmatch(pattern, readback.top.name):
         yield Violation("top cell", f"the top cell is {readback.top.name!r}, not {template}")
 
@@ -78,9 +77,8 @@ def _widths_and_spaces(readback: Readback) -> Iterator[Violation]:
 
 def _crosstalk(readback: Readback) -> Iterator[Violation]:
     """Outside the parts that are meant to couple, guides keep about the array's end gap."""
-    meant = (ARRAY_CELL, SPLITTER_CELL, PAIR_CELL, GRATING_CELL, EDGE_CELL, IMPORTED_CELL)
     limit = _CROSSTALK_SLACK * readback.pdk.platform.process.array.end_gap_um
-    edges = _edges(readback.region("waveguide", meant).merged())
+    edges = _edges(readback.routes.region)
     if places := readback.boxes(edges.space_check(readback.steps(limit))):
         yield Violation("crosstalk", f"routes are under {limit:g} µm apart and couple", places)
 

@@ -10,29 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from photonic_qcn.chip.input_stage import InputStage
-from photonic_qcn.layout.checks.lvs import PROBE_UM, entry_ports, guide_start, heater_pads, probe
+from photonic_qcn.layout.checks.lvs import PROBE_UM, entry_ports, guide_start, heaters_over, probe
 from photonic_qcn.layout.checks.reader import (
-    Islands,
     Readback,
     merged_shapes,
     outline_um,
     read_walls,
 )
 from photonic_qcn.layout.polygons import (
-    ARRAY_CELL,
-    EDGE_CELL,
-    GRATING_CELL,
-    IMPORTED_CELL,
     SPLITTER_CELL,
 )
-from photonic_qcn.layout.ports import GROUND, Port
+from photonic_qcn.layout.ports import Port
 from photonic_qcn.layout.recipe import Design
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
 from photonic_qcn.waveguides.coupling import CouplingModel, guide_phases
 
 _END_CORNER_RAD = 1.0  # a wall turns by more only where the guide ends
-# Cells that end a piece. Test structures and fan-outs are left out only to save time.
-_CUTS = (ARRAY_CELL, SPLITTER_CELL, GRATING_CELL, EDGE_CELL, IMPORTED_CELL, "test", "outputs")
 
 
 class BrokenStage(ValueError):
@@ -95,13 +88,8 @@ class Extractor:
 
     def __init__(self, readback: Readback, ports: Sequence[Port]) -> None:
         self._readback, self._ports = readback, ports
-        self._pieces = Islands(readback.region("waveguide", _CUTS).merged(), readback.dbu_um)
+        self._pieces, self._heaters = readback.routes, heaters_over(readback, ports)
         self._sources = self._splitters()
-        self._heaters: dict[int | None, list[str]] = {}
-        for heater, nets in heater_pads(readback, ports).items():
-            centre = readback.islands("heater").box(heater).center()
-            names = [port.heater for pads in nets for port in pads if port.heater != GROUND]
-            self._heaters.setdefault(self._pieces.at(complex(centre.x, centre.y)), []).extend(names)
 
     def extract(self, design: Design) -> ExtractedStage:
         chip, ports = design.drawn, entry_ports(self._ports, design)

@@ -124,6 +124,16 @@ def heater_pads(readback: Readback, ports: Sequence[Port]) -> Mapping[int, list[
     return {heater: [pads[net] for net in nets] for heater, nets in touching.items()}
 
 
+def heaters_over(readback: Readback, ports: Sequence[Port]) -> Mapping[int | None, list[str]]:
+    """The heaters that lie over each piece of the routes, by their pads' names."""
+    found: dict[int | None, list[str]] = {}
+    for heater, nets in heater_pads(readback, ports).items():
+        centre = readback.islands("heater").box(heater).center()
+        names = [port.heater for pads in nets for port in pads if port.heater != GROUND]
+        found.setdefault(readback.routes.at(complex(centre.x, centre.y)), []).extend(names)
+    return found
+
+
 def _electrical_violations(readback: Readback, ports: Sequence[Port]) -> Iterator[Violation]:
     """Each heater runs from a pad of its own to ground."""
     heaters, driven = readback.islands("heater"), defaultdict(list)

@@ -8,7 +8,16 @@ import klayout.db as kdb
 import numpy as np
 
 from photonic_qcn.layout.conventions import PDK
-from photonic_qcn.layout.polygons import ARRAY_CELL, IMPORTED_CELL, is_named
+from photonic_qcn.layout.polygons import (
+    ARRAY_CELL,
+    EDGE_CELL,
+    GRATING_CELL,
+    IMPORTED_CELL,
+    PAIR_CELL,
+    PART_CELL,
+    SPLITTER_CELL,
+    is_named,
+)
 from photonic_qcn.solver.arrays import Real
 from photonic_qcn.waveguides.geometry import MAX_LENGTH_UM, Walls
 from photonic_qcn.waveguides.process import GRID_UM, Layer
@@ -145,6 +154,11 @@ class Readback:
     def is_bare_array(self) -> bool:
         return self.top.name == ARRAY_CELL
 
+    @property
+    def is_die(self) -> bool:
+        """Whether it is a whole die, and neither an array alone nor one in a user's own layout."""
+        return not (self.is_bare_array or self.instances(PART_CELL))
+
     @cached_property
     def foreign_cells(self) -> set[int]:
         wrappers = (c for c in self.layout.each_cell() if is_named(c.name, IMPORTED_CELL))
@@ -168,6 +182,12 @@ class Readback:
         if layer not in self._islands:
             self._islands[layer] = Islands(self.region(layer).merged(), self.dbu_um)
         return self._islands[layer]
+
+    @cached_property
+    def routes(self) -> Islands:
+        """The pieces of guide between the arrays, splitters, pairs and fibre couplers."""
+        others = (ARRAY_CELL, SPLITTER_CELL, PAIR_CELL, GRATING_CELL, EDGE_CELL, IMPORTED_CELL)
+        return Islands(self.region("waveguide", others).merged(), self.dbu_um)
 
     def instances(self, *kinds: str) -> list[Instance]:
         """Every placement of the cells of these kinds."""

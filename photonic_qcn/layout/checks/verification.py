@@ -9,11 +9,12 @@ import klayout.db as kdb
 import numpy as np
 
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.input_stage import InputStage, load_stage
+from photonic_qcn.chip.input_stage import InputStage, chip_fingerprint, load_stage
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.checks.drc import drc_violations
 from photonic_qcn.layout.checks.extraction import Extractor
 from photonic_qcn.layout.checks.lvs import entry_ports, lvs_violations
+from photonic_qcn.layout.checks.netlist_check import netlist_violations
 from photonic_qcn.layout.checks.reader import (
     NotAnArray,
     Readback,
@@ -23,7 +24,8 @@ from photonic_qcn.layout.checks.reader import (
 )
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.gds_files import DuplicateCell, read_layout
-from photonic_qcn.layout.polygons import ARRAY_CELL
+from photonic_qcn.layout.netlist import Netlist, read_netlists
+from photonic_qcn.layout.polygons import ARRAY_CELL, is_named
 from photonic_qcn.layout.ports import Port, Sidecars, read_ports
 from photonic_qcn.layout.recipe import Design
 from photonic_qcn.solver.arrays import Complex, class_effects, random_states, single_threaded
@@ -109,8 +111,8 @@ class Verification:
 def verify(chip: Chip, path: PathLike, cell: str = ARRAY_CELL) -> Verification:
     """Reread a layout, run DRC and LVS on it, and simulate the polygons found.
 
-    Connections are checked against the port map, and the input stage against its settings, if
-    those files lie beside the layout as `export_chip` leaves them.
+    Connections are checked against the port map and the netlist, and the input stage against its
+    settings, if those files lie beside the layout as `export_chip` leaves them.
 
     Args:
         path: A GDS or OASIS file.
@@ -137,7 +139,8 @@ def verify_designs(pdk: PDK, designs: Sequence[Design], path: PathLike) -> Verif
     ports = read_ports(beside.ports) if beside.ports.is_file() else None
     files = {design.array: beside.stage(design.array) for design in designs}
     stages = {array: load_stage(file) for array, file in files.items() if file.is_file()}
-    return check_file(pdk, designs, path, ports, stages)
+    netlists = read_netlists(beside.netlist) if beside.netlist.is_file() else {}
+    return check_file(pdk, designs, path, ports, stages, netlists)
 
 
 def check_file(
@@ -146,26 +149,34 @@ def check_file(
     path: PathLike,
     ports: Sequence[Port] | None,
     stages: Mapping[str, InputStage],
+    netlists: Mapping[str, Netlist],
 ) -> Verification:
-    """Every check, with the port map and each array's input stage given."""
+    """Every check, with the port map, each array's input stage and each device's netlist given."""
     try:
         layout = read_layout(path)
     except DuplicateCell as fault:
         return Verification((Violation("duplicate cell", str(fault)),))
     designs = sorted(designs, key=lambda design: design.array != ARRAY_CELL)
+    designs = [_as_placed(layout, design) for design in designs]
     regions = [merged_shapes(layout, design.array, pdk.guide_layer) for design in designs]
     readback = Readback(layout, pdk)
     findings = drc_violations(readback)
     arrays = [_array(readback, *pair) for pair in zip(designs, regions, strict=True)]
     findings += [finding for array in arrays for finding in array.findings]
     unchecked, fidelity = _other_arrays(readback, designs), None
-    if not readback.is_bare_array:
+    if not (readback.is_die or readback.is_bare_array):
+        unchecked += (
+            "the floorplan, where your routes lead, and their phases: routes of unequal length to "
+            "the inputs change the labels until the chip is calibrated",
+        )
+    if readback.is_die:
         if ports is None:
             unchecked += (
                 "connections and the input stage: there is no port map beside the layout",
             )
         else:
             findings += lvs_violations(readback, ports, designs)
+            findings += netlist_violations(readback, ports, netlists)
             extracted = _input_stages(readback, designs, ports, stages)
             findings += extracted.findings
             unchecked, fidelity = unchecked + extracted.unchecked, extracted.fidelity
@@ -176,6 +187,15 @@ def check_file(
         unchecked=unchecked,
         top_cell=readback.top.name,
     )
+
+
+def _as_placed(layout: kdb.Layout, design: Design) -> Design:
+    """gdsfactory keeps all cells in one library, so there an array's name has its fingerprint."""
+    if design.array != ARRAY_CELL or layout.has_cell(ARRAY_CELL):
+        return design
+    arrays = [cell.name for cell in layout.each_cell() if is_named(cell.name, ARRAY_CELL)]
+    own = [name for name in arrays if chip_fingerprint(design.chip) in name] or arrays
+    return replace(design, array=own[0]) if own else design
 
 
 def _other_arrays(readback: Readback, designs: Sequence[Design]) -> tuple[str, ...]:
