@@ -14,7 +14,8 @@ from distributed import LocalCluster
 
 import photonic_qcn as pq
 from photonic_qcn.files.table import read_table, write_table
-from photonic_qcn.waveguides.modes import Stack, solve_modes
+from photonic_qcn.waveguides.modes import solve_modes
+from photonic_qcn.waveguides.stack import Stack
 
 
 def pqcn(arguments: str) -> None:
@@ -31,6 +32,8 @@ def commands() -> None:
     Path("out/.writing-abandoned").mkdir()  # psutil is needed only to clear such a folder
     pqcn("export out/chip.json -o out/facet.oas --inputs facet --no-preview")
     pqcn("verify out/chip.gds")
+    solved = pq.load("out/chip.json").write_touchstone("array", [1.54, 1.55])
+    pqcn(f"verify out/chip.json --s-parameters {solved}")
     pqcn("predict out/chip.json iris -o labels.csv")
 
 
@@ -60,7 +63,7 @@ def platforms() -> None:
 
 
 def mode_solver() -> None:
-    """scikit-fem and SciPy: a nitride guide's index lies between its cladding's and its slab's."""
+    """SciPy: a nitride guide's index lies between its cladding's and its slab's."""
     assert 1.5 < solve_modes(Stack(0.3, 1.996, 1.444, 1.55), [1.2]).n_eff[0] < 1.65
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -120,8 +121,8 @@ def run(
         "network_accuracy": result.model_accuracy,
         "chip_accuracy": result.chip_accuracy,
         "agreement": result.agreement,
+        "yield_calibrated": result.study.calibrated and vars(result.study.calibrated.passing),
         "yield": result.study.fabrication and vars(result.study.fabrication.passing),
-        "yield_untrimmed": result.study.untrimmed and vars(result.study.untrimmed.passing),
         "guides": result.chip.n_guides,
         "length_um": result.chip.length_um,
         "folder": out,
@@ -264,6 +265,10 @@ def export(
         bool | None, Option(help="Loopback, coupler sweep and spirals. [default: with]")
     ] = None,
     preview: Annotated[bool, Option(help="Also draw the die as a PNG.")] = True,
+    s_parameters: Annotated[
+        bool,
+        Option("--s-parameters", help="Also write each array's Touchstone file, across the band."),
+    ] = False,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -276,6 +281,8 @@ def export(
     require_distinct([out], source, coupler_gds)
     if preview and profile != "array":
         Outputs("export", overwrite).require_replaceable(lazy.Sidecars(out).preview)
+    touchstones = _touchstone_files(source, out) if s_parameters else {}
+    Outputs("export", overwrite).require_replaceable(*touchstones)
     options = given(
         inputs=inputs,
         couplers=couplers,
@@ -297,6 +304,8 @@ def export(
     files = list(written.files)
     if preview and written.size_um:
         files.append(pq.save_preview(written, overwrite=overwrite))
+    for path, chip in touchstones.items():
+        files.append(lazy.write_touchstone(chip, path, overwrite=overwrite))
     facts = [
         *written.facts(),
         ("Read back", f"no violations; {written.describe()}"),
@@ -308,6 +317,15 @@ def export(
     emit(summary | written.figures(), aligned(facts) + note, as_json)
 
 
+def _touchstone_files(source: Path, layout: Path) -> dict[Path, pq.Chip]:
+    """chip.s18p, or chip.<design>.s18p, for each array as it is drawn."""
+    files = {}
+    for design in _designs(source)[0]:
+        endings = ["", *filter(None, [design.name]), f"s{2 * design.chip.n_guides}p"]
+        files[layout.with_suffix(".".join(endings))] = design.drawn
+    return files
+
+
 @command()
 def verify(
     first: SourceArgument,
@@ -315,42 +333,102 @@ def verify(
         Path | None, Argument(metavar="[LAYOUT]", help="Its layout. [default: beside it]")
     ] = None,
     *,
-    data: Annotated[str | None, Option(help="Also classify this table with the polygons.")] = None,
+    data: Annotated[
+        str | None, Option(help="Also classify this table, by the polygons or the S-parameters.")
+    ] = None,
     table: TableOptions,
     markers: Annotated[
         Path | None, Option(help="Write the violations as KLayout markers (.lyrdb).")
     ] = None,
+    modes: Annotated[
+        bool,
+        Option("--modes", help="Check the coupling tables by solving some of the cross-sections."),
+    ] = False,
+    s_parameters: Annotated[
+        Path | None,
+        Option(help="Check another solver's Touchstone or .npz file of the array."),
+    ] = None,
+    same_planes: Annotated[
+        bool,
+        Option("--same-planes", help="Count that file's input phases as errors of the chip."),
+    ] = False,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Reread a layout, check its rules and connections, and simulate its polygons.
 
-    Give the chip or recipe, the layout, or both. The exit status is 1 if there is a violation.
+    Give the chip or recipe, the layout, or both. --modes and --s-parameters need no layout, and
+    with them one is read only if it is named. The exit status is 1 if a check fails.
     """
 
+    if same_planes and not s_parameters:
+        raise ValueError("--same-planes says how to read --s-parameters; give that too, or drop it")
     source, layout = _source_and_layout(first, second)
-    require_distinct([markers], source, layout, data)
+    require_distinct([markers], source, layout, data, s_parameters)
     outputs = Outputs("export", overwrite)  # a rejected export writes the same markers
     outputs.require_replaceable(markers)
+    designs, options = _designs(source)
+    design = min(designs, key=lambda design: design.array)
+    chip, slices = design.chip, design.drawn.slices
+    samples = read_samples(chip, data, table) if data else None
+    report = _Report()
+    if layout in (first, second) or markers or not (modes or s_parameters):
+        pdk = lazy.PDK.of(chip.platform, options.conventions)
+        found = lazy.verify_designs(pdk, designs, layout)
+        if markers:
+            with outputs.file(markers) as scratch:
+                lazy.write_markers(scratch, found.findings, found.top_cell)
+        report.add_layout(found, chip, samples)
+        slices = found.optics[1] if found.optics else slices
+    if modes:
+        solved = lazy.compare_modes(chip.platform, slices)
+        faults = [] if solved.passed else ["the coupling tables disagree with the mode solver"]
+        facts = [*(("Violation", text) for text in faults), *solved.facts()]
+        report.add({"modes": solved.figures()}, facts, faults)
+    if s_parameters:
+        rows = None if samples is None else samples.rows
+        signed = pq.verify_s_parameters(design.drawn, s_parameters, rows, same_planes=same_planes)
+        spellings = "same_planes=True", "--same-planes"
+        facts = [(name, text.replace(*spellings)) for name, text in signed.facts()]
+        report.add({"s_parameters": signed.figures()}, facts, signed.violations)
+    verdict = {"passed": not report.violations, "violations": report.violations}
+    emit(verdict | report.figures, "\n\n".join(report.paragraphs), as_json)
+    raise Exit(bool(report.violations))
+
+
+@dataclass
+class _Report:
+    """What the checks of `verify` found, for a program and for a person."""
+
+    figures: dict[str, object] = field(default_factory=dict)
+    paragraphs: list[str] = field(default_factory=list)
+    violations: list[str] = field(default_factory=list)
+
+    def add(
+        self, figures: Mapping[str, object], facts: list[tuple[str, str]], faults: Sequence[str]
+    ) -> None:
+        self.figures |= figures
+        self.paragraphs.append(aligned(facts))
+        self.violations += faults
+
+    def add_layout(
+        self, found: lazy.Verification, chip: pq.Chip, samples: pq.Dataset | None
+    ) -> None:
+        shares = {}
+        if samples is not None and found.transfer_matrix is not None:
+            shares = _label_shares(chip, found.transfer_matrix, samples)
+        facts = found.facts()
+        facts += [(name.title(), f"{s:.1%}") for name, s in shares.items() if s is not None]
+        note = lazy.SHARED_MODEL_NOTE
+        figures = {"unchecked": found.unchecked, **found.figures(), **shares, "note": note}
+        self.add(figures, facts, found.violations)
+        self.paragraphs[-1] += f"\n{note}"
+
+
+def _designs(source: Path) -> tuple[list[lazy.Design], lazy.DieOptions]:
     if _is_recipe(source):
-        designs, options = lazy.read_recipe(source)
-    else:
-        designs, options = [lazy.Design(lazy.load_chip(source))], lazy.DieOptions()
-    chip = min(designs, key=lambda design: design.array).chip
-    found = lazy.verify_designs(lazy.PDK.of(chip.platform, options.conventions), designs, layout)
-    if markers:
-        with outputs.file(markers) as scratch:
-            lazy.write_markers(scratch, found.findings, found.top_cell)
-    shares = {}
-    if data and found.transfer_matrix is not None:
-        samples = read_samples(chip, data, table)
-        shares = _label_shares(chip, found.transfer_matrix, samples)
-    facts = found.facts()
-    facts += [(name.title(), f"{share:.1%}") for name, share in shares.items() if share is not None]
-    note = lazy.SHARED_MODEL_NOTE
-    summary = {"violations": found.violations, "unchecked": found.unchecked, **found.figures()}
-    emit(summary | shares | {"note": note}, f"{aligned(facts)}\n{note}", as_json)
-    raise Exit(not found.passed)
+        return lazy.read_recipe(source)
+    return [lazy.Design(lazy.load_chip(source))], lazy.DieOptions()
 
 
 def _label_shares(

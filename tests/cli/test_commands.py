@@ -46,7 +46,7 @@ def test_run_iris(pqcn, model):
         p.name for p in Path("out").iterdir()
     }
     assert summary["network_accuracy"] > 0.85 and summary["agreement"] > 0.97
-    assert summary["yield"]["value"] > max(0.5, summary["yield_untrimmed"]["value"])
+    assert summary["yield_calibrated"]["value"] >= summary["yield"]["value"] > 0.5
     assert pqcn("verify", "out/chip.gds").returncode == 0
     if model == "qcn":
         assert summary["guides"] <= 9 and summary["length_um"] <= 500

@@ -1,0 +1,1 @@
+"""Handing a chip to other tools, and taking their results back."""
