@@ -38,6 +38,12 @@ InputsOption = Annotated[
     Literal["tunable", "facet"] | None,
     Option(help="One laser and heaters, or edge couplers and no metal. [default: tunable]"),
 ]
+PackagingOption = Annotated[
+    Literal["bonded", "probed"] | None,
+    Option(
+        help="One fibre row and edge pads, or pads by the heaters. [default: bonded if it fits]"
+    ),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +103,7 @@ def run(
     training: TrainingOptions,
     array: DesignOptions,
     inputs: InputsOption = None,
+    packaging: PackagingOption = None,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
@@ -109,7 +116,7 @@ def run(
     """
 
     require_distinct([out / name for name in workflow.OWN_FILES], source, data, array.platform)
-    options = given(die=given(inputs=inputs), seed=seed, overwrite=overwrite)
+    options = given(die=given(inputs=inputs, packaging=packaging), seed=seed, overwrite=overwrite)
     result: workflow.RunResult | workflow.NetworkRunResult
     if Path(source).suffix.lower() == ".json":
         result, summary = _run_network(source, data, out, training, array, options)
@@ -246,6 +253,7 @@ def export(
         Literal["grating", "edge"] | None,
         Option(help="The fibre couplers. [default: grating; edge with facet inputs]"),
     ] = None,
+    packaging: PackagingOption = None,
     profile: Annotated[
         Literal["die", "openebl", "array"] | None,
         Option(help="A whole die, single-input tests for openEBL, or the guides alone."),
@@ -274,7 +282,8 @@ def export(
 ) -> None:
     """Write a complete die, once it has been read back and checked.
 
-    Beside it go its port map, loss budget, input stage, layer properties and preview.
+    Beside it go its port map, netlist, loss budget, input stage, hand-over sheet, layer properties
+    and preview.
     """
 
     out = out or checked_path(source).with_suffix(".gds")
@@ -286,6 +295,7 @@ def export(
     options = given(
         inputs=inputs,
         couplers=couplers,
+        packaging=packaging,
         profile=profile,
         die_um=die_um and _die_size(die_um),
         name=name,
@@ -314,7 +324,7 @@ def export(
     losses = {device: budget.total_db for device, budget in written.budgets.items()}
     summary = {"layout": out, "files": files, "die_um": written.size_um, "loss_db": losses}
     note = f"\n{lazy.ESTIMATES_NOTE}" if losses else ""
-    emit(summary | written.figures(), aligned(facts) + note, as_json)
+    emit(summary | written.figures() | {"notes": written.notes}, aligned(facts) + note, as_json)
 
 
 def _touchstone_files(source: Path, layout: Path) -> dict[Path, pq.Chip]:

@@ -39,7 +39,7 @@ class DialectOptions:
         str | None, Option(help="What separates the table's cells: a character, tab or space.")
     ] = None
     header_row: Annotated[
-        int | None, Option(min=1, help="The line that names the table's columns, from 1.")
+        int | None, Option(min=0, help="The line that names the table's columns, from 1; 0 if none.")
     ] = None
 
     @property
@@ -100,6 +100,10 @@ class TrainingOptions(TableOptions):
     ] = None
     degree: Annotated[int | None, Option(help="Polynomial features of an iqc or iqc-ail.")] = None
     test_share: Annotated[float, Option(help="Share of the rows to hold out.")] = TEST_SHARE
+    folds: Annotated[
+        int | None,
+        Option(help="Of the cross-validation; 0 skips it. [default: 5, unless that is slow]"),
+    ] = None
 
     def dataset(self, source: str) -> "pq.Dataset":
         return pq.load_dataset(
