@@ -10,6 +10,7 @@ from .chip.sites import guide_table as guide_table
 from .chip.sites import site_table as site_table
 from .files.matrices import read_matrix as read_matrix
 from .files.outputs import OverwriteError as OverwriteError
+from .interop.sax_die import sax_circuit as sax_circuit
 from .interop.sign_off import verify_s_parameters as verify_s_parameters
 from .lab.spectra import read_sweep as read_sweep
 from .lab.virtual import VirtualDie as VirtualDie

@@ -87,7 +87,7 @@ def _evaluated(function: Callable[[Real], Complex], wl: Any, shape: tuple[int, .
 
     def on_host(wavelengths_um: Any) -> Complex:
         values = function(np.asarray(wavelengths_um, float).ravel())
-        return values.reshape(*np.shape(wavelengths_um), *shape).astype(complex)
+        return values.reshape(np.shape(wavelengths_um) + shape).astype(complex)
 
     if not isinstance(wl, jax.core.Tracer):
         return jax.numpy.asarray(on_host(wl))  # directly, so that an error keeps its message

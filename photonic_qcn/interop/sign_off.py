@@ -176,6 +176,7 @@ class SignOff:
             f"up to {spread:.2f} rad between {ports}"
             for ports, phases in spreads.items()
             if (spread := spread_rad(phases)) > _SAME_PLANE_RAD
+            or (ports == "inputs" and self.input_phases_removed)
         ]
         planes = f"differ in phase by {' and '.join(moved)}" if moved else "the same as the chip's"
         facts = [("Convention", f"fields go as {self.convention}, {whose}")]

@@ -78,7 +78,7 @@ def test_the_extras_are_needed_only_when_used():
 import sys
 sys.modules.update(sax=None, gdsfactory=None)
 import photonic_qcn as pq
-pq.verify_s_parameters
+pq.verify_s_parameters, pq.sax_circuit
 chip = pq.load({str(REFEREES / "fdtd-2-4-2.chip.json")!r})
 for method in (chip.sax_model, chip.to_gdsfactory):
     try:
