@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
-from photonic_qcn.layout.cells.fibre_couplers import grating_coupler, imported_coupler
+from photonic_qcn.layout.cells.fibre_couplers import edge_coupler, grating_coupler, imported_coupler
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.gratings import NoGrating, design_grating, why_no_grating
 from photonic_qcn.waveguides.platform import load_platform
@@ -154,3 +154,17 @@ def test_an_imported_grating_has_its_foundrys_figures_or_no_angle(tmp_path):
     known, other = (imported_coupler(pdk, path, c.name, at_edge=False) for c in library.cells)
     assert (known.angle_deg, known.loss_db) == (11.6, 4.1)
     assert (other.angle_deg, other.loss_basis) == (None, "estimate")
+
+
+@pytest.mark.parametrize(
+    ("wafer", "tip_um"),
+    [
+        (NITRIDE, 0.18),
+        (replace(NITRIDE, slab=0.1), 1.2),
+        (replace(NITRIDE, n_upper=1), 1.2),
+        (replace(NITRIDE, n_core=1.45), 1.2),
+    ],
+)
+def test_an_edge_coupler_narrows_only_where_its_tip_would_guide(wafer, tip_um):
+    (points,) = (polygon.points for polygon in edge_coupler(pdk_on(wafer)).cell.polygons)
+    assert 2 * np.abs(points[:, 1]).min() == pytest.approx(tip_um, abs=0.003)

@@ -22,6 +22,7 @@ from photonic_qcn.layout.polygons import EDGE_CELL, GRATING_CELL, IMPORTED_CELL,
 from photonic_qcn.waveguides.process import GRID_UM
 
 _AIM_WAVELENGTHS = 3.6  # past the first trench: the light leaves within about a fibre's mode radius
+_WEAK_CONTRAST = 0.05  # of index
 _COMPACT_TAPER_UM = 35.0  # lets the single-input tests fit on an openEBL die
 _PORT_WIDTHS = (0.5, 2.0, 4.0)  # in route widths: the least, the most that is usual, and the most
 # A wall slope of 1/50 is below the adiabatic limit λ / (2 · width · index) up to 10 µm of silicon.
@@ -62,10 +63,16 @@ def grating_coupler(pdk: PDK, *, compact: bool = False) -> FibreCoupler:
 
 
 def edge_coupler(pdk: PDK) -> FibreCoupler:
-    """An inverse taper whose tip runs out to the die's edge."""
-    edge, cell = pdk.edge, gdstk.Cell(EDGE_CELL)
+    """An inverse taper whose tip runs out to the die's edge, where a narrow tip still guides.
+
+    It would leak into a rib's slab or into the higher of two claddings, and a weak guide's mode is
+    a fibre's size already. Those guides run to the edge at their full width.
+    """
+    edge, cell, stack = pdk.edge, gdstk.Cell(EDGE_CELL), pdk.platform.process.stack()
+    is_buried = not stack.slab_um and abs(stack.n_above - stack.n_clad) < _WEAK_CONTRAST
+    tip = pdk.tip_um if is_buried and stack.n_core - stack.n_clad > _WEAK_CONTRAST else pdk.width_um
     x = [-edge.taper_um - edge.lead_um, -edge.taper_um, 0]
-    cell.add(taper(x, 0, [pdk.tip_um, pdk.tip_um, pdk.width_um], pdk.guide_layer))
+    cell.add(taper(x, 0, [tip, tip, pdk.width_um], pdk.guide_layer))
     return _finished(pdk, cell, x[0], edge.loss_db, at_edge=True)
 
 
