@@ -1,4 +1,4 @@
-"""A die's test structures: directional couplers, loopbacks and loss spirals."""
+"""A die's test structures: directional couplers, loopbacks, loss spirals, splitters and heaters."""
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
@@ -10,20 +10,24 @@ import numpy as np
 from photonic_qcn.calibration.coupler_fit import CouplerFit, fit_coupler_sweep, spans_a_fringe
 from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.readout import Constraints
+from photonic_qcn.calibration.heater_fit import HeaterFit, fit_heater
+from photonic_qcn.calibration.splitter_fit import SplitterFit, fit_splitter
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import listed
+from photonic_qcn.lab.heater_table import DRIVE_UNITS
 from photonic_qcn.lab.manifest import Entry, Manifest, read_lab_table
 from photonic_qcn.lab.spectra import Sweep, laser_powers
 from photonic_qcn.solver.arrays import Real
 from photonic_qcn.waveguides.coupling import coupling_per_um
 
 _WINDOW_NM = 20  # over this a directional coupler's κ is linear in the wavelength
+_SPLITTER_HALF_BAND_UM = 0.02  # the band that splitters are shaped for
 _WINDOW_POINTS = 250  # more would only resample the same smooth spectrum
 _SMOOTHING_UM = 1e-3  # evens out the ripple of reflections between fibre couplers
 _COUPLING_SCATTER_DB = 0.3  # between the fibre couplers of two structures
 
 _TABLE_ERROR = 0.01  # of κ, between the tables and a coupler elsewhere on the die
-_NUDGE_NM = 0.1  # the step of the finite differences
+_NUDGE_NM, _NUDGE_INDEX = 0.1, 1e-5  # the steps of the finite differences
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Structures:
     couplers: list[CouplerFit]
     loopbacks: list[Loopback]
     loss: PropagationLoss | None
+    splitters: list[SplitterFit]
+    heaters: list[HeaterFit]
     notes: list[str]
 
     def facts(self) -> list[tuple[str, str]]:
@@ -86,17 +92,58 @@ class Structures:
             sigma = self.loss.error_db_per_cm
             error = "" if sigma is None else f" ± {sigma:.2f}"
             facts.append(("Propagation loss", f"{self.loss.db_per_cm:.2f}{error} dB/cm"))
+        for splitter in self.splitters:
+            facts += _splitter_facts(splitter)
+        for heater in self.heaters:
+            facts += _heater_facts(heater)
         return facts
 
     def summary(self) -> dict[str, Any]:
         """The results as plain values for JSON."""
         couplers = [
-            {name: value for name, value in vars(fit).items() if not isinstance(value, np.ndarray)}
+            _scalars(fit)
             | {"lengths_um": fit.lengths_um.tolist()}
             | {"power_coupling": fit.power_coupling(fit.lengths_um).tolist()}
             for fit in self.couplers
         ]
-        return asdict(self) | {"couplers": couplers}
+        splitters = [
+            _scalars(fit)
+            | {"wavelengths_um": fit.wavelengths_um.tolist(), "cross_shares": fit.fitted.tolist()}
+            for fit in self.splitters
+        ]
+        heaters = [_scalars(fit) for fit in self.heaters]
+        return asdict(self) | {"couplers": couplers, "splitters": splitters, "heaters": heaters}
+
+
+def _scalars(fit: CouplerFit | SplitterFit | HeaterFit) -> dict[str, Any]:
+    return {name: value for name, value in vars(fit).items() if not isinstance(value, np.ndarray)}
+
+
+def _splitter_facts(fit: SplitterFit) -> list[tuple[str, str]]:
+    share = f"{100 * fit.cross_share:.1f} ± {100 * fit.cross_share_error:.1f}%"
+    facts = [("Splitter", f"{fit.name}: crosses {share} at {1e3 * fit.wavelength_um:g} nm")]
+    if fit.slope_per_nm is not None and fit.slope_error is not None:
+        low, high = 1e3 * fit.wavelengths_um[[0, -1]]
+        shares = f"{100 * fit.fitted.min():.1f} to {100 * fit.fitted.max():.1f}%"
+        slope = f"{100 * fit.slope_per_nm:.3f} ± {100 * fit.slope_error:.3f} points per nm"
+        facts.append(("Over the band", f"{shares} from {low:.0f} to {high:.0f} nm; {slope}"))
+    return facts
+
+
+def _heater_facts(fit: HeaterFit) -> list[tuple[str, str]]:
+    sweep = f"{len(fit.drives)} drives over {fit.span_rad / np.pi:.1f}π"
+    facts = [("Heater", f"{fit.name}: {sweep}, fitted to {fit.rms:.3f} rms of the fringe")]
+    if fit.pi_power_mw is not None:
+        facts.append(("Power for π", f"{fit.pi_power_mw:.4g} ± {fit.pi_power_error:.2g} mW"))
+    if fit.drive != "power":
+        drive = f"{fit.pi_drive:.4g} ± {fit.pi_drive_error:.2g} {DRIVE_UNITS[fit.drive]}"
+        facts.append((f"{fit.drive.capitalize()} for π", drive))
+    curvature = f"{fit.curvature:.3f} ± {fit.curvature_error:.3f}, when driven by {fit.drive}"
+    facts.append(("Curvature", curvature))
+    if fit.resistance_ohm is not None:
+        error = f" ± {fit.resistance_error:.2g}" if fit.resistance_error else ""
+        facts.append(("Cold resistance", f"{fit.resistance_ohm:.5g}{error} Ω"))
+    return facts
 
 
 def fit_structures(
@@ -119,8 +166,9 @@ def fit_structures(
         header_row: The line that names its columns, from 1, if it is not detected.
 
     Returns:
-        `couplers`, with κ in rad/µm for each gap; `loopbacks`, each with its loss in dB; and
-        `loss`, the spirals' dB/cm.
+        `couplers`, with κ in rad/µm for each gap; `loopbacks`, each with its loss in dB; `loss`,
+        the spirals' dB/cm; `splitters`, each with its `cross_share`; and `heaters`, each with its
+        `pi_power_mw`, `curvature` and `resistance_ohm`.
 
     Raises:
         ValueError: If a channel is dark, or a fit is unphysical.
@@ -148,7 +196,8 @@ def fit_manifest(
     """`fit_structures` for a manifest that is already read."""
     if not manifest.has_structures():
         raise ValueError(
-            f"{manifest.table.path} gives no file for any coupler, loopback or spiral; add them"
+            f"{manifest.table.path} gives no file for any coupler, loopback, spiral, splitter or "
+            "heater; add them"
         )
     centre_um, half_um = 1e-3 * wavelength_nm, 5e-4 * window_nm
     sweeps: dict[tuple[float | None, float | None], list[Entry]] = defaultdict(list)
@@ -168,7 +217,48 @@ def fit_manifest(
         _loopback(manifest, entry, centre_um, half_um) for entry in manifest.measured("loopback")
     ]
     loss = _propagation_loss(manifest, centre_um, half_um)
-    return Structures(wavelength_nm, couplers, loopbacks, loss, notes + manifest.notes())
+    splitters = [
+        _splitter(manifest, name, list(ports.values()), centre_um, half_um)
+        for name, ports in manifest.devices("splitter").items()
+    ]
+    if splitters:
+        notes.append(
+            f"A splitter's error assumes that its outputs' fibre couplers differ by "
+            f"{_COUPLING_SCATTER_DB:g} dB rms."
+        )
+    heaters = []
+    for name, ports in manifest.devices("heater").items():
+        sweep = manifest.drive_sweep(ports)
+        heaters.append(fit_heater(name, sweep))
+        notes += sweep.notes
+    return Structures(
+        wavelength_nm=wavelength_nm,
+        couplers=couplers,
+        loopbacks=loopbacks,
+        loss=loss,
+        splitters=splitters,
+        heaters=heaters,
+        notes=notes + manifest.notes(),
+    )
+
+
+def _splitter(
+    manifest: Manifest, name: str, entries: list[Entry], centre_um: float, half_um: float
+) -> SplitterFit:
+    if len(entries) < 2:
+        raise manifest.fault(entries[0].line, "is a splitter, which needs a bar and a cross row")
+    traces = [manifest.trace(entry) for entry in entries]
+    if len({(sweep.path, sweep.channel_name(channel)) for sweep, channel in traces}) < 2:
+        raise manifest.fault(
+            entries[1].line, f"uses the same file and channel as row {entries[0].line}; correct one"
+        )
+    for entry, (sweep, channel) in zip(entries, traces, strict=True):
+        sweep.require_readings(channel, centre_um, half_um)
+        _require_light(manifest, [entry], centre_um, half_um)
+    _, at, (shares,) = _cross_shares(
+        manifest, entries, centre_um, max(half_um, _SPLITTER_HALF_BAND_UM)
+    )
+    return fit_splitter(name, at, shares, centre_um, _COUPLING_SCATTER_DB)
 
 
 def _couplers(
@@ -295,7 +385,7 @@ def _propagation_loss(
         raise manifest.fault(unsized[0].line, "needs a length_um")
     if len({entry.length_um for entry in entries}) < 2:
         entries += manifest.measured("loopback")
-    lengths_cm = 1e-4 * np.array([entry.length_um or 0 for entry in entries])
+    lengths_cm = 1e-4 * np.array([entry.length_um or entry.route_um or 0 for entry in entries])
     if not np.ptp(lengths_cm):
         raise ValueError(
             f"{manifest.table.path}: loss needs spirals of two lengths, or one and a loopback"
@@ -326,8 +416,8 @@ def _propagation_loss(
 def coupler_constraints(
     structures: Structures, device: ArrayDevice
 ) -> tuple[Constraints, list[str]]:
-    """What each coupler sweep says of the shared width and thickness, and a note on each."""
-    platform, size = device.chip.platform, 2 * device.n_outputs + 1
+    """What each coupler sweep says of the shared width, thickness and index; a note on each."""
+    platform, size = device.chip.platform, device.size
     rows, values, notes = [], [], []
     for fit in structures.couplers:
         if not fit.gap_um:
@@ -336,31 +426,31 @@ def coupler_constraints(
         name = f"The coupler sweep at a gap of {fit.gap_um:g} µm"
         try:
             platform.coverage.gap.require(fit.gap_um)
-            # As drawn, then wider, then thicker.
+            # As drawn, then wider, thicker, and with a higher core index.
             kappas = coupling_per_um(
                 platform,
                 width_um=fit.width_um or platform.process.rules.guide_width_um,
                 gap_um=fit.gap_um,
-                extra_width_nm=[0, _NUDGE_NM, 0],
-                extra_thickness_nm=[0, 0, _NUDGE_NM],
+                extra_width_nm=[0, _NUDGE_NM, 0, 0],
+                extra_thickness_nm=[0, 0, _NUDGE_NM, 0],
+                extra_core_index=[0, 0, 0, _NUDGE_INDEX * device.fits_index],
                 wavelength_um=fit.wavelength_um,
             )
         except ValueError as error:
             notes.append(f"{name} is not used as a prior: {str(error).split(';')[0]}.")
             continue
-        gradient = np.log(kappas[1:] / kappas[0]) / _NUDGE_NM
+        gradient = np.log(kappas[1:] / kappas[0]) / [_NUDGE_NM, _NUDGE_NM, _NUDGE_INDEX]
         residual = np.log(fit.coupling_per_um / kappas[0])
         sigma = np.hypot(fit.coupling_error / fit.coupling_per_um, _TABLE_ERROR)
-        reach = np.abs(gradient) @ [
-            device.priors[part].max_sigma for part in ("width", "thickness")
-        ]
+        limits = [device.priors[part].max_sigma for part in ("width", "thickness")]
+        reach = np.abs(gradient) @ [*limits, platform.coverage.core_index.high]
         if abs(residual) > reach + 3 * sigma:
             raise ValueError(
                 f"the couplers at a gap of {fit.gap_um:g} µm give {fit.coupling_per_um:.3g} rad/µm "
                 f"and the platform {kappas[0]:.3g}, which no bias explains; check their "
                 "gap_um and width_um, and that they are from this chip's die"
             )
-        rows.append(np.r_[gradient, np.zeros(size - 2)] / sigma)
+        rows.append(device.shared_row(*gradient) / sigma)
         values.append(residual / sigma)
         change = np.expm1(residual)
         notes.append(f"{name} is used as a prior: its coupling is {change:+.1%} from the design's.")

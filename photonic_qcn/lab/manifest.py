@@ -4,6 +4,7 @@ It is the die's port map with `file` and `channel` columns added, or a few lines
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +15,14 @@ from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table, listed, read_table
 from photonic_qcn.lab.containers import is_container
+from photonic_qcn.lab.drive_sweep import DriveSweep, read_drive_sweep
 from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.lab.spectra import Sweep, laser_powers, read_sweep
 from photonic_qcn.lab.units import DBM
 from photonic_qcn.layout.ports import KINDS, Port, port_cells
 
 _MARKS = ("file", "channel", "kind")  # the columns that make a table a manifest
-_STRUCTURE_KINDS = ("loopback", "coupler", "spiral")
+_STRUCTURE_KINDS = ("loopback", "coupler", "spiral", "splitter", "heater")
 
 _BAND_SHARES = np.linspace(-0.9, 0.9, 7)  # of the way to the ends of the platform's range
 _HALF_BAND_UM = 5e-4  # averaging over this evens out noise and reflections' ripple
@@ -125,6 +127,18 @@ class Manifest:
         )
         return [entry for entry in filled if entry.file]
 
+    def devices(self, kind: str) -> dict[str, dict[str, Entry]]:
+        """The measured bar and cross rows of each structure of one kind, by its name."""
+        found: dict[str, dict[str, Entry]] = defaultdict(dict)
+        for entry in self.measured(kind):
+            if entry.port not in ("bar", "cross"):
+                raise self.fault(entry.line, "needs bar or cross as its port")
+            if found[entry.device or kind].setdefault(entry.port, entry) is not entry:
+                raise self.fault(
+                    entry.line, f"gives a {kind}'s {entry.port} again; name each in a device column"
+                )
+        return found
+
     def has_structures(self) -> bool:
         return any(map(self.measured, _STRUCTURE_KINDS))
 
@@ -143,6 +157,19 @@ class Manifest:
         if (name := sweep.channel_name(channel)) in sweep.assumed:
             self._assumed["dBm" if sweep.power_units[name] == DBM else "mW"].add(sweep.path.name)
         return sweep, channel
+
+    def drive_sweep(self, ports: Mapping[str, Entry]) -> DriveSweep:
+        """A heater's table. A row without a channel means the column that is named as its port."""
+        entries = list(ports.values())
+        first, last = entries[0], entries[-1]
+        if first.file != last.file:
+            raise self.fault(
+                last.line, "names a second table for one heater; put both ports in one, or give one"
+            )
+        channels = {port: entry.channel or port for port, entry in ports.items()}
+        return read_drive_sweep(
+            self._path(first.file), channels, first.unit or last.unit or self.unit
+        )
 
     def notes(self) -> list[str]:
         """What was assumed of the sweeps read so far, and what they say went wrong."""
