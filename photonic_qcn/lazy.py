@@ -1,12 +1,31 @@
-"""The internal names that the commands and the workflow use, each imported on first use.
+"""The one way to put off an import: the package's internal names, and slow libraries.
 
-Importing the whole package takes seconds, and a command needs a small part of it. So a command
-says `pq.design` for a public name and `lazy.open_table` for any other, and pays only for what it
-reaches. To add a name, add its import to lazy.pyi, which the type checker also reads.
+Importing the whole package takes seconds, and a command needs a small part of it. So code says
+`pq.design` for a public name, `lazy.open_table` for any other and `lazy.scipy.linalg` for a
+library, and pays only for what it reaches. To add a name, add its import to lazy.pyi, which the
+type checker also reads.
 """
+
+from importlib import import_module
+from typing import Any
 
 import lazy_loader
 
-__getattr__, _, _ = lazy_loader.attach_stub("photonic_qcn", __file__)
+_LIBRARIES = (
+    "charset_normalizer",
+    "distributed",
+    "h5py",
+    "numba",
+    "openpyxl",
+    "pandas",
+    "psutil",
+    "scipy",
+    "sklearn",
+)
+_own_name, _, _ = lazy_loader.attach_stub("photonic_qcn", __file__)
 np = lazy_loader.load("numpy")
-scipy = lazy_loader.load("scipy")
+
+
+def __getattr__(name: str) -> Any:
+    globals()[name] = import_module(name) if name in _LIBRARIES else _own_name(name)
+    return globals()[name]

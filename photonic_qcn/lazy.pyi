@@ -1,5 +1,7 @@
 import charset_normalizer as charset_normalizer
+import distributed as distributed
 import h5py as h5py
+import numba as numba
 import numpy
 import openpyxl as openpyxl
 import pandas as pandas
@@ -84,6 +86,7 @@ from .models.metrics import assess as assess
 from .models.metrics import table_facts as table_facts
 from .models.network import NetworkRecord as NetworkRecord
 from .models.qcn import QCNRecord as QCNRecord
+from .models.saved_qcn import SavedQCN as SavedQCN
 from .models.validation import Validation as Validation
 from .models.validation import validate as validate
 from .report.calibration import write_calibration_report as write_calibration_report

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from photonic_qcn import lazy
+
 PathLike = str | os.PathLike[str]
 
 # A scratch folder's name says which computer and process it serves.
@@ -69,11 +71,9 @@ def require_file_name(path: Path) -> None:
 
 def _is_abandoned(scratch: Path) -> bool:
     """Whether the process that made this scratch folder is gone."""
-    import psutil
-
     match scratch.name.split("-"):
         case [_, computer, process, _] if computer == _COMPUTER and process.isdecimal():
-            return not psutil.pid_exists(int(process))
+            return not lazy.psutil.pid_exists(int(process))
         case [_, _, _, _]:
             return time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER_S
     return True
@@ -91,9 +91,8 @@ def checked_path(path: PathLike) -> Path:
 
 def read_text(path: PathLike) -> str:
     """The file's text, without a byte-order mark."""
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(checked_path(path).read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
+    content = checked_path(path).read_bytes()
+    match = lazy.charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
     if match is None:
         raise ValueError(f"{path} is not a text file; save it as UTF-8")
     return str(match)

@@ -4,8 +4,9 @@ import re
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import h5py
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -14,7 +15,7 @@ from scipy.io import loadmat, matlab
 from photonic_qcn.files.atomic import PathLike, checked_path, read_text
 from photonic_qcn.files.dialect import NumberedRows, is_workbook, split_rows, workbook_text
 
-Matrix = NDArray[Any] | sparse.sparray | sparse.spmatrix
+Matrix: TypeAlias = NDArray[Any] | sparse.sparray | sparse.spmatrix
 
 _MOST_VALUES = 10**7  # of one array, so that a huge one is refused before it fills the memory
 _COMMENT = re.compile(r"\s*[#%]")
@@ -77,8 +78,6 @@ def _numpy_arrays(path: Path) -> dict[str, Matrix]:
 
 
 def _matlab_arrays(path: Path) -> dict[str, Matrix]:
-    import h5py
-
     if not h5py.is_hdf5(path):
         variables = loadmat(path).items()
         return {k: v for k, v in variables if not k.startswith("__") and v.dtype.kind in "biufc"}

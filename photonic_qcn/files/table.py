@@ -1,18 +1,23 @@
 """The one reader and the one writer of tables."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from photonic_qcn import lazy
 from photonic_qcn.files.atomic import PathLike, checked_path, read_text, staged_file
 from photonic_qcn.files.dialect import (
     COMMENT,
+    MISSING,
     Sheet,
     column_key,
     decimal_mark,
@@ -23,16 +28,20 @@ from photonic_qcn.files.dialect import (
     split_rows,
 )
 
+if TYPE_CHECKING:
+    from pandas import DataFrame, Index, Series
+
 # Past these a table would fill a laptop's memory, so it is refused before it is parsed.
 MAX_ROWS = 5_000_000
-MAX_COLUMNS = 10_000
-_MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "?", "-", "–", "—"})
+MAX_COLUMNS = 25_000
 _GROUPING = "'’ \u00a0\u202f"
 _FORMULA_STARTS = "=+-@\t\r"
 _ESCAPE = re.compile(rf"^'(?= *[{re.escape(_FORMULA_STARTS)}])")
 _WHOLE_OR_THOUSANDS = re.compile(r"[-+−]?(\d{1,4}|[1-9]\d{0,2}\.\d{3})")
 _NO_SEPARATORS = "save the file with decimal points and no thousands separators"
 _PROOF_OF_THOUSANDS = 3  # distinct numbers such as 980 beside 1.019; fewer could be slips
+_QUOTED = re.compile(r'[",\r\n]')
+_WRITTEN_CELLS = 2**16  # at a time, which bounds the memory
 _NAMED = 5  # items that a message lists before "and 40 more"
 
 
@@ -63,7 +72,7 @@ class Table:
     """
 
     path: Path
-    frame: pd.DataFrame
+    frame: DataFrame
     decimal: str | None
     title: list[list[str]]
     skipped_lines: tuple[int, ...] = ()
@@ -83,10 +92,21 @@ class Table:
         """Each row's line number in the file."""
         return self.frame.index.to_numpy()
 
+    @property
+    def has_header(self) -> bool:
+        return self.sheet is None or self.sheet.has_header
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """Each column's NumPy kind: "f", "i" or "u" if every cell was read as a number."""
+        return {str(name): dtype.kind for name, dtype in self.frame.dtypes.items()}
+
     def find(self, name: str) -> str | None:
         """The column that `name` means, if there is one."""
-        if name in self.frame.columns:
+        if name in self.kinds:
             return name
+        if name.isdecimal() and not self.has_header:
+            name = f"column_{name}"
         matches = [column for column in self.columns if column_key(column) == column_key(name)]
         if len(matches) > 1:
             raise ValueError(f"{self.path}: {name!r} could mean any of {matches}; rename them")
@@ -96,7 +116,8 @@ class Table:
         """The column that `name` means."""
         if (column := self.find(name)) is None:
             shown = ", ".join(self.columns[:12]) + (", …" if len(self.columns) > 12 else "")
-            raise ValueError(f"{self.path} has no column {name!r}; its columns are {shown}")
+            its = "its columns" if self.has_header else "it has no header, so its columns"
+            raise ValueError(f"{self.path} has no column {name!r}; {its} are {shown}")
         return column
 
     def is_numeric(self, name: str) -> bool:
@@ -104,50 +125,74 @@ class Table:
         cells = self.frame[self.require(name)]
         if cells.dtype.kind in "iufb":
             return True
-        filled = [c for c in _as_text(cells.dropna().head(500)) if c.casefold() not in _MISSING]
+        filled = [c for c in _as_text(cells.dropna().head(500)) if c.casefold() not in MISSING]
         numbers = sum(is_number(cell) or cell.casefold() in ("true", "false") for cell in filled)
         return 2 * numbers >= len(filled)
 
     def text(self, name: str, *, allow_missing: bool = False) -> NDArray[np.str_]:
         """(S,) cells as text, without surrounding spaces. Missing cells are ""."""
-        return self._words(name, self.frame[self.require(name)], allow_missing)
+        return self._words(name, allow_missing, as_typed=False)
 
     def spellings(self, name: str, *, allow_missing: bool = False) -> NDArray[np.str_]:
         """As `text`, but numbers stay as they were typed: 1.10 is not 1.1, and 007 is not 7."""
-        name = self.require(name)
-        if self.frame[name].dtype.kind not in "iuf":
-            return self.text(name, allow_missing=allow_missing)
-        return self._words(name, self._unparsed([name])[name], allow_missing)
+        return self._words(name, allow_missing, as_typed=True)
 
-    def _unparsed(self, names: list[str]) -> pd.DataFrame:
+    def distinct(self, name: str, *, as_typed: bool) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's number (S,) among the column's different texts, and those texts."""
+        name = self.require(name)
+        is_parsed = as_typed and self.kinds[name] in "iuf"
+        column = (self._unparsed([name]) if is_parsed else self.frame)[name]
+        codes, cells = column.factorize(use_na_sentinel=False)
+        words = _as_text(lazy.pandas.Series(cells))
+        escaped = words.str.startswith("'")
+        words[escaped] = [_unescaped(word) for word in words[escaped]]
+        if words.str.casefold().isin(MISSING - {""}).any():
+            words[words.str.casefold().isin(self.missing_marks)] = ""
+        joined, words = words.factorize()
+        return joined[codes], words.tolist()
+
+    @cached_property
+    def missing_marks(self) -> frozenset[str]:
+        """The words that are a gap in any column, in lower case.
+
+        "NA" and "-" can be real names, so they count only if a column of numbers has them too.
+        """
+        marks = {"", "nan", "n/a", "#n/a", "?"}
+        for name, kind in self.kinds.items():
+            if kind not in "iufb" and any(map(is_number, _as_text(self.frame[name].head(500)))):
+                words = set(_as_text(self.frame[name].drop_duplicates()).str.casefold())
+                if all(map(is_number, words - MISSING)):
+                    marks |= words & {"na", "null"}
+        return frozenset(marks)
+
+    def _unparsed(self, names: list[str]) -> DataFrame:
         if self.sheet is None:
             return self.frame[names]
         places = [self.positions[name] for name in names]
         cells = _parsed(self.sheet, self.path, as_text=places)
         return cells.loc[self.frame.index, places].set_axis(names, axis=1)
 
-    def _words(self, name: str, column: pd.Series, allow_missing: bool) -> NDArray[np.str_]:
-        codes, cells = column.factorize(use_na_sentinel=False)
-        words = _as_text(pd.Series(cells))
-        escaped = words.str.startswith("'")
-        words[escaped] = [_unescaped(word) for word in words[escaped]]
-        # "NA" and "-" can be real names, so only what cannot be counts as missing.
-        words[words.str.casefold().isin(["nan", "n/a", "#n/a", "?"])] = ""
-        values = words.to_numpy(str)[codes]
+    def _words(self, name: str, allow_missing: bool, *, as_typed: bool) -> NDArray[np.str_]:
+        codes, words = self.distinct(name, as_typed=as_typed)
+        values = np.array(words, str)[codes]
         if not allow_missing and (values == "").any():
-            raise self._fault(name, (values == "").argmax(), "is empty; fill it in or drop the row")
+            raise self.fault(name, (values == "").argmax(), "is empty; fill it in or drop the row")
         return values
 
     def numbers(
         self, names: Sequence[str], *, allow_missing: bool = False, allow_complex: bool = False
     ) -> np.ndarray:
         """(S, len(names)) finite numbers. Missing cells are NaN if they are allowed."""
-        values = np.column_stack([self._column(name, allow_complex) for name in names])
+        names = [self.require(name) for name in names]
+        if all(self.kinds[name] in "iufb" for name in names):
+            values = np.array(self.frame[names].to_numpy(float), order="C")
+        else:
+            values = np.column_stack([self._column(name, allow_complex) for name in names])
         bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
         if bad.any():
             row, column = np.argwhere(bad)[0]
             fault = "is infinite" if np.isinf(values[row, column]) else "is empty or NaN"
-            raise self._fault(names[column], row, f"{fault}; fill it in or drop the row")
+            raise self.fault(names[column], row, f"{fault}; fill it in or drop the row")
         return values
 
     def _column(self, name: str, allow_complex: bool) -> np.ndarray:
@@ -169,22 +214,23 @@ class Table:
         words = words.mask(grouped, words.str.replace(f"[{marks}]", "", regex=True))
         if decimal == ",":
             words = words.str.replace(",", ".")
-        values = pd.to_numeric(words, errors="coerce").to_numpy(
+        values = lazy.pandas.to_numeric(words, errors="coerce").to_numpy(
             complex if allow_complex else float, copy=True
         )
-        for row in np.flatnonzero(np.isnan(values) & ~words.isin(_MISSING)):
+        for row in np.flatnonzero(np.isnan(values) & ~words.isin(MISSING)):
             try:
                 values[row] = values.dtype.type(words.iloc[row].replace("i", "j"))
             except ValueError:
                 reason = f"holds {original.iloc[row][:40]!r}, which is not a number; correct it"
-                raise self._fault(name, row, reason) from None
+                raise self.fault(name, row, reason) from None
         return values if values.imag.any() else values.real
 
     def _decimal_or_thousands(self, name: str, row: int | np.integer, cell: str) -> ValueError:
         reason = f"holds {cell!r}, which could be a decimal or thousands; {_NO_SEPARATORS}"
-        return self._fault(name, row, reason)
+        return self.fault(name, row, reason)
 
-    def _fault(self, name: str, row: int | np.integer, reason: str) -> ValueError:
+    def fault(self, name: str, row: int | np.integer, reason: str) -> ValueError:
+        """The error for one cell, which names its line and its column."""
         return ValueError(f"{self.path}, row {self.lines[row]}, column {name!r} {reason}")
 
 
@@ -194,6 +240,7 @@ def read_table(
     delimiter: str | None = None,
     header_row: int | None = None,
     known_columns: Collection[str] = (),
+    of_samples: bool = False,
 ) -> Table:
     """Read delimited text or an Excel workbook, skipping titles, comments and empty rows.
 
@@ -201,10 +248,16 @@ def read_table(
         delimiter: One character, "tab" or "space". By default it is detected.
         header_row: The line that names the columns, from 1. By default it is detected.
         known_columns: Names that the header may hold, which tell it from a row of words.
+        of_samples: It may hold words alone, and may lack a header, which `header_row=0` declares.
+            Its columns are then column_1, column_2 and so on.
     """
     path = checked_path(path)
     sheet = find_sheet(
-        path, delimiter=delimiter, header_row=header_row, known_columns=known_columns
+        path,
+        delimiter=delimiter,
+        header_row=header_row,
+        known_columns=known_columns,
+        of_samples=of_samples,
     )
     line_count = max(sheet.text.count("\n"), sheet.text.count("\r")) - sheet.header_line
     if line_count > MAX_ROWS or len(sheet.names) > MAX_COLUMNS:
@@ -221,7 +274,12 @@ def read_table(
 
     skipped = _skipped_lines(cells, frame.index)
     notes = []
-    if header_row is None and not all(row[0].startswith("#") for row in sheet.title):
+    if header_row is None and not sheet.has_header:
+        notes.append(
+            f"found no header, so line {sheet.header_line + 1} is the first row and the columns "
+            f"are column_1 to column_{len(sheet.names)}"
+        )
+    elif header_row is None and not all(row[0].startswith("#") for row in sheet.title):
         notes.append(f"took line {sheet.header_line} as the header, and skipped what is above it")
     if skipped:
         notes.append(f"skipped {listed_lines(skipped)} (empty, or a comment)")
@@ -253,13 +311,13 @@ def read_rows(path: PathLike, *, first_line: int, delimiter: str) -> dict[int, l
     return {first_line - 1 + line: row for line, row in rows.items()}
 
 
-def _parsed(sheet: Sheet, path: Path, *, as_text: list[int] | None = None) -> pd.DataFrame:
+def _parsed(sheet: Sheet, path: Path, *, as_text: list[int] | None = None) -> DataFrame:
     """Every line under the header, by its number; or only the columns `as_text`, unconverted."""
     text = lines_of(sheet.text)
     for _ in range(sheet.header_line):
         text.readline()
     try:
-        frame = pd.read_csv(
+        frame = lazy.pandas.read_csv(
             text,
             sep=sheet.delimiter,
             names=range(len(sheet.names)),
@@ -272,14 +330,14 @@ def _parsed(sheet: Sheet, path: Path, *, as_text: list[int] | None = None) -> pd
             usecols=as_text,
             dtype=None if as_text is None else object,
         )
-    except pd.errors.ParserError as error:
+    except lazy.pandas.errors.ParserError as error:
         reason = re.sub(r"(?<=line )\d+", lambda n: str(int(n[0]) + sheet.header_line), str(error))
         raise ValueError(f"{path}: {reason.split(': ')[-1].strip()}; correct that row") from None
     frame.index += sheet.header_line + 1
-    return frame
+    return frame.copy()  # joins the columns into blocks, which a wide table needs to be quick
 
 
-def _skipped_lines(cells: pd.DataFrame, kept: pd.Index) -> tuple[int, ...]:
+def _skipped_lines(cells: DataFrame, kept: Index) -> tuple[int, ...]:
     """The lines that gave no row, apart from the empty ones that end the file."""
     if len(kept) == len(cells):
         return ()
@@ -288,19 +346,21 @@ def _skipped_lines(cells: pd.DataFrame, kept: pd.Index) -> tuple[int, ...]:
     return tuple(dropped.index[counts].tolist())
 
 
-def _as_text(cells: pd.Series) -> pd.Series:
+def _as_text(cells: Series) -> Series:
     if cells.dtype.kind == "f":
         return cells.map(lambda value: "" if np.isnan(value) else f"{value:.15g}").astype(str)
     return cells.astype(object).fillna("").astype(str).str.strip()
 
 
-def _without_notes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _without_notes(frame: DataFrame, path: Path) -> DataFrame:
     """Drop empty rows, comment rows, and lone remarks under the table."""
     frame = frame.dropna(how="all")
     if frame.empty or frame[0].dtype.kind in "iufb":
         return frame
-    first = _as_text(frame[0])
     alone = frame.iloc[:, 1:].isna().all(axis=1)
+    if not (alone.any() or "#" in "".join(map(str, frame[0].unique().tolist()))):
+        return frame
+    first = _as_text(frame[0])
     remark = alone & first.isin([cell for cell in first[alone] if not is_number(cell)])
     footer = remark[::-1].cummin()[::-1]
     comment = first.str.match(COMMENT) | (remark & first.str.startswith("#"))
@@ -313,17 +373,21 @@ def _without_notes(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     return frame[~(footer | comment | (alone & (first == "")))]
 
 
-def _column_positions(frame: pd.DataFrame, names: list[str], path: Path) -> dict[str, int]:
+def _column_positions(frame: DataFrame, names: list[str], path: Path) -> dict[str, int]:
     """Each column's name and place, leaving out those with neither a name nor a value."""
-    names = [_unescaped(" ".join(name.split())) for name in names]
+    names = [" ".join(name.split()) for name in names]
+    if all(re.fullmatch(r"'.+'", name) for name in names):
+        names = [name[1:-1] for name in names]
+    names = list(map(_unescaped, names))
     kept = [index for index, name in enumerate(names) if name or frame[index].notna().any()]
+    first_places = {name: index for index, name in reversed(list(enumerate(names)))}
     for index in kept[1:]:
         if not names[index]:
             raise ValueError(
                 f"{path}, row {frame[index].first_valid_index()}: column {index + 1} has a value "
                 "but no name; name the column, or remove the stray cell"
             )
-        if names[index] in names[:index]:
+        if first_places[names[index]] < index:
             raise ValueError(f"{path} has two columns named {names[index]!r}; rename one")
     return {names[index]: index for index in kept}
 
@@ -347,7 +411,7 @@ def _with_dots_settled(table: Table, sheet: Sheet) -> Table:
     hundreds: set[float] = set()
     has_whole_numbers = False
     for words in dotted.values():
-        sizes = pd.to_numeric(words.str.lstrip("+-−"), errors="coerce")
+        sizes = lazy.pandas.to_numeric(words.str.lstrip("+-−"), errors="coerce")
         has_dot = words.str.contains(".", regex=False)
         whole = sizes[~has_dot].dropna()
         hundreds.update(whole[whole >= max(100, 10 * sizes[has_dot].min())])
@@ -373,26 +437,23 @@ def _with_dots_settled(table: Table, sheet: Sheet) -> Table:
     return replace(table, notes=(*table.notes, f"read numbers such as {example} as decimals"))
 
 
-def _dotted_columns(
-    table: Table, sheet: Sheet, *, only_with_hundreds: bool
-) -> dict[str, pd.Series]:
+def _dotted_columns(table: Table, sheet: Sheet, *, only_with_hundreds: bool) -> dict[str, Series]:
     """The text of the columns that hold numbers such as 1.019, and otherwise only whole ones."""
 
     def fits(cell: str) -> bool:
-        return bool(_WHOLE_OR_THOUSANDS.fullmatch(cell)) or cell.casefold() in _MISSING
+        return bool(_WHOLE_OR_THOUSANDS.fullmatch(cell)) or cell.casefold() in MISSING
 
     names = []
+    # One look at all the numbers spares a wide table from one look per column.
+    floats = table.frame.select_dtypes("float")
+    sizes = np.abs(floats.to_numpy())
+    has_hundreds = ((sizes >= 100) & (sizes == np.floor(sizes))).any(axis=0)
+    ruled_out = set(floats.columns[~has_hundreds]) if only_with_hundreds else set()
     for name, place in table.positions.items():
-        if not all(fits(row[place]) for row in sheet.sample[:20] if place < len(row) > 1):
+        if name in ruled_out or table.kinds[name] in "iub":
             continue
-        cells = table.frame[name]
-        if cells.dtype.kind in "iub":
-            continue
-        if only_with_hundreds and cells.dtype.kind == "f":
-            sizes = np.abs(cells.to_numpy())
-            if not ((sizes >= 100) & (sizes == np.floor(sizes))).any():
-                continue
-        names.append(name)
+        if all(fits(row[place]) for row in sheet.sample[:20] if place < len(row) > 1):
+            names.append(name)
     if not names:
         return {}
     columns = {name: _as_text(cells) for name, cells in table._unparsed(names).items()}
@@ -418,7 +479,8 @@ def write_table(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
     """
     with staged_file(path) as scratch:
         if not is_workbook(scratch):
-            scratch.write_text(table_text(columns), encoding="utf-8", newline="")
+            with scratch.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(_csv_blocks(columns))
         elif scratch.suffix.lower() == ".xlsx":
             _write_workbook(scratch, _inert_frame(columns))
         else:
@@ -427,21 +489,51 @@ def write_table(path: PathLike, columns: Mapping[str, ArrayLike]) -> None:
 
 def table_text(columns: Mapping[str, ArrayLike]) -> str:
     """The CSV that `write_table` writes. NaN becomes an empty cell."""
-    return str(_inert_frame(columns).to_csv(index=False, lineterminator="\n", float_format="%.10g"))
+    return "".join(_csv_blocks(columns))
 
 
-def _write_workbook(path: Path, frame: pd.DataFrame) -> None:
-    from openpyxl.utils.exceptions import IllegalCharacterError
+def _csv_blocks(columns: Mapping[str, ArrayLike]) -> Iterator[str]:
+    """The header, then the rows. One format for a whole block is four times as quick as pandas."""
+    yield ",".join(_csv_cell(name) for name in columns) + "\n"
+    arrays = np.broadcast_arrays(*map(_csv_column, columns.values()))
+    line = ",".join("%.10g" if array.dtype.kind == "f" else "%s" for array in arrays) + "\n"
+    step = max(1, _WRITTEN_CELLS // max(1, len(arrays)))
+    for start in range(0, len(arrays[0]) if arrays else 0, step):
+        parts = [array[start : start + step].tolist() for array in arrays]
+        yield line * len(parts[0]) % tuple(chain.from_iterable(zip(*parts, strict=True)))
 
+
+def _csv_column(cells: ArrayLike) -> np.ndarray:
+    """Numbers as they are, unless some are NaN; anything else as the text of its cells."""
+    array = np.asarray(cells)
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        return np.where(np.isnan(array), "", np.char.mod("%.10g", array))
+    if array.dtype.kind not in "OU":
+        return array
+    values = array.ravel().tolist()
+    texts = {value: _csv_cell(value) for value in set(values)}
+    return np.array([texts[value] for value in values], object).reshape(array.shape)
+
+
+def _csv_cell(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if lazy.pandas.isna(value) else str(value)
+    text = _inert(value)
+    return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
+
+
+def _write_workbook(path: Path, frame: DataFrame) -> None:
     try:
         with path.open("wb") as file:
             frame.to_excel(file, index=False, engine="openpyxl")
-    except IllegalCharacterError:
+    except lazy.openpyxl.utils.exceptions.IllegalCharacterError:
         raise ValueError(f"{path.name} cannot hold control characters; name it .csv") from None
 
 
-def _inert_frame(columns: Mapping[str, ArrayLike]) -> pd.DataFrame:
-    return pd.DataFrame({_inert(name): _inert_column(cells) for name, cells in columns.items()})
+def _inert_frame(columns: Mapping[str, ArrayLike]) -> DataFrame:
+    return lazy.pandas.DataFrame(
+        {_inert(name): _inert_column(cells) for name, cells in columns.items()}
+    )
 
 
 def _inert(text: str) -> str:
@@ -453,5 +545,5 @@ def _inert_column(cells: ArrayLike) -> np.ndarray:
     array = np.asarray(cells)
     if array.dtype.kind not in "OU":
         return array
-    codes, distinct = pd.factorize(array, use_na_sentinel=False)
+    codes, distinct = lazy.pandas.factorize(array, use_na_sentinel=False)
     return np.array([_inert(c) if isinstance(c, str) else c for c in distinct], object)[codes]

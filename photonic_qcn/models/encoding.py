@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import PositiveInt, model_validator
 
-from photonic_qcn.files.documents import Array, Record
+from photonic_qcn.files.documents import Array, Label, Record
+from photonic_qcn.models.preparation import OneHot, filled
+from photonic_qcn.models.row_sketch import RowSketch
 from photonic_qcn.solver.arrays import (
     Integers,
     Numbers,
@@ -35,12 +37,16 @@ class TrainingTable(Record):
         label_name: The column that held the classes, if known.
         ignored: The columns that were neither label nor feature.
         feature_range: (2, F) each feature's least and greatest value; None if rows are states.
+        rare_classes: Those that had too few rows to split, and were set aside.
+        sketch: Tells whether a table holds the training rows. The rows themselves are not kept.
     """
 
     n_rows: PositiveInt
     label_name: str | None = None
     ignored: tuple[str, ...] = ()
     feature_range: Array | None = None
+    rare_classes: tuple[Label, ...] = ()
+    sketch: RowSketch | None = None
 
 
 class Encoding(Record):
@@ -55,9 +61,12 @@ class Encoding(Record):
         offset: (L,).
         n_components: How many directions the features were reduced to, if they were.
         is_complex: Whether rows may be complex.
-        feature_names: The table's columns, if known.
+        feature_names: The table's columns, if known; with `one_hot`, the features made of them.
         powers: (T, F) whole exponents, for polynomial features.
         training: What is remembered of the training table, if anything.
+        one_hot: How columns of words become features, if the table had any.
+        fills: (F,) what stands for a missing value. A model whose table had neither gaps nor
+            words has none, and refuses gaps.
     """
 
     name: str
@@ -69,6 +78,8 @@ class Encoding(Record):
     feature_names: tuple[str, ...] | None = None
     powers: Array | None = None
     training: TrainingTable | None = None
+    one_hot: OneHot | None = None
+    fills: Array | None = None
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
@@ -89,6 +100,10 @@ class Encoding(Record):
         limits = self.training.feature_range if self.training else None
         if limits is not None and limits.shape != (2, self.n_features):
             raise ValueError(f"feature_range must have shape {(2, self.n_features)}")
+        if self.one_hot and self.one_hot.feature_names != self.feature_names:
+            raise ValueError("feature_names must be those that one_hot makes")
+        if self.fills is not None and self.fills.shape != self.centre.shape:
+            raise ValueError(f"fills must hold {self.n_features} numbers")
         return self
 
     @property
@@ -96,12 +111,21 @@ class Encoding(Record):
         return len(self.centre)
 
     @property
+    def column_names(self) -> tuple[str, ...] | None:
+        """The columns that a table must have, if they are known."""
+        return self.one_hot.columns if self.one_hot else self.feature_names
+
+    @property
     def n_inputs(self) -> int:
         return len(self.offset)
 
     def rows(self, table: ArrayLike) -> Numbers:
         """The checked (S, F) features. A data frame or a series is matched by name."""
+        if self.one_hot:
+            table = self.one_hot.features(table)
         table = in_named_order(table, self.feature_names)
+        if self.fills is not None:
+            table = filled(table, self.fills)
         rows = checked_rows(table, self.n_features, "feature", self.feature_names)
         if np.iscomplexobj(rows) and not self.is_complex:
             if rows.imag.any():
@@ -174,7 +198,7 @@ def fit_encoding(
     if count is None:
         matrix = np.diag(scale)
     else:
-        directions = _directions(scaled, labels, count)
+        directions = _directions_in_span(scaled, labels, count)
         matrix, scaled = scale[:, None] * directions, scaled @ directions
     offset = np.zeros(matrix.shape[1])
     if name == "bias":
@@ -217,7 +241,17 @@ def _component_count(n_components: Components, width: int) -> int | None:
     return int(n_components) if n_components < width else None
 
 
-def _directions(scaled: Real, labels: Integers, count: int) -> Real:
+def _directions_in_span(scaled: Real, labels: Integers, count: int) -> Real:
+    """`_directions`, sought only where the rows reach if they are far fewer than the features."""
+    n_rows, width = scaled.shape
+    ridge = 0.1 + 4 * width / n_rows  # the fewer rows there are per feature, the more shrinkage
+    if width <= 2 * (n_rows + count):
+        return _directions(scaled, labels, count, ridge)
+    span = np.linalg.qr(np.c_[scaled.T, np.eye(width, count)])[0]
+    return span @ _directions(scaled @ span, labels, count, ridge)
+
+
+def _directions(scaled: Real, labels: Integers, count: int, ridge: float) -> Real:
     """(F, count) orthonormal directions: those that separate the classes, then the widest left.
 
     Principal components alone would drop a telling feature that is uncorrelated with the others.
@@ -227,9 +261,7 @@ def _directions(scaled: Real, labels: Integers, count: int) -> Real:
     centre, identity = sizes @ means / len(scaled), np.eye(scaled.shape[1])
     total, means = scaled.T @ scaled / len(scaled) - np.outer(centre, centre), means - centre
     within = total - means.T * sizes @ means / len(scaled)
-    # Fisher's discriminants, shrunk the more, the fewer rows there are per feature.
-    ridge = 0.1 + 4 * scaled.shape[1] / len(scaled)
-    fisher = np.linalg.solve(within + ridge * identity, means.T)
+    fisher = np.linalg.solve(within + ridge * identity, means.T)  # Fisher's discriminants
     separating = np.linalg.svd(fisher, full_matrices=False)[0][:, : min(len(means) - 1, count)]
     rest = identity - separating @ separating.T
     widest = np.linalg.eigh(rest @ total @ rest)[1][:, ::-1]

@@ -1,4 +1,4 @@
-"""Finding rows that lie far from those that a model was trained on."""
+"""How rows stand to those that a model was trained on: far from them, or the very same."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from photonic_qcn.models.encoding import Encoding
 from photonic_qcn.solver.arrays import Numbers, Real
 
 _LEAST_ROWS_FOR_A_SHIFT = 8
+_NOTABLE_SHARE = 0.1  # of training rows; fewer hardly move an accuracy
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,17 @@ def far_rows(encoding: Encoding, rows: Numbers) -> FarRows:
         f"{name} is {value:g}, and was {least[feature]:g} to {greatest[feature]:g} in training"
     )
     return FarRows(is_far.any(axis=1), example)
+
+
+def training_rows_note(encoding: Encoding, rows: Numbers) -> str:
+    """A warning if many of the rows (S, F) are the model's training rows, or else ""."""
+    sketch = encoding.training.sketch if encoding.training else None
+    if sketch is None or (share := sketch.share_of(rows)) <= _NOTABLE_SHARE:
+        return ""
+    return (
+        f"about {share:.0%} of these rows are training rows, so the accuracy flatters the model; "
+        "score rows that it never saw, such as those in held_out.csv"
+    )
 
 
 def _far_by_scaling(encoding: Encoding, rows: Real) -> NDArray[np.bool_]:

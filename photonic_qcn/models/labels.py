@@ -9,10 +9,9 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from photonic_qcn.files.table import Table
+from photonic_qcn.files.table import Table, listed_lines
 
 _DECIMAL = re.compile(r"[-+]?\d+([.,]\d+)?")
 _WHOLE = re.compile(r"([-+]?\d{1,18})([.,]0{1,2})?")  # 1.000 may be a thousand
@@ -20,16 +19,20 @@ _WHOLE = re.compile(r"([-+]?\d{1,18})([.,]0{1,2})?")  # 1.000 may be a thousand
 
 @dataclass(frozen=True)
 class Labels:
-    """Each row's class (S,), and what was decided about their spellings."""
+    """Each row's class (S,), whether it has one (S,), and what was decided about spellings."""
 
     values: NDArray[Any]
+    is_labelled: NDArray[np.bool_]
     notes: tuple[str, ...]
 
 
 def read_labels(table: Table, column: str) -> Labels:
     """The classes to train on. Each spelling is its own class, unless it is a slip."""
-    codes, typed = pd.factorize(table.spellings(column))
-    words = [str(word) for word in typed]
+    codes, typed = table.distinct(column, as_typed=True)
+    words, is_word = [word for word in typed if word], np.array(typed) != ""
+    if not words:
+        raise ValueError(f"{table.path}: the column {column!r} is empty; name another with label=")
+    is_labelled, codes = is_word[codes], (np.cumsum(is_word) - 1)[codes]
     wholes = [match[1] for word in words if (match := _WHOLE.fullmatch(word))]
     if are_whole := len(wholes) == len(words):
         words = wholes
@@ -42,23 +45,27 @@ def read_labels(table: Table, column: str) -> Labels:
         words = [word.replace(",", ".") for word in words]
 
     counts: Counter[str] = Counter()
-    for word, count in zip(words, np.bincount(codes).tolist(), strict=True):
+    for word, count in zip(words, np.bincount(codes[is_labelled]).tolist(), strict=True):
         counts[word] += count
-    class_of, notes = _joined_spellings(counts)
+    class_of, notes = joined_spellings(counts)
     classes = np.array([class_of[word] for word in words])
     if are_whole and len(set(classes.astype(np.int64))) == len(set(classes)):
         classes = classes.astype(np.int64)
-    return Labels(classes[codes], tuple(notes))
+    return Labels(classes[codes], is_labelled, tuple(notes))
 
 
-def known_labels(table: Table, column: str, classes: Sequence[Any]) -> Labels | None:
-    """A column's labels, spelt as a model's `classes` are; None if it is blank."""
-    if (table.text(column, allow_missing=True) == "").all():
-        return None
-    codes, words = pd.factorize(table.spellings(column))
+def known_labels(
+    table: Table, column: str, classes: Sequence[Any], rare_classes: Sequence[Any] = ()
+) -> Labels | None:
+    """A column's labels, spelt as a model's `classes` are; None if no row has one.
+
+    An empty cell is no label, and neither is one of the `rare_classes` that training set aside.
+    """
+    codes, words = table.distinct(column, as_typed=True)
     found, notes = [], []
-    for word in map(str, words):
-        if (label := class_spelt(word, classes)) is None:
+    for word in words:
+        label = class_spelt(word, classes)
+        if label is None and word and class_spelt(word, rare_classes) is None:
             raise ValueError(
                 f"{table.path}, column {column!r} holds {word!r}, which is not one of the model's "
                 f"classes {list(classes)}; correct it, or name the right column with label="
@@ -66,7 +73,15 @@ def known_labels(table: Table, column: str, classes: Sequence[Any]) -> Labels | 
         if isinstance(label, str) and word != label:
             notes.append(f"read the label {_told_from(word, label)} as {label!r}")
         found.append(label)
-    return Labels(np.array(found)[codes], tuple(notes))
+    is_class = np.array([label is not None for label in found])
+    if not is_class.any():
+        return None
+    if is_class.all():
+        return Labels(np.array(found)[codes], is_class[codes], tuple(notes))
+    unscored = listed_lines(table.lines[~is_class[codes]])
+    notes.append(f"no accuracy counts {unscored}, where {column!r} holds none of the classes")
+    values = np.array(["" if label is None else label for label in found], object)
+    return Labels(values[codes], is_class[codes], tuple(notes))
 
 
 def class_spelt(word: str, classes: Sequence[Any]) -> Any:
@@ -77,7 +92,9 @@ def class_spelt(word: str, classes: Sequence[Any]) -> Any:
     return None
 
 
-def _joined_spellings(counts: Counter[str]) -> tuple[dict[str, str], list[str]]:
+def joined_spellings(
+    counts: Counter[str], one: str = "label", several: str = "classes"
+) -> tuple[dict[str, str], list[str]]:
     """The class of each spelling, and a note on each that was joined or could have been."""
     alike = defaultdict(list)
     for word, _ in counts.most_common():
@@ -94,11 +111,11 @@ def _joined_spellings(counts: Counter[str]) -> tuple[dict[str, str], list[str]]:
                 kept.append(word)
             else:
                 rows = "1 row" if counts[word] == 1 else f"{counts[word]} rows"
-                notes.append(f"read the label {_told_from(word, same)} ({rows}) as {same!r}")
+                notes.append(f"read the {one} {_told_from(word, same)} ({rows}) as {same!r}")
             class_of[word] = same or word
         if len(kept) > 1:
             notes.append(
-                f"kept {', '.join(map(repr, kept))} as separate classes; if they are one, "
+                f"kept {', '.join(map(repr, kept))} as separate {several}; if they are one, "
                 "spell them alike"
             )
     return class_of, notes

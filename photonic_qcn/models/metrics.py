@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.models.datasets import Dataset
+from photonic_qcn.models.row_sketch import row_hashes
 from photonic_qcn.solver.arrays import Integers, Real
 
 _Z95 = 1.959964  # sigmas that hold 95% of a normal distribution
@@ -146,15 +146,12 @@ def assess(predicted: NDArray[Any], held_out: Dataset, training: Dataset) -> Ass
     classes, counts = np.unique(training.required_labels(), return_counts=True)
     table = confusion(classes, held_out.required_labels(), predicted)
     all_rows = counts + table.sum(axis=1)
-    seen, new = (
-        pd.util.hash_pandas_object(part.frame(), index=False) for part in (training, held_out)
-    )
     return Assessment(
         n_rows=len(predicted),
         accuracy=float(_scores_of(table)[0]),
         majority_accuracy=float(table[counts.argmax()].sum() / table.sum()),
         recalls=dict(zip(classes.tolist(), table.diagonal() / table.sum(axis=1), strict=True)),
-        repeated=float(new.isin(seen).mean()),
+        repeated=float(np.isin(row_hashes(held_out.rows), row_hashes(training.rows)).mean()),
         class_counts=dict(zip(classes.tolist(), all_rows.tolist(), strict=True)),
         notes=training.notes,
     )

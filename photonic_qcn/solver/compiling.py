@@ -1,26 +1,60 @@
 """Compiling with numba, also where neither the install nor the home folder can be written to."""
 
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, update_wrapper
 from importlib.util import find_spec
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-import numba
+from photonic_qcn import lazy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+_HANDING_OVER = threading.Lock()
+
+
+class _Kernel:
+    """A function that goes to numba when first called, as numba takes half a second to start."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self._options = function, options
+        self._dispatcher: Any = None
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        with _HANDING_OVER:
+            dispatcher = self._handed_over()
+        return dispatcher(*arguments, **keywords)
+
+    def _handed_over(self) -> Any:
+        if self._dispatcher is None:
+            can_cache = _can_cache(self._function.__code__.co_filename)
+            self._dispatcher = lazy.numba.njit(cache=can_cache, **self._options)(self._function)
+            # numba finds the kernels that this one calls among its module's names.
+            names = self._function.__globals__
+            for name, value in list(names.items()):
+                if isinstance(value, _Kernel):
+                    names[name] = value._handed_over()
+        return self._dispatcher
 
 
 def kernel(**options: Any) -> Callable[[Function], Function]:
     """`numba.njit` with these options, cached on disk wherever numba finds a folder for it."""
 
-    def compiled(function: Function) -> Function:
-        can_cache = _can_cache(function.__code__.co_filename)
-        return numba.njit(cache=can_cache, **options)(function)
+    def deferred(function: Function) -> Function:
+        return cast(Function, _Kernel(function, options))
 
-    return compiled
+    return deferred
+
+
+def is_numba_started() -> bool:
+    """Whether calling a kernel no longer means waiting for numba's import."""
+    return "numba" in sys.modules
 
 
 @contextmanager
@@ -29,7 +63,7 @@ def cache_folder_for(package: str) -> Iterator[None]:
 
     If numba has nowhere to put them, they go into a private folder that lasts until Python exits.
     """
-    spec, settings = find_spec(package), vars(numba.config)
+    spec, settings = find_spec(package), vars(lazy.numba.config)
     chosen = settings["CACHE_DIR"]
     if spec and spec.origin and not _can_cache(spec.origin):
         settings["CACHE_DIR"] = _private_folder().name
@@ -44,7 +78,7 @@ def _can_cache(source_file: str) -> bool:
     """Ask numba itself, with an empty function that claims to come from this file."""
     probe = FunctionType((lambda: None).__code__.replace(co_filename=source_file), globals())
     try:
-        numba.njit(cache=True)(probe)
+        lazy.numba.njit(cache=True)(probe)
     except RuntimeError:
         return False
     return True

@@ -11,10 +11,8 @@ With A = −iH − ½ diag(decay + dephasing), one excitation evolves as
 import math
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import expm, lapack, schur
-from scipy.sparse.linalg import expm_multiply
 
+from photonic_qcn import lazy
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, dagger
 
 # Rounding errors grow as the square of the eigenvalues' condition number.
@@ -32,13 +30,15 @@ class _Lyapunov:
     def __init__(self, hamiltonian: Numbers, rates: Real) -> None:
         generator, halves = -1j * hamiltonian, 0.5 * rates
         generator.flat[:: len(rates) + 1] = generator.diagonal() - halves
-        values, _, basis, failed = lapack.zgeev(generator, compute_vl=False)
-        inverse, singular = lapack.zgetri(*lapack.zgetrf(basis)[:2], lwork=32 * len(rates))
+        values, _, basis, failed = lazy.scipy.linalg.lapack.zgeev(generator, compute_vl=False)
+        inverse, singular = lazy.scipy.linalg.lapack.zgetri(
+            *lazy.scipy.linalg.lapack.zgetrf(basis)[:2], lwork=32 * len(rates)
+        )
         self.triangle = None
         squared_conditions = np.vdot(inverse, inverse).real  # summed over the eigenvalues
         is_well_conditioned = squared_conditions < _WORST_CONDITION**2 * (1 + len(rates) / 8)
         if failed or singular or not is_well_conditioned:  # near an exceptional point
-            self.triangle, basis = schur(generator, output="complex")
+            self.triangle, basis = lazy.scipy.linalg.schur(generator, output="complex")
             values, inverse = self.triangle.diagonal().copy(), dagger(basis)
 
         # Exact for eigenvectors and Schur vectors, and accurate even where the rate is tiny.
@@ -62,7 +62,10 @@ class _Lyapunov:
         if self.triangle is None:
             return right
         sides = ("C", "N") if adjoint else ("N", "C")
-        solved = (lapack.ztrsyl(self.triangle, self.triangle, -one, *sides) for one in right)
+        solved = (
+            lazy.scipy.linalg.lapack.ztrsyl(self.triangle, self.triangle, -one, *sides)
+            for one in right
+        )
         return np.array([solution / scale for solution, scale, _ in solved])
 
     def forward(self, sources: Numbers) -> Complex:
@@ -172,14 +175,15 @@ def evolve_observables(
     size = len(hamiltonian)
     generator = -1j * hamiltonian - np.diag(decay + dephasing) / 2
     if not dephasing.any():
-        propagator = expm(generator * time)
+        propagator = lazy.scipy.linalg.expm(generator * time)
         return dagger(propagator) @ observables @ propagator
+    sparse = lazy.scipy.sparse
     identity = sparse.eye_array(size)
     liouvillian = sparse.kron(dagger(generator), identity) + sparse.kron(identity, generator.T)
     liouvillian = time * (liouvillian + sparse.diags_array(np.diag(dephasing).ravel()))
     flat = observables.reshape(len(observables), -1).T.astype(complex)
     if size <= _LARGEST_DENSE:
-        evolved = expm(liouvillian.toarray()) @ flat
+        evolved = lazy.scipy.linalg.expm(liouvillian.toarray()) @ flat
     else:
-        evolved = expm_multiply(liouvillian.tocsr(), flat)
+        evolved = sparse.linalg.expm_multiply(liouvillian.tocsr(), flat)
     return evolved.T.reshape(observables.shape)

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
+from rich.console import Console
+from rich.progress import track
 
+from photonic_qcn import lazy
 from photonic_qcn.solver.arrays import single_threaded
 
 T = TypeVar("T")
@@ -15,8 +18,6 @@ Batch = TypeVar("Batch")
 
 def tracked(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Yield `items` under a bar on standard error that vanishes at the end."""
-    from rich.console import Console
-    from rich.progress import track
 
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter):
@@ -61,10 +62,8 @@ class Workers:
             with parallel_config(backend="threading"):  # the compiled kernels release the GIL
                 yield
             return
-        from distributed import Client
-
         try:
-            client = Client(self.scheduler, timeout=10)
+            client = lazy.distributed.Client(self.scheduler, timeout=10)
         except OSError:
             raise OSError(
                 f"no dask scheduler answers at {self.scheduler}; check the address"

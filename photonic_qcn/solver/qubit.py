@@ -6,15 +6,17 @@ evolution splits into N two-level blocks, and block k sees only its coupling λ_
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
 from photonic_qcn.solver.propagation import evolve_state
-
-if TYPE_CHECKING:  # numba is slow to import, so the kernels are loaded only where they are needed
-    from photonic_qcn.solver.qubit_kernels import Qubit
+from photonic_qcn.solver.qubit_kernels import (
+    Qubit,
+    dephased_blochs,
+    evolved_blocks,
+    mean_excitations,
+)
 
 _PLUS = np.array([1, 1]) / np.sqrt(2)
 _PAULI = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
@@ -67,8 +69,6 @@ class Interaction:
         """(S, K) mean over k of `excitation` at w_k x_k, for weights (K, N) and inputs (S, N)."""
         if not self.dephasing and len(inputs) * weights.size < _COMPILED_FROM:
             return self.excitation(weights[:, :, None] * inputs.T).mean(axis=1).T
-        from photonic_qcn.solver.qubit_kernels import mean_excitations
-
         arrays = np.array(weights, float, order="C"), np.require(inputs, float, ["C", "W"])
         return mean_excitations(*arrays, self.as_numbers()).T
 
@@ -101,15 +101,11 @@ class Interaction:
         return np.multiply(blocks.swapaxes(-1, -2), amplitudes[..., None, :], order="C")
 
     def _dephased_bloch(self, couplings: Real) -> Real:
-        from photonic_qcn.solver.qubit_kernels import dephased_blochs
-
         flat = np.array(couplings, float).ravel()
         return dephased_blochs(flat, self.vector, self.dephasing).reshape(*np.shape(couplings), 3)
 
     def _coherences(self, couplings: Real) -> Complex:
         """(..., N, N, 2, 2) blocks ⟨k|ρ|l⟩ per unit amplitude, under the Lindblad equation."""
-        from photonic_qcn.solver.qubit_kernels import evolved_blocks
-
         levels = couplings.shape[-1]
         upper, lower = np.triu_indices(levels)
         kets, bras = (np.array(couplings[..., side], float).ravel() for side in (upper, lower))

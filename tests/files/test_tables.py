@@ -88,18 +88,18 @@ def test_row_numbers_are_not_a_feature_and_slips_of_case_are_one_class(tmp_path)
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("18.25", ""), "row 4, column 'mass' is empty"),
-        ("Title\n\n" + CLEAN.replace("18.25", "NaN"), "row 6, column 'mass' is empty or NaN"),
         (CLEAN.replace("18.25", "inf"), "row 4, column 'mass' is infinite"),
         (CLEAN.replace("5.1", "#DIV/0!"), "row 2, column 'length' holds '#DIV/0!'"),
         (CLEAN.replace("18.25", "18 kg"), "row 4, column 'mass' holds '18 kg'"),
-        (CLEAN.replace("3.0,béta", "3.0,"), "row 3, column 'species' is empty"),
         (CLEAN.replace("18.25", "18,25"), "row 4: column 4 has a value but no name"),
         (CLEAN.replace("mass", "length"), "two columns named 'length'"),
-        (CLEAN.split("\n", 1)[1], "no header"),
+        ("Title\n\n" + CLEAN.replace("18.25", "heavy"), "row 6, column 'mass' holds 'heavy'"),
+        (CLEAN.replace("5.1,1200.5", "long,heavy"), "row 2, column 'length' holds 'long'"),
+        ("mass,species\nten,a\n3.5,b\n4.5,a\n", "row 2, column 'mass' holds 'ten'"),
+        ("id,mass,species\nw,ten,a\nx,3.5,b\ny,4,a\n", "row 2, column 'mass' holds 'ten'"),
+        ("2021,2019,2020,kind\n" + "1.5,2.5,3.5,a\n" * 4, "could be the header or a sample"),
         (CLEAN.replace("species\n", "species\ncm,g,\n"), "row 2, column 'length' holds 'cm'"),
         ("a;b;label\n1,200;3;x\n2,500;4;y\n", "could be a decimal or thousands"),
-        (with_column("site", "aabb"), "'site' holds text.*ignore="),
         ("x,sex,lived\n1.5,f,0\n2.5,m,1\n3.5,f,1\n4.5,m,0\n", "either 'sex' or 'lived'"),
         ("label,x\n# 1,1.5\n# 1,2.5\nb,3.5\nb,4.5\n", "row 2 starts with '#'"),
         ("length,mass,species\n", "no rows of numbers"),
@@ -110,6 +110,29 @@ def test_a_fault_is_named(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8")
     with pytest.raises(ValueError, match=message):
         load_dataset(tmp_path / "t.csv")
+
+
+def test_gaps_and_a_missing_header_are_faults_in_a_labs_table(tmp_path):
+    with pytest.raises(ValueError, match="row 4, column 'mass' is empty"):
+        table_of(tmp_path, CLEAN.replace("18.25", "")).numbers(["mass"])
+    with pytest.raises(ValueError, match="no header"):
+        table_of(tmp_path, CLEAN.split("\n", 1)[1])
+
+
+def test_aligned_text_may_mix_tabs_and_spaces(tmp_path):
+    table = table_of(tmp_path, 'a\tb c\tname\n1.5   20   3.\t"x y"\n2.5   30   4.\t"z w"\n')
+    assert table.numbers(["a", "b", "c"]).tolist() == [[1.5, 20, 3], [2.5, 30, 4]]
+
+
+def test_written_text_is_what_pandas_writes(rng):
+    columns = {
+        "a,b": ['say "hi"', "two\nlines", "100%s", ""],
+        "real": rng.normal(size=4) * [1e-30, 1, 1e12, np.nan],
+        "whole": np.arange(4),
+        "flag": [True, False, True, True],
+    }
+    expected = pd.DataFrame(columns).to_csv(index=False, lineterminator="\n", float_format="%.10g")
+    assert tables.table_text(columns) == expected
 
 
 def test_measurements_with_names_like_ids_are_kept(tmp_path):
