@@ -1,9 +1,10 @@
 """A chip: a drawn array, its ports, and the model that it stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +29,10 @@ from photonic_qcn.solver.arrays import (
 from photonic_qcn.waveguides.coupling import AS_DRAWN, CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.geometry import Geometry, Slices, Walls
 from photonic_qcn.waveguides.platform import Platform
+
+if TYPE_CHECKING:
+    from photonic_qcn.interop.gdsfactory_cell import ArrayComponent
+    from photonic_qcn.interop.sax_models import SDict
 
 
 class SiteMap(Record):
@@ -387,6 +392,36 @@ class Chip(Record):
             conventions=conventions,
             overwrite=overwrite,
         )
+
+    def write_touchstone(
+        self, path: PathLike, wavelengths_um: ArrayLike | None = None, *, overwrite: bool = False
+    ) -> Path:
+        """Write `transfer_matrix` as a Touchstone file, by default across the platform's band.
+
+        Its 2N ports are the N starts by rising y, then the N ends. Its fields go as e^{−jβz}.
+
+        Example:
+            >>> chip.write_touchstone("array", [1.54, 1.55, 1.56]).name
+            'array.s18p'
+        """
+        from photonic_qcn.interop.s_parameters import write_touchstone
+
+        return write_touchstone(self, path, wavelengths_um, overwrite=overwrite)
+
+    def sax_model(self) -> "Callable[..., SDict]":
+        """`transfer_matrix` as a SAX model of `wl` in µm, with ports in0, … and out0, …."""
+        from photonic_qcn.interop.sax_models import array_model
+
+        return array_model(self)
+
+    def to_gdsfactory(self) -> "ArrayComponent":
+        """The array as a gdsfactory component, with ports in0, … and out0, … by rising y.
+
+        It also carries the platform's `layer_stack` and `indices`, and routes' `cross_section`.
+        """
+        from photonic_qcn.interop.gdsfactory_cell import array_component
+
+        return array_component(self)
 
     def _repr_png_(self) -> bytes:
         from photonic_qcn.report.chip import chip_png
