@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import expm
 from sklearn import datasets
-from sklearn.model_selection import StratifiedKFold, cross_val_score, cross_validate
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score, cross_validate
 
 import photonic_qcn as pq
 from benchmarks.harness import SHARED, command, report, run_parts
@@ -17,16 +17,16 @@ from tests.references import oracle_transfer
 
 # The defaults were chosen on other folds, other splits, and other draws of the generated tables.
 SEED = 3100
-FOLDS = StratifiedKFold(5, shuffle=True, random_state=SEED)
 
 
-def validated(rows, labels, encoding="bias"):
+def validated(rows, labels, encoding="bias", shuffles=1):
     """The lattice's accuracy, the QCN's on the same folds, and a note on both."""
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=shuffles, random_state=SEED)
     settings = {"encoding": encoding, "random_state": 0}
     ours = cross_validate(
-        pq.LatticeClassifier(**settings), rows, labels, cv=FOLDS, return_estimator=True
+        pq.LatticeClassifier(**settings), rows, labels, cv=folds, return_estimator=True
     )
-    free = cross_val_score(pq.QCNClassifier(**settings), rows, labels, cv=FOLDS).mean()
+    free = cross_val_score(pq.QCNClassifier(**settings), rows, labels, cv=folds).mean()
     sites = sorted({model.lattice_.n_sites for model in ours["estimator"]})
     accuracy = ours["test_score"].mean()
     return accuracy, free, f"{accuracy:.3f} on {sites} sites; the QCN's {free:.3f}"
@@ -35,7 +35,8 @@ def validated(rows, labels, encoding="bias"):
 def accuracy():
     states = localisation_task(400, SEED, signed=False, permuted=False)
     for name, table, least in (
-        ("Iris", datasets.load_iris(return_X_y=True), 0.95),
+        # One row of Iris is 0.7 points, so it is shuffled five times.
+        ("Iris", (*datasets.load_iris(return_X_y=True), "bias", 5), 0.95),
         ("Wine", datasets.load_wine(return_X_y=True), 0.95),
         ("XOR", make_toy("xor", SEED), 0.98),
         ("Circles", make_toy("circles", SEED), 0.98),
