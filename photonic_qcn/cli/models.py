@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +38,7 @@ from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.lazy import np
 from photonic_qcn.workflow import SavedModel
 
-_PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d", re.IGNORECASE)
+_PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d|[MP]\d+[ _(]", re.IGNORECASE)
 _SITE_RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")
 _FIRST_OUTPUT = re.compile(r"out(put)?[ _-]*0", re.IGNORECASE)
 
@@ -255,7 +256,7 @@ def _measured_samples(
 ) -> pq.Dataset:
     """Each class's share (S, C) of the measured light as rows, with their labels and ids."""
     shares = lazy.measured_class_powers(chip, table, unit)
-    warn(table.path.name, lazy.output_powers(table, chip.n_guides, unit).notes)
+    notes = lazy.measurement_notes(chip, table, unit)
     encoding, classes = chip.encoding, chip.classes.tolist()
     ports = [name for name in table.columns if _PORT_COLUMN.match(name)]
     others = [name for name in table.columns if name not in ports]
@@ -264,6 +265,7 @@ def _measured_samples(
     else:  # `probes` and `settings` write the classes under "label"
         label = table.find("label") or lazy.label_among(table, others, classes, encoding.training)
     samples = lazy.labelled_rows(table, shares, ports, encoding, classes, label)
+    samples = replace(samples, notes=(*notes, *samples.notes))
     warn(samples.name, samples.notes)
     return samples
 
