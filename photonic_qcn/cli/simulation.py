@@ -267,7 +267,7 @@ def tolerance(
 
     formats = checked_formats(plots.replace(",", " ").split())
     saved = pq.load(file)
-    samples = read_samples(saved, data, table)
+    samples = read_samples(saved, data, table).labelled()
     typed = given(
         dephasing=dephasing,
         width_noise=width_noise,
@@ -308,6 +308,7 @@ def tolerance(
     )
     page = pq.write_tolerance(study, out, formats=formats, overwrite=overwrite)
     summary = {
+        "training_rows_warning": study.evaluation.warning or None,
         "yield_calibrated": study.calibrated and vars(study.calibrated.passing),
         "yield": study.fabrication and vars(study.fabrication.passing),
         "limits": {

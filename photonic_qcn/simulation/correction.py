@@ -31,8 +31,10 @@ from photonic_qcn.synthesis.objective import nearby_states
 
 _TEST_STATES = 4000  # give the agreement to under 1%
 _FITTING_STATES, _STATES_PER_UNKNOWN = 1000, 6  # at least, so that the correction cannot overfit
-_TRIAL_STEPS, _MOST_STEPS = 30, 330  # for each start, and for the best in all
-_LEAST_GAIN = 1e-3  # of the expected error, in a step
+_TRIAL_STEPS, _MOST_STEPS = 10, 330  # for each start, and for the best in all
+# A step's share of the expected error at which the search ends. Simulated builds stop sooner than
+# a real die, which halves their time and errs toward a lower yield.
+_LEAST_GAIN, _LEAST_GAIN_FOR_A_DIE = 2e-3, 5e-4
 _NEGLIGIBLE = 0.25  # a misfit below this share of the noise's variance needs no correction
 
 
@@ -70,7 +72,7 @@ def correct(
     # The search runs on the array alone, where every port has the same weight.
     live = built.output_gains > 0
     array = columns[live] / uncorrected.with_port_gains(np.ones(columns.shape))[live]
-    corrector = Corrector(designed, rows, noise, model_error, rng)
+    corrector = Corrector(designed, rows, noise, model_error, rng, _LEAST_GAIN_FOR_A_DIE)
     (inputs,), (weights,) = corrector.solve(array[None], live)
 
     states, kind = _likely_states(designed, rows, _TEST_STATES, rng)
@@ -107,13 +109,14 @@ class Corrector:
         noise: float,
         model_error: float,
         rng: np.random.Generator,
+        least_gain: float = _LEAST_GAIN,
     ) -> None:
         count = max(_FITTING_STATES, _STATES_PER_UNKNOWN * designed.input_matrix.size)
         states = _likely_states(designed, rows, count, rng)[0]
         columns, self._readout = designed.input_columns @ designed.input_matrix, designed.readout
         scores = expectations(class_effects(columns, self._readout), states)
         weights = tie_weights(scores, of_median=0.5, of_mean=0.01, floor=1e-12)
-        self._noise, self._model_error = noise, model_error
+        self._noise, self._model_error, self._least_gain = noise, model_error, least_gain
 
         # Whitened states condition the search, and make a port's mean power its row's norm².
         density = (states.T * weights.sum(axis=1)) @ states.conj()
@@ -192,7 +195,7 @@ class Corrector:
             misfit, variance, gradient = self.errors(arrays[builds], points)
             return np.log(misfit + variance), gradient / (misfit + variance)[:, None]
 
-        return minimise_each(log_errors, starts, steps, ftol=_LEAST_GAIN)
+        return minimise_each(log_errors, starts, steps, ftol=self._least_gain)
 
     def _free_numbers(self, effects: Complex) -> Real:
         return effects.reshape(*effects.shape[:-2], -1).view(float)[..., self._free]
@@ -206,7 +209,8 @@ class Corrector:
 
 
 def _packed(inputs: Complex, readouts: Real) -> Real:
-    return np.c_[inputs.reshape(len(inputs), -1).view(float), readouts.reshape(len(inputs), -1)]
+    flat = inputs.reshape(len(inputs), -1).view(float), readouts.reshape(len(inputs), -1)
+    return np.concatenate(flat, axis=1)
 
 
 def _likely_states(

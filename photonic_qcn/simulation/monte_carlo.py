@@ -22,7 +22,7 @@ from photonic_qcn.solver.arrays import (
     projectors,
 )
 from photonic_qcn.solver.parallel import LOCAL, Workers
-from photonic_qcn.waveguides.coupling import COUPLING_MODEL_ERROR, CouplingModel, Scales
+from photonic_qcn.waveguides.coupling import CouplingModel, Scales
 from photonic_qcn.waveguides.process import Variation
 from photonic_qcn.waveguides.variation import DeviationSampler
 
@@ -48,21 +48,23 @@ class CalibrationErrors:
 
     Attributes:
         noise: Of each reading, as a share of it.
+        stray: Of the field that stray light adds at each output, for a unit state.
         transfer: Of each complex element of the fitted transfer matrix.
         output_gain: Of each output's fitted gain, as a share of it.
-        state: The distance between the unit state that is asked for and the one that arrives.
+        amplitude: Of each complex amplitude that the heaters launch, for a unit state.
     """
 
     noise: float = 0.01
-    transfer: float = COUPLING_MODEL_ERROR
-    output_gain: float = 0.005
-    state: float = 0.01
+    stray: float = 0.01
+    transfer: float = 0.006
+    output_gain: float = 0.01
+    amplitude: float = 0.005
 
     def describe(self) -> str:
         return (
-            f"readings with {self.noise:.1%} of noise; the fit leaves {self.transfer:.2g} in each "
-            f"element of the transfer matrix, {self.output_gain:.1%} in each output's gain and "
-            f"{self.state:.1%} in the launched state"
+            f"readings with {self.noise:.1%} of noise and {self.stray**2:.2%} of stray light; the "
+            f"fit leaves {self.transfer:.2g} in each element of the transfer matrix, "
+            f"{self.output_gain:.1%} in each output's gain and {self.amplitude:.2g} in each input"
         )
 
 
@@ -168,7 +170,8 @@ class MonteCarlo:
         The correction is not told of the rows that it is scored on.
         """
         chip = self._chip
-        corrector = Corrector(chip, None, errors.noise, errors.transfer, self._generator(3))
+        blur = float(np.hypot(errors.transfer, errors.stray))
+        corrector = Corrector(chip, None, errors.noise, blur, self._generator(3))
         score = partial(self._score_calibrated, corrector, errors)
         size = _BATCH_FIELDS // (chip.readout.size * len(chip.input_guides))
         return self._sampled(score, draws, size, "Calibrating chips", errors)
@@ -232,8 +235,9 @@ class MonteCarlo:
         accuracies = []
         for columns, inputs, readout in zip(built, *corrector.solve(fitted), strict=True):
             launched = normalised(states @ inputs.T)
-            launched += errors.state / np.sqrt(states.shape[1]) * complex_noise(states.shape)
-            powers = np.abs(launched @ columns.T) ** 2
+            launched += errors.amplitude * complex_noise(states.shape)
+            fields = launched @ columns.T
+            powers = np.abs(fields + errors.stray * complex_noise(fields.shape)) ** 2
             powers *= rng.normal(1, errors.output_gain, len(columns))
             powers *= rng.normal(1, errors.noise, powers.shape)
             accuracies.append(np.mean((powers @ readout.T).argmax(axis=1) == truth))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.models.extrapolation import training_rows_note
 from photonic_qcn.models.measurement import Model, predictor_of
 from photonic_qcn.models.metrics import (
     Estimate,
@@ -36,6 +37,7 @@ class EvaluationSet:
     Attributes:
         model_accuracy: Of the undisturbed model on these rows.
         is_labelled: If not, the model's own labels stand for the truth.
+        warning: Says so if many of them are the model's training rows.
     """
 
     kind: str  # "chip" or "model"
@@ -44,10 +46,12 @@ class EvaluationSet:
     n_classes: int
     model_accuracy: float
     is_labelled: bool
+    warning: str = ""
 
     def describe(self) -> str:
         truth = "their labels" if self.is_labelled else "the undisturbed model's labels"
-        return f"{len(self.truth)} rows, against {truth}"
+        warning = f"; {self.warning}" if self.warning else ""
+        return f"{len(self.truth)} rows, against {truth}{warning}"
 
 
 def evaluation_set(
@@ -68,6 +72,7 @@ def evaluation_set(
         n_classes=len(model.classes),
         model_accuracy=float(np.mean(chosen[kept] == truth[kept])),
         is_labelled=y is not None,
+        warning=training_rows_note(model.encoding, rows),
     )
 
 

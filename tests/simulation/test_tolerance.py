@@ -152,7 +152,13 @@ def test_the_yield_equals_exact_solves_of_other_draws(case, study, rng):
 def test_calibration_raises_the_yield_unless_it_leaves_large_errors(case, study):
     assert study.calibrated.passing.low > study.fabrication.passing.high
     builds = MonteCarlo(case[0], study.evaluation)
-    for name, size in ("noise", 0.3), ("transfer", 0.1), ("output_gain", 0.5), ("state", 0.5):
+    for name, size in (
+        ("noise", 0.3),
+        ("stray", 0.1),
+        ("transfer", 0.1),
+        ("output_gain", 0.5),
+        ("amplitude", 0.2),
+    ):
         poor = builds.calibrated(40, CalibrationErrors(**{name: size}))
         assert poor.passing.high < study.calibrated.passing.low, name
 
