@@ -27,6 +27,7 @@ _END_COUPLING = 0.001  # of the strongest
 _BEND_MISMATCH = 0.001  # of the power, on entering the tightest bend; nitride's at about 100 µm
 _LEAST_RADIUS_BY_COUPLING = 2.2  # silicon's R·κ; tighter bends would barely shorten an array
 _WIDTH_STEP, _MOST_WIDTH_STEPS = 1.06, 8
+_FURTHEST_GAP = 10.0  # in decay lengths: the coupling is then too weak for the longest array
 _LEAST_FOOT_GAP_UM = 0.1  # between sloped walls' feet, so that mis-built guides stay apart
 
 
@@ -49,6 +50,12 @@ def choose_bounds(
     """Complete the given bounds, within the foundry's least width, space and radius."""
     stack, reasons = section.stack(), {}
     closest_um = given.min_gap_um or max(min_space_um, stack.wall_run_um + _LEAST_FOOT_GAP_UM)
+
+    if closest_um > _FURTHEST_GAP * stack.decay_length_um():
+        raise ValueError(
+            f"guides {closest_um:g} µm apart do not couple on this stack, whose field reaches "
+            f"about {stack.decay_length_um():.2g} µm; lower array.min_gap_um or rules.min_space_um"
+        )
 
     widest_um = given.max_width_um
     if widest_um is None:
@@ -102,6 +109,8 @@ def _widest(section: CrossSection, closest_um: float, least_um: float) -> tuple[
     edge_um = _single_mode_edge_um(stack)
     width_um = max(_in_tens_of_nm(edge_um), round(least_um, 3))
     reason = f"a second TE mode is guided from {edge_um:.2f} µm"
+    if width_um > edge_um:
+        reason += ", but the least width leaves no room below that"
 
     def tm_is_near(width_um: float) -> bool:
         clearance = tm_clearance_per_um(section, _narrowest(stack, width_um), width_um)
@@ -132,6 +141,11 @@ def _widest(section: CrossSection, closest_um: float, least_um: float) -> tuple[
 def _single_mode_edge_um(stack: Stack) -> float:
     # The effective-index method puts the edge too low: by a quarter in oxide, by half under air.
     estimate_um = stack.wavelength_um / (2 * np.sqrt(stack.layer_index**2 - stack.floor_index**2))
+    if estimate_um < stack.thickness_um / 3:
+        raise ValueError(
+            f"a core {stack.thickness_um:g} µm thick has many modes at {stack.wavelength_um:g} µm, "
+            "whatever its width; lower thickness_um, or make a single-mode rib with slab_um"
+        )
     single_um, multiple_um = 0.9 * estimate_um + stack.wall_run_um, 2.5 * estimate_um
     for _ in range(7):  # to about 1%
         trial_um = (single_um + multiple_um) / 2

@@ -49,7 +49,14 @@ class Stack:
     @cached_property
     def layer_index(self) -> float:
         """The index of the unetched layer's TE mode: an upper bound for every guide."""
-        return self._film_index(self.thickness_um)
+        index = self._film_index(self.thickness_um)
+        if index <= self.floor_index:
+            raise ValueError(
+                f"a core {self.thickness_um:.3g} µm thick guides no light at "
+                f"{self.wavelength_um:.4g} µm between these claddings, at any width; raise "
+                "thickness_um"
+            )
+        return index
 
     @cached_property
     def floor_index(self) -> float:

@@ -89,6 +89,22 @@ def test_square_guides_with_sloped_walls_are_refused_for_mixing_te_with_tm(tmp_p
         require_usable_guides(process)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (BARE.replace("0.3", "0.08") + "[upper_cladding]\nindex = 1.0", "no light.*at any width"),
+        (BARE.replace("0.3", "3.0"), "many modes.*lower thickness_um"),
+        (BARE + "[array]\nmin_gap_um = 20", "do not couple.*lower array.min_gap_um"),
+        (BARE.replace("1.55", "1550"), "write 1.55, not 1550"),
+        (BARE.replace("1.55", '"red"'), "wavelength_um: .*number"),
+        (BARE.replace("wavelength_um = 1.55", ""), "wavelength_um: .*required"),
+    ],
+)
+def test_a_stack_that_cannot_hold_an_array_is_refused_with_the_cause(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        plan_platform(written(tmp_path, text))
+
+
 def test_a_build_says_what_it_chose_and_draws_the_modes(tmp_path, monkeypatch):
     def built_in_tables(*_, **__):
         yield pq.load_platform("sin300").tables
