@@ -13,8 +13,11 @@ NAMES = (
     "commands",
     "calibration",
     "die",
+    "interop",
     "papers",
     "oracle",
+    "public_tables",
+    "against_release",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -146,15 +146,17 @@ def _run_table(
         out,
         model=model,
         test_share=training.test_share,
+        folds=training.folds,
         **options,
         **array.keywords(model),
     )
     return result, {
         "warnings": result.assessment.warnings(),
-        "notes": dataset.notes,
+        "notes": result.training.notes,
         "label_column": dataset.label_name,
         "ignored": dataset.ignored,
         "class_counts": dataset.class_counts(),
+        "validation": result.validation and result.validation.summary(),
         "held_out_rows": len(result.held_out.rows),
     }
 
@@ -382,7 +384,8 @@ def verify(
     chip, slices = design.chip, design.drawn.slices
     samples = read_samples(chip, data, table) if data else None
     report = _Report()
-    if layout in (first, second) or markers or not (modes or s_parameters):
+    needs_polygons = markers or (not s_parameters and (data or not modes))
+    if needs_polygons or layout in (first, second):
         pdk = lazy.PDK.of(chip.platform, options.conventions)
         found = lazy.verify_designs(pdk, designs, layout)
         if markers:

@@ -39,7 +39,8 @@ class DialectOptions:
         str | None, Option(help="What separates the table's cells: a character, tab or space.")
     ] = None
     header_row: Annotated[
-        int | None, Option(min=0, help="The line that names the table's columns, from 1; 0 if none.")
+        int | None,
+        Option(min=0, help="The line that names the columns, from 1; 0 if none does."),
     ] = None
 
     @property

@@ -21,7 +21,7 @@ from photonic_qcn.layout.polygons import (
 )
 from photonic_qcn.layout.ports import array_ports
 from photonic_qcn.layout.recipe import Design
-from photonic_qcn.waveguides.process import Process
+from photonic_qcn.waveguides.process import Layer, Process
 
 require_extra("gdsfactory")
 
@@ -103,6 +103,15 @@ def _polygon(polygon: gdstk.Polygon) -> kdb.DPolygon:
     return kdb.DPolygon([kdb.DPoint(x, y) for x, y in polygon.points.tolist()])
 
 
+def _as_named(layer: Layer) -> Layer:
+    """The active PDK's own entry for a layer, by whose name the plugins find a port's height."""
+    try:
+        named = gf.get_active_pdk().layers or ()
+    except ValueError:  # none is active
+        return layer
+    return next((entry for entry in named if tuple(entry) == layer), layer)
+
+
 def layer_stack(process: Process) -> LayerStack:
     """As built, with z = 0 under the core. The level with the lowest mesh order wins."""
     stack = process.stack(thickness_um=process.thickness_um + 1e-3 * process.bias.thickness_nm)
@@ -127,7 +136,7 @@ def layer_stack(process: Process) -> LayerStack:
     if slab_um := round(stack.slab_um, 6):
         levels["slab"] = blanket("core", 0, slab_um, 3)
     levels["core"] = LayerLevel(
-        layer=process.layers["waveguide"],
+        layer=_as_named(process.layers["waveguide"]),
         material="core",
         zmin=slab_um,
         thickness=round(stack.thickness_um - slab_um, 6),

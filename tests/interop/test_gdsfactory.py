@@ -81,6 +81,14 @@ def test_the_layer_stack_has_the_slab_the_walls_and_both_claddings(example_chip)
     assert levels["core"].mesh_order < levels["slab"].mesh_order < levels["clad"].mesh_order
 
 
+def test_a_port_finds_its_level_by_name_as_in_the_plugins(example_chip):
+    part = example_chip.to_gdsfactory()
+    name = gf.pdk.get_layer_name(part.ports["in0"].layer)
+    assert [k for k, level in part.layer_stack.layers.items() if name in str(level.layer)] == [
+        "core"
+    ]
+
+
 def test_it_needs_no_active_pdk():
     chip = f"pq.load({str(REFEREES / 'fdtd-2-4-2.chip.json')!r})"
     script = f"import photonic_qcn as pq; assert len({chip}.to_gdsfactory().ports) == 6"
