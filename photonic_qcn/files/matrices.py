@@ -18,7 +18,7 @@ from photonic_qcn.files.dialect import NumberedRows, is_workbook, split_rows, wo
 Matrix: TypeAlias = NDArray[Any] | sparse.sparray | sparse.spmatrix
 
 _MOST_VALUES = 10**7  # of one array, so that a huge one is refused before it fills the memory
-_COMMENT = re.compile(r"\s*[#%]")
+_COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
 _DAMAGED = (OSError, EOFError, ValueError, IndexError, zipfile.BadZipFile, matlab.MatReadError)
 
 
@@ -132,6 +132,8 @@ def _text_matrix(path: Path) -> NDArray[Any]:
 def _number(cell: str) -> complex | None:
     """As Python, NumPy, MATLAB or a spreadsheet writes it."""
     if not re.search(r"\d", cell):  # to Python, a lone J is the imaginary unit
+        return None
+    if re.fullmatch(r"\([^ij]*\)", cell):  # to a spreadsheet (2) is −2, and to Python it is 2
         return None
     spelt = re.sub(r"\s*([-+])\s*", r"\1", cell.replace("−", "-")).replace("+-", "-")
     try:

@@ -167,7 +167,8 @@ class Objective:
         """
         count, limits = len(points), self.limits
         drawn = self.split(np.repeat(points, stage.builds, axis=0))
-        inputs, readouts = (np.repeat(part, stage.builds, axis=0) for part in (inputs, readouts))
+        inputs = inputs.repeat(stage.builds, axis=0)
+        readouts = readouts.repeat(stage.builds, axis=0)
         normals = np.tile(_build_errors(stage.builds, 1 + self.n_sites, rng), (count, 1))
         stretch = np.exp(limits.coupling_sigma * normals[:, :1])
         mismatch = limits.detuning_sigma * normals[:, 1:]
@@ -204,7 +205,7 @@ class Objective:
             rows = rng.choice(len(labels), most_rows, replace=False)
             states, labels = states[rows], labels[rows]
         flat, count = projectors(states), len(columns)
-        by_site = (columns.conj()[..., None] * columns[:, :, None, :]).reshape(
+        by_site: Numbers = (columns.conj()[..., None] * columns[:, :, None, :]).reshape(
             count, self.n_sites, -1
         )
         if np.iscomplexobj(states):  # as pairs of real numbers, whose dot product is ψ†Eψ

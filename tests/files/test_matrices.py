@@ -84,6 +84,8 @@ def test_typed_text(tmp_path, text, expected):
         ("0,1,2\n1,0\n2,0,0\n", "line 2 has 2 values"),
         ("0,1,2\n1,J,0\n2,0,0\n", "line 2 holds 'J'"),
         ("0,5,2\n,3,1\n,,4\n", "line 2 holds ''"),
+        ("0,(2),1\n(2),0,1\n1,1,0\n", r"holds '\(2\)'"),
+        ("0,1,2\n#DIV/0!,0,0\n2,0,0\n", "line 2 holds '#DIV"),
         ("nothing here\n", "no rows of numbers"),
     ],
 )
