@@ -1,12 +1,12 @@
 """A lone heater on one arm of a Mach-Zehnder: its power for π, its curvature and its resistance.
 
-With x = P / P_π, the heater adds the phase φ = π(x + a·x² + b·x³), as in the input stage. A current
+With x = P / P_π, the heater adds the phase φ = π(x + a·x² + …), as in the input stage. A current
 or a voltage stands for the power that it would give at the cold resistance, so a depends on the
 kind of drive. One port reads A + B·cos(φ + φ0). Of two ports the share is fitted, which the laser's
 drift leaves alone; unequal detectors divide it by 1 + C·cos(φ + φ0).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,11 @@ from photonic_qcn.chip.input_stage import Drive
 from photonic_qcn.lab.drive_sweep import DriveSweep
 from photonic_qcn.solver.arrays import Real
 
-_LEAST_DRIVES = 15  # twice the unknowns, and one
+_LEAST_DRIVES = 15  # about twice the unknowns
 _MOST_FITTED = 400  # rows; the search for a start takes no more
-_CUBIC_SIGMA = 0.005  # of b: a sweep seldom shows it, but it must widen the intervals
+# Of the terms in x³ and x⁴. A short sweep does not show them, but they must widen its intervals.
+_HIGHER_SIGMAS = (0.005, 0.0005)
+_DROPOUT, _MOST_DROPOUTS = 0.2, 0.1  # a miss, of the fringe's swing; and a share of the rows
 _MOST_MISFIT = 0.1  # rms, of the fringe's swing
 _LEAST_VISIBILITY = 0.2  # a Mach-Zehnder of two 5% couplers would still show more at one port
 _MOST_STEP_RAD = 2.0  # between neighbouring drives
@@ -49,6 +51,7 @@ class HeaterFit:
         resistance_ohm: When cold, leads included; None if the table does not give it.
         span_rad: The phase that the sweep covers.
         rms: Of the misfit, as a share of the fringe's swing.
+        left_out: The drives of a few readings that lie far off the fringe.
         drives: (S,) rising.
         measured: (S,) the cross share, or one port's power over its largest; `fitted` likewise.
     """
@@ -65,6 +68,7 @@ class HeaterFit:
     resistance_error: float | None
     span_rad: float
     rms: float
+    left_out: list[float]
     drives: Real
     measured: Real
     fitted: Real
@@ -77,7 +81,15 @@ def fit_heater(name: str, sweep: DriveSweep) -> HeaterFit:
     heats = (drives / drives[-1]) ** power
     fringe = _Fringe(heats, signal, has_gain=len(sweep.light) > 1)
     parameters, errors = fringe.fit()
-    turns, curvature = parameters[:2]
+    fitted = fringe.signal(parameters)
+    kept = np.abs(fitted - signal) < _DROPOUT * np.ptp(fitted)
+    left_out = drives[~kept] if np.mean(~kept) <= _MOST_DROPOUTS else drives[:0]
+    top = drives[-1]
+    if left_out.size:
+        drives, signal = drives[kept], signal[kept]
+        fringe = replace(fringe, heats=heats[kept], readings=signal)
+        parameters, errors = fringe.fit()
+    turns, curvature = parameters[[0, 2]]
     fitted, phases = fringe.signal(parameters), fringe.phases(parameters)
     rms = float(np.sqrt(np.mean((fitted - signal) ** 2)) / max(np.ptp(fitted), 1e-12))
     _require_a_fringe(sweep, fitted, phases, rms)
@@ -95,7 +107,7 @@ def fit_heater(name: str, sweep: DriveSweep) -> HeaterFit:
             f"that the drives are the heater's {sweep.drive}, and that the source is not at a limit"
         )
 
-    pi_drive, resistance = drives[-1] / turns ** (1 / power), _cold_resistance(sweep)
+    pi_drive, resistance = top / turns ** (1 / power), _cold_resistance(sweep)
     pi_power = _pi_power(sweep, Measured(pi_drive, pi_drive * share / power), resistance)
     return HeaterFit(
         name=name,
@@ -105,11 +117,12 @@ def fit_heater(name: str, sweep: DriveSweep) -> HeaterFit:
         pi_power_mw=pi_power.value if pi_power else None,
         pi_power_error=pi_power.error if pi_power else None,
         curvature=float(curvature),
-        curvature_error=float(errors[1]),
+        curvature_error=float(errors[2]),
         resistance_ohm=resistance.value if resistance else None,
         resistance_error=resistance.error if resistance else None,
         span_rad=float(np.ptp(phases)),
         rms=rms,
+        left_out=left_out.tolist(),
         drives=drives,
         measured=signal,
         fitted=fitted,
@@ -118,29 +131,29 @@ def fit_heater(name: str, sweep: DriveSweep) -> HeaterFit:
 
 @dataclass(frozen=True)
 class _Fringe:
-    """Heats run up to 1. The parameters are x at that heat, a, b, φ0, A, B and C."""
+    """Heats run up to 1. The parameters are x there, φ0, the terms in x² to x⁴, A, B and C."""
 
     heats: Real
     readings: Real
     has_gain: bool
 
     def phases(self, parameters: Real) -> Real:
-        turns, a, b, offset = parameters[:4]
+        turns, offset, a, b, c = parameters[:5]
         x = turns * self.heats
-        return offset + np.pi * x * (1 + a * x + b * x**2)
+        return offset + np.pi * x * (1 + a * x + b * x**2 + c * x**3)
 
     def signal(self, parameters: Real) -> Real:
-        level, swing, gain = parameters[4:]
+        level, swing, gain = parameters[5:]
         cosine = np.cos(self.phases(parameters))
         return (level + swing * cosine) / (1 + self.has_gain * gain * cosine)
 
     def fit(self) -> tuple[Real, Real]:
         """The parameters and their errors."""
         parameters, count = self._start(), len(self.heats)
-        bounds = ([1e-3, *[-np.inf] * 5, -0.99], [*[np.inf] * 6, 0.99])
+        bounds = ([1e-3, *[-np.inf] * 6, -0.99], [*[np.inf] * 7, 0.99])
 
         def residuals(trial: Real, noise: float) -> Real:
-            priors = trial[[2, 6]] / [_CUBIC_SIGMA, 1.0]
+            priors = trial[[3, 4, 7]] / [*_HIGHER_SIGMAS, 1.0]
             return np.r_[(self.signal(trial) - self.readings) / noise, priors]
 
         for _ in range(2):  # the first pass finds the noise that the second weighs the priors by
@@ -152,7 +165,7 @@ class _Fringe:
         # A detector's noise grows with its light, so each row stands for its own variance.
         influence = np.linalg.pinv(found.jac)
         leverage = np.einsum("sp,ps->s", found.jac, influence)[:count]
-        sigmas = np.r_[found.fun[:count] / (1 - leverage).clip(0.05), 1, 1]
+        sigmas = np.r_[found.fun[:count] / (1 - leverage).clip(0.05), 1, 1, 1]
         return parameters, np.linalg.norm(influence * sigmas, axis=1)
 
     def _start(self) -> Real:
@@ -169,7 +182,7 @@ class _Fringe:
         best = np.square(np.einsum("gsk,gk->gs", basis, weights) - readings).sum(axis=1).argmin()
         level, wave = weights[best, 0], complex(*weights[best, 1:])
         curvature = chirps[best] / turns[best]
-        return np.array([turns[best], curvature, 0, np.angle(wave), level, abs(wave), 0])
+        return np.array([turns[best], np.angle(wave), curvature, 0, 0, level, abs(wave), 0])
 
 
 def _usable_rows(sweep: DriveSweep) -> tuple[Real, Real]:

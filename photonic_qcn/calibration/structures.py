@@ -133,6 +133,9 @@ def _splitter_facts(fit: SplitterFit) -> list[tuple[str, str]]:
 def _heater_facts(fit: HeaterFit) -> list[tuple[str, str]]:
     sweep = f"{len(fit.drives)} drives over {fit.span_rad / np.pi:.1f}π"
     facts = [("Heater", f"{fit.name}: {sweep}, fitted to {fit.rms:.3f} rms of the fringe")]
+    if fit.left_out:
+        drives = listed([f"{drive:.4g}" for drive in fit.left_out])
+        facts.append(("Left out", f"far off the fringe at {drives} {DRIVE_UNITS[fit.drive]}"))
     if fit.pi_power_mw is not None:
         facts.append(("Power for π", f"{fit.pi_power_mw:.4g} ± {fit.pi_power_error:.2g} mW"))
     if fit.drive != "power":

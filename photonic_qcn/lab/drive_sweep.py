@@ -9,7 +9,7 @@ import numpy as np
 
 from photonic_qcn.chip.input_stage import Drive
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.files.table import Table, column_key, listed, read_table
+from photonic_qcn.files.table import Table, column_key, read_table
 from photonic_qcn.lab import units
 from photonic_qcn.solver.arrays import Real
 
@@ -70,11 +70,16 @@ def read_drive_sweep(
     for one in dict.fromkeys(stated.values()):
         alike = [name for name in names if stated[name] == one]
         readings = units.meter_readings(table, alike)
-        if not np.isfinite(readings).any(axis=0).all():
-            raise ValueError(f"{table.path} has no readings in {listed(alike)} yet; fill them in")
+        if (is_empty := ~np.isfinite(readings).any(axis=0)).any():
+            raise ValueError(f"{table.path} has no readings in {alike[is_empty.argmax()]!r} yet")
         powers = units.linear_powers(readings, str(table.path), stated=one, given=given)
         light |= dict(zip(alike, powers.milliwatts.T, strict=True))
         notes += powers.notes
+    if len(electrical.keys() - {"resistance"}) > 1:
+        notes.append(
+            f"The source is taken to have set the {drive}, whose column comes first in "
+            f"{table.path.name}."
+        )
     by_port = {port: light[name] for port, name in columns.items()}
     return DriveSweep(table.path, drive, electrical, by_port, tuple(notes))
 

@@ -89,6 +89,20 @@ def test_a_source_meters_table_gives_the_cold_resistance(tmp_path, rng):
     assert len(splitter_and_heater_pictures(found)[0].png) > 1000
 
 
+def test_many_fringes_and_a_few_dropouts_do_not_mislead(tmp_path, rng):
+    electrical, light = heater_sweep(rng, "current", top_mw=900, count=200)
+    brightest = light["bar_mW"] > 0.5 * light["bar_mW"].max()
+    rows = np.flatnonzero(brightest)[[5, 40]]
+    light["bar_mW"][rows] = 0
+    found = fitted(
+        tmp_path, {"T0_ma": electrical["current"], "T0_v": electrical["voltage"]} | light
+    )
+    (fit,) = found.heaters
+    assert fit.left_out == pytest.approx(electrical["current"][rows])
+    assert "Left out" in dict(found.facts())
+    assert fit.pi_power_mw == pytest.approx(PI_MW, rel=0.025)
+
+
 def test_without_a_resistance_a_voltage_for_pi_is_given_and_no_power(tmp_path, rng):
     electrical, light = heater_sweep(rng, "voltage")
     found = fitted(tmp_path, {"heater_V": electrical["voltage"]} | light)
