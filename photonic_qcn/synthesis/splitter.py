@@ -25,6 +25,7 @@ TOLERANCE = 0.02  # of the crossed share about a half, over all the builds
 
 _SHIPPED = Path(__file__).parent / "splitters"
 _KIND = "splitter"
+_GENTLER_RADII_UM = {"sin300": 170.0}  # so that it also suits saved chips, which keep this limit
 _FED = np.array([0])  # a lossless splitter has the same ratio from either guide
 
 _BAND = 0.013  # to each side of the design wavelength, as a share of it: 20 nm at 1550 nm
@@ -182,6 +183,9 @@ def _can_be_drawn(platform: Platform, geometry: Geometry, width_um: float) -> bo
 def _remake_shipped() -> None:
     for name in built_in_platforms():
         platform = load_platform(name)
+        if radius_um := _GENTLER_RADII_UM.get(name):
+            bounds = platform.process.array.replace(min_radius_um=radius_um)
+            platform = platform.replace(process=platform.process.replace(array=bounds))
         width_um = platform.process.rules.guide_width_um
         geometry = shape_splitter(platform, width_um, rng=np.random.default_rng(0), starts=100)
         write_document(_SHIPPED / f"{name}.json", _KIND, geometry)
