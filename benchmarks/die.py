@@ -1,26 +1,30 @@
-"""The die's targets. Set GDSFACTORY_PYTHON to an interpreter that has gdsfactory to compare."""
+"""The die's targets.
+
+Set GDSFACTORY_PYTHON to an interpreter that has gdsfactory, to compare with it. Set
+CORNERSTONE_DECK and SIEPIC_DECK to the foundries' KLayout decks, to run them; the second must read
+its layout with source($input).
+"""
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
+import klayout.rdb as rdb
 import numpy as np
-from sklearn.datasets import load_iris
 
 from benchmarks.harness import command, report, run_parts, seconds
-from photonic_qcn import Network, design, load
-from photonic_qcn.calibration.heaters import fit_heaters, heater_probes
-from photonic_qcn.lab.virtual import VirtualDie
+from photonic_qcn import Network, QCNClassifier, design, load
 from photonic_qcn.layout.cells.floorplan import draw_die
 from photonic_qcn.layout.conventions import PDK
-from photonic_qcn.layout.export import RejectedLayout, default_stage, export_chip, export_recipe
+from photonic_qcn.layout.export import RejectedLayout, export_chip, export_recipe
+from photonic_qcn.layout.gds_files import read_layout
 from photonic_qcn.layout.polygons import write_cells
 from photonic_qcn.layout.recipe import Design, DieOptions
-from photonic_qcn.solver.arrays import random_states
+from photonic_qcn.models.datasets import load_dataset
 from tests.layout.chips import random_chip
 
 ROOT = Path(__file__).parents[1]
@@ -106,35 +110,45 @@ def models(folder):
         report("  least fidelity through the polygons", least, least=0.999)
 
 
-def heaters(*_):
-    def calibrated(chip, stage, seed):
-        die = VirtualDie.random(chip, stage, rng := np.random.default_rng(seed))
-        probes = heater_probes(stage, None, rng)
-        return die, fit_heaters(chip, stage, probes, die.measure(probes, rng)).stage, rng
+def decks(folder):
+    """Markers from the foundries' own rule decks, which are not ours to distribute."""
+    # CORNERSTONE's deck names its report $report, and SiEPIC's $output.
+    for variable, layer in (("CORNERSTONE_DECK", 203), ("SIEPIC_DECK", 1)):
+        if not (deck := os.environ.get(variable)):
+            continue
+        for path in sorted(ROOT.glob("layouts/*/chip.gds")):
+            if read_layout(path).find_layer(layer, 0) is None:
+                continue
+            markers = folder / f"{path.parent.name}.lyrdb"
+            values = (f"input={path}", f"report={markers}", f"output={markers}")
+            defines = [word for value in values for word in ("-rd", value)]
+            subprocess.run(["klayout", "-b", "-r", deck, *defines], check=True, capture_output=True)
+            (database := rdb.ReportDatabase()).load(str(markers))
+            report(f"Markers on {path.parent.name}", database.num_items(), most=0)
 
-    chip, (rows, truth) = load(IRIS), load_iris(return_X_y=True)
-    stage, states, scores = default_stage(chip), chip.input_amplitudes(rows), []
-    for seed in range(50):
-        die, fitted, rng = calibrated(chip, stage, seed)
-        before = die.measure(stage.powers_mw(states), rng)
-        after = die.measure(fitted.powers_mw(states), rng) / fitted.output_gains
-        scores.append([np.mean((p @ chip.readout.T).argmax(1) == truth) for p in (before, after)])
-    designed = np.mean(chip.class_powers(rows).argmax(axis=1) == truth)
-    before, after = 100 * (designed - np.array(scores).T)
-    report("50 virtual Iris dies: mean points lost, uncalibrated", before.mean())
-    report("  calibrated", after.mean())
-    report("  calibrated, on the worst die", after.max(), most=2)
-    for guides, inputs in ((16, 13), (40, 32)):
-        chip = random_chip(guides, inputs, 1500)
-        stage, start = default_stage(chip), time.process_time()
-        die, fitted, rng = calibrated(chip, stage, 0)
-        wanted = random_states(200, inputs, rng, real=False)
-        delivered = die.stage.prepared(fitted.powers_mw(wanted))
-        least = np.min(np.abs(np.sum(wanted.conj() * delivered, axis=1)) ** 2)
-        report(f"{inputs} inputs: least fidelity after calibration", least, least=0.99)
-        report("  the fit, s", time.process_time() - start)
+
+def heat(folder):
+    """The hottest filament by the referee, under current drive. Wine takes minutes to trace."""
+    sys.path.insert(0, str(ROOT.parent / "shared" / "tools"))
+    import die_oracle
+
+    for table, platform in (("iris", "sin300"), ("iris", "soi220"), ("wine", "sin300")):
+        rows = load_dataset(table, None)
+        model = QCNClassifier(random_state=0).fit(rows.frame(), rows.required_labels())
+        chip = design(model, platform, for_yield=False)
+        stage = export_chip(chip, folder / "hot.gds").stage
+        stack = die_oracle.STACKS[platform]
+        layout = die_oracle.Layout(folder / "hot.gds", folder / "hot.ports.csv", stack, slices=1)
+        unit = np.eye(chip.n_guides)  # the array's optics have no part in the heat
+        optics = {"transfer": unit, "partial": unit[None], "per_kelvin": 0 * unit}
+        die = die_oracle.Die(layout, optics, die_oracle.Faults())
+        full_mw = 2 * stage.pi_power_mw[[stage.heaters.index(name) for name in layout.heaters]]
+        probes_mw = full_mw * np.random.default_rng(0).random((200, len(full_mw)))
+        hottest = die.drive(probes_mw)[2].max()
+        report(f"{table} on {platform}: hottest filament under probes, K", hottest, most=130)
+        report("  with every heater at 2π, K", die.drive(full_mw[None])[2].max())
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        run_parts(__doc__, speed, models, heaters, arguments=[Path(scratch)])
+        run_parts(__doc__, speed, models, decks, heat, arguments=[Path(scratch)])

@@ -18,7 +18,7 @@ from photonic_qcn.layout.ports import Sidecars
 from photonic_qcn.report.page import Grid, Picture, Section, save_figure, styled
 
 PREVIEW_WIDTH_IN = 14.0  # wide enough to tell the routes of a 10 mm die apart
-_LEAST_WIDTH_IN = 6.0  # for the legend
+_TALL = 1.2  # height over width
 _HAIRLINES = {"waveguide": 0.45, "heater": 0.9, "etch": 0.2}  # in points: these are under a pixel
 
 
@@ -36,26 +36,38 @@ def plot_die(pdk: PDK, path: PathLike, width_in: float = PREVIEW_WIDTH_IN) -> Fi
     corners = np.concatenate([shape for shapes in outlines.values() for shape in shapes])
     border = 0.02 * np.ptp(corners, axis=0).max()
     low, high = corners.min(axis=0) - border, corners.max(axis=0) + border
+    # A tall die is shown turned to the right, with y across the page and x down it.
+    order = [1, 0] if (high - low)[1] > _TALL * (high - low)[0] else [0, 1]
+    low, high = low[order], high[order]
     aspect = (high - low)[1] / (high - low)[0]
     width_in /= max(aspect, 1)
 
-    figure = Figure((max(width_in, _LEAST_WIDTH_IN), (width_in - 0.8) * aspect + 1.2))
+    figure = Figure((width_in, (width_in - 0.8) * aspect + 1.2))
     axes = figure.subplots()
     keys = []
     for layer, shapes in outlines.items():
         if shapes:
             colour, line = LAYER_COLOURS[layer], _HAIRLINES.get(layer, 0)
-            drawn = PolyCollection(shapes, color=colour, linewidth=line, snap=False)
+            drawn = PolyCollection(
+                [shape[:, order] for shape in shapes], color=colour, linewidth=line, snap=False
+            )
             axes.add_collection(drawn, autolim=False)
             keys.append(Patch(color=colour, label=layer.replace("_", " ")))
     title = readback.top.name
     for plan in plans:
         size = np.ptp(plan, axis=0)
         axes.add_patch(
-            Rectangle(tuple(plan.min(axis=0)), *size, fill=False, ec=LAYER_COLOURS["floorplan"])
+            Rectangle(
+                tuple(plan.min(axis=0)[order]),
+                *size[order],
+                fill=False,
+                ec=LAYER_COLOURS["floorplan"],
+            )
         )
         title += f", {size[0]:g} × {size[1]:g} µm"
-    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="x (µm)", ylabel="y (µm)")
+    across, up = ("xy"[axis] + " (µm)" for axis in order)
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=across, ylabel=up)
+    axes.yaxis.set_inverted(order[0] == 1)
     axes.set_aspect("equal")
     axes.set_title(title, loc="left")
     figure.legend(handles=keys, ncols=len(keys), loc="outside lower center")

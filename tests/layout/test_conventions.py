@@ -51,7 +51,7 @@ def test_a_platform_without_heaters_gets_facets_and_says_why(tmp_path, die):
 
 def test_a_change_to_one_key_keeps_the_rest_of_the_foundrys_table():
     pdk = PDK.of(load_platform("sin300"), {"heater": {"length_um": 800}, "route_pitch_um": 1})
-    assert (pdk.heater.length_um, pdk.heater.pi_power_mw, pdk.radius_um) == (800, 175, 40)
+    assert (pdk.heater.length_um, pdk.heater.min_width_um, pdk.radius_um) == (800, 0.6, 80)
     assert pdk.route_pitch_um > 2 * pdk.platform.process.array.end_gap_um
 
 

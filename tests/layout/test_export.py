@@ -50,7 +50,7 @@ def test_the_same_input_gives_the_same_bytes(ending, cyclic_chip, die, tmp_path)
 
 def test_the_array_alone(cyclic_chip, tmp_path):
     cyclic_chip.write_gds(tmp_path / "chip.gds", profile="array")
-    assert [path.name for path in tmp_path.glob("[!.]*")] == ["chip.gds"]
+    assert names_in(tmp_path) == {"chip.gds", "chip.ports.csv"}
     assert [cell.name for cell in read_layout(tmp_path / "chip.gds").each_cell()] == ["array"]
 
 

@@ -1,5 +1,7 @@
 """Polygons and cells survive being written and read back."""
 
+import string
+
 import gdstk
 import klayout.db as kdb
 import numpy as np
@@ -8,7 +10,14 @@ import pytest
 from photonic_qcn.layout.cells.routing import Route
 from photonic_qcn.layout.checks.reader import merged_shapes, read_walls
 from photonic_qcn.layout.gds_files import read_layout
-from photonic_qcn.layout.polygons import MAX_VERTICES, array_cell, snapped, strip, write_cells
+from photonic_qcn.layout.polygons import (
+    MAX_VERTICES,
+    array_cell,
+    lettering,
+    snapped,
+    strip,
+    write_cells,
+)
 from photonic_qcn.waveguides.geometry import Geometry
 
 LAYER = (1, 0)
@@ -70,3 +79,15 @@ def test_cells_that_are_referred_to_are_written_or_refused(tmp_path):
         read_back(tmp_path, gdstk.Reference("ghost"))
     with pytest.raises(ValueError, match="two different cells are named 'grating'"):
         read_back(tmp_path, gdstk.Reference(child), gdstk.Reference(gdstk.Cell("grating")))
+
+
+def test_no_letter_touches_itself_or_its_neighbour_at_a_corner():
+    text = string.ascii_letters + string.digits + "-_."
+    letters = kdb.Region()
+    for polygon in lettering(text, 24, 0j, (100, 0)):
+        letters.insert(
+            kdb.DPolygon([kdb.DPoint(*point) for point in polygon.points]).to_itype(0.001)
+        )
+    assert letters.count() >= len(text)
+    assert letters.width_check(250).is_empty()
+    assert letters.space_check(250).is_empty()

@@ -32,7 +32,8 @@ def test_any_class_name_gives_valid_labels(tmp_path):
 def test_the_port_map_serves_as_the_calibrations_manifest(die, tmp_path):
     """Simulated sweeps, with a coupling of 0.013 rad/µm and a loss of 2 dB/cm."""
     ports = pd.read_csv(die.path.with_suffix(".ports.csv"))
-    measured = ports[ports.port.isin(["bar", "cross", "out"])]
+    measured = ports[ports.port.isin(["bar", "cross", "out"]) & (ports.kind != "heater")]
+    measured = measured[measured.kind != "splitter"]
     sweeps = {"wavelength_nm": np.linspace(1530, 1570, 81)}
     for port in measured.itertuples():
         length = np.nan_to_num(port.length_um)
@@ -54,10 +55,10 @@ def test_a_cyclic_port_order_reaches_the_polygons(tmp_path, cyclic_chip, inputs)
     ports = pd.read_csv(tmp_path / "chip.ports.csv")
     top = gdstk.read_gds(written.path).top_level()[0]
     guides = gdstk.boolean(top.get_polygons(layer=203, datatype=0), [], "or", 1e-4)
-    outputs = ports[ports.kind == "output"].sort_values("y_um")
+    outputs = ports[ports.kind == "output"]
     assert outputs.label.tolist() == ["out0_z", "out1_x", "out2_y"]
     assert outputs["class"].tolist() == ["z", "x", "y"]
-    assert np.diff(outputs.y_um) == pytest.approx(127)
+    assert np.abs(np.diff(outputs.x_um + 1j * outputs.y_um)) == pytest.approx(127)
     for port in ports[ports.kind == "input"].itertuples():
         (guide,) = (g for g in guides if g.contain((port.x_um, port.y_um)))
         reached = outputs[list(guide.contain(*zip(outputs.x_um, outputs.y_um, strict=True)))]

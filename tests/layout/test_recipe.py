@@ -60,4 +60,4 @@ def test_keywords_replace_only_the_options_that_they_name(cyclic_chip, tmp_path)
     recipe.write_text('name = "Mine"\n[[design]]\nchip = "chip.json"\n', "utf-8")
     written = export_recipe(recipe, tmp_path / "die.gds", test_structures=False)
     assert written.top_cell == "Cell0_Mine"
-    assert {port.kind for port in written.ports} == {"laser", "pad", "output"}
+    assert {port.kind for port in written.ports} == {"laser", "pad", "output", "loopback"}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import product
+from typing import Literal
 
 import gdstk
 
@@ -13,8 +14,8 @@ from photonic_qcn.layout.cells.circuit import Circuit, CircuitDrawer
 from photonic_qcn.layout.cells.component import Component, FibreCoupler, cell_bounds, place
 from photonic_qcn.layout.cells.fibre_couplers import edge_coupler, grating_coupler, imported_coupler
 from photonic_qcn.layout.cells.metal import Wiring
-from photonic_qcn.layout.cells.splitter import draw_splitter
-from photonic_qcn.layout.cells.splitter_tree import Course, MachZehnder
+from photonic_qcn.layout.cells.splitter import Splitter, draw_splitter
+from photonic_qcn.layout.cells.splitter_tree import Course, MachZehnder, short_splitter
 from photonic_qcn.layout.cells.test_structures import (
     OPENEBL_UM,
     calibration_structures,
@@ -29,7 +30,7 @@ from photonic_qcn.layout.heaters import Filament, size_filament
 from photonic_qcn.layout.netlist import Netlist, moved
 from photonic_qcn.layout.polygons import array_cell, box, cell_name, snap
 from photonic_qcn.layout.ports import Port
-from photonic_qcn.layout.recipe import Design, DieOptions, Inputs, Packaging
+from photonic_qcn.layout.recipe import DEFAULT_NAME, Design, DieOptions, Inputs, Packaging
 from photonic_qcn.waveguides.process import Layer
 
 _WARM = 1.2  # heaters may run this much hotter than intended before the bends are tightened
@@ -37,6 +38,9 @@ _MOST_COLUMNS = 3  # of outputs; each widens the die by a grating and its label
 _MOST_IN_A_COLUMN = 100  # outputs, on a die whose size is free
 _FEW_OUTPUTS = 16  # these always stand in one column
 _OPENEBL_GAP_UM = 8.0  # between devices, on a die too small for the usual margin
+
+# Tight, the bends are smaller. Cramped, so are the margins and the splitters.
+_Room = Literal["ample", "tight", "cramped"]
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,8 @@ class _Plan:
 
     packaging: Packaging
     filament: Filament | None
-    tight: bool = False
+    room: _Room = "ample"
     columns: int = 1
-    may_fold: bool = False
     span_um: float | None = None
 
 
@@ -126,9 +129,8 @@ class _Planner:
         )
         if options.packaging:
             self.packagings = (options.packaging,)
-        self._splitter = draw_splitter(pdk) if self.filament else None
         self._mzi, self._structures = cache(self._draw_mzi), cache(self._draw_structures)
-        self._circuit = cache(self._draw_circuit)
+        self._circuit, self._splitter = cache(self._draw_circuit), cache(self._draw_splitter)
 
     def sized_to_fit(self) -> tuple[_Plan, _Packing]:
         """The preferred arrangement, on a die just large enough."""
@@ -147,23 +149,23 @@ class _Planner:
         """The arrangements that fit, with the die's quarter turns, from the best to the worst.
 
         Heaters give up a little length first, then the bends their radius, then the heaters all
-        that they can, and only then does the die give up its single rows of fibres and pads.
+        that they can. Then the die gives up its single rows of fibres and pads, and last of all
+        its tolerant splitters.
         """
-        sizes, margin = (size_um, size_um[::-1]), self.pdk.margin_um
+        sizes = (size_um, size_um[::-1])
         longer_first = (0, 1) if size_um[0] >= size_um[1] else (1, 0)
-        rungs = [(False, 1.0, (0, 1)), (False, _WARM, longer_first), (True, math.inf, longer_first)]
-        for packaging in self.packagings:
-            is_probed = packaging == "probed"
-            for tight, warmer, turns in rungs:
-                for turned, columns in product(
-                    turns, range(1, 1 + (_MOST_COLUMNS if is_probed else 1))
-                ):
-                    width = sizes[turned][0]
-                    wanted = _Plan(packaging, self.filament, tight, columns, is_probed, width)
-                    plan = self._narrowed(wanted, width, warmer)
-                    if plan and (
-                        packing := _pack(self._components(plan), sizes[turned], margin, margin)
-                    ):
+        rungs: list[tuple[_Room, float]] = [("ample", 1), ("ample", _WARM), ("tight", math.inf)]
+        ladder = list(product(self.packagings, rungs))
+        if self.filament:
+            ladder.append((self.packagings[-1], ("cramped", math.inf)))
+        for packaging, (room, warmer) in ladder:
+            margin = self._pdk(room).margin_um
+            counts = range(1, _MOST_COLUMNS + 1) if packaging == "probed" else [1]
+            for turned, columns in product((0, 1) if warmer == 1 else longer_first, counts):
+                wanted = _Plan(packaging, self.filament, room, columns, span_um=sizes[turned][0])
+                if plan := self._narrowed(wanted, sizes[turned][0], warmer):
+                    packing = _pack(self._components(plan), sizes[turned], margin, margin)
+                    if packing:
                         yield plan, packing, turned
 
     def assembled(self, plan: _Plan, packing: _Packing, quarter_turns: int = 0) -> Die:
@@ -172,6 +174,11 @@ class _Planner:
             notes.append(
                 "the die has no room for one row of fibres and pads along an edge, so the laser "
                 "and the outputs face opposite ways, and the pads are for probes"
+            )
+        if plan.room == "cramped":
+            notes.append(
+                "the die has no room for tolerant splitters, so it has plain directional "
+                "couplers, whose ratio moves with the wavelength and the process"
             )
         if plan.filament and plan.filament.rise_k > _WARM * self.pdk.heater.rise_k:
             notes.append(
@@ -186,7 +193,8 @@ class _Planner:
         while True:
             circuits, filament = self._circuits(plan), plan.filament
             excesses = [
-                _width_needed_um(c.component, self.pdk.margin_um) - width_um for c in circuits
+                _width_needed_um(c.component, c.component.pdk.margin_um) - width_um
+                for c in circuits
             ]
             if max(excesses) < 1e-6:
                 return plan
@@ -203,10 +211,10 @@ class _Planner:
 
     def _components(self, plan: _Plan) -> list[Component]:
         circuits = [circuit.component for circuit in self._circuits(plan)]
-        pdk, coupler = self._pdk(plan.tight), self._test_coupler
-        if self.options.test_structures and (mzi := self._mzi(plan.tight, plan.filament)):
-            circuits.append(lone_heater(pdk, coupler, mzi, bonded=plan.packaging == "bonded"))
-        return [*circuits, *self._structures(plan.tight)]
+        mzi = self._mzi(plan.packaging, plan.room, plan.filament)
+        if mzi and self.options.test_structures and plan.room != "cramped":
+            circuits.append(lone_heater(self._pdk(plan.room), self._test_coupler, mzi))
+        return [*circuits, *self._structures(plan.room)]
 
     def _circuits(self, plan: _Plan) -> list[Circuit]:
         """Each circuit of a probed die is straight if the die is wide enough, or else folded."""
@@ -216,14 +224,16 @@ class _Planner:
         circuits = []
         for drawer in self.drawers:
             circuit = self._circuit(drawer, drawn, course)
-            needed = _width_needed_um(circuit.component, self.pdk.margin_um)
-            if plan.may_fold and plan.filament and plan.span_um and needed > plan.span_um + 1e-6:
+            needed = _width_needed_um(circuit.component, circuit.component.pdk.margin_um)
+            if course == "straight" and plan.filament and needed > (plan.span_um or needed) + 1e-6:
                 circuit = self._circuit(drawer, drawn, "folded")
             circuits.append(circuit)
         return circuits
 
-    def _pdk(self, tight: bool) -> PDK:
-        return self.pdk.tight if tight else self.pdk
+    def _pdk(self, room: _Room) -> PDK:
+        if room == "cramped":
+            return self.pdk.tight.model_copy(update={"margin_um": self.pdk.margin_um / 2})
+        return self.pdk.tight if room == "tight" else self.pdk
 
     @cached_property
     def _test_coupler(self) -> FibreCoupler:
@@ -231,28 +241,34 @@ class _Planner:
         keep = not out_of.at_edge or why_no_grating(self.pdk)
         return out_of if keep else grating_coupler(self.pdk)
 
-    def _draw_mzi(self, tight: bool, filament: Filament | None) -> MachZehnder | None:
-        if filament is None or self._splitter is None:
+    def _draw_splitter(self, *, short: bool) -> Splitter:
+        return short_splitter(self.pdk) if short else draw_splitter(self.pdk)
+
+    def _draw_mzi(
+        self, packaging: Packaging, room: _Room, filament: Filament | None
+    ) -> MachZehnder | None:
+        if filament is None:
             return None
-        return MachZehnder.of(Wiring(self._pdk(tight), filament), self._splitter)
+        wiring = Wiring(self._pdk(room), filament, bonded=packaging == "bonded")
+        return MachZehnder.of(wiring, self._splitter(short=room == "cramped"))
 
     def _draw_circuit(self, drawer: CircuitDrawer, plan: _Plan, course: Course) -> Circuit:
-        pdk, mzi = self._pdk(plan.tight), self._mzi(plan.tight, plan.filament)
+        pdk, mzi = self._pdk(plan.room), self._mzi(plan.packaging, plan.room, plan.filament)
         if mzi and course == "returning":
             return drawer.bonded(pdk, mzi, plan.span_um)
         columns = plan.columns if drawer.design.chip.n_guides > _FEW_OUTPUTS else 1
         return drawer.probed(pdk, mzi, columns, course, plan.span_um)
 
-    def _draw_structures(self, tight: bool) -> list[Component]:
+    def _draw_structures(self, room: _Room) -> list[Component]:
         """The title, and the test structures that have no heater."""
-        pdk, into, structures = self._pdk(tight), self.couplers[0], []
+        pdk, into, structures = self._pdk(room), self.couplers[0], []
         if self.options.test_structures:
             coupler = self._test_coupler
             if into.at_edge and not coupler.at_edge:
                 structures.append(loopback(pdk, into, "edge-loopback"))
             structures += calibration_structures(pdk, coupler)
-            if self._splitter:
-                structures.append(lone_splitter(pdk, coupler, self._splitter))
+            if self.filament and room != "cramped":
+                structures.append(lone_splitter(pdk, coupler, self._splitter(short=False)))
         title = Component(pdk, gdstk.Cell("title"))
         title.write(self.options.drawn_name, 0j, scale=3)
         return [*structures, title]
@@ -304,7 +320,9 @@ def _openebl_die(pdk: PDK, designs: Sequence[Design], options: DieOptions) -> Di
     )
     height = max(component.bounds()[3] - component.bounds()[1] for component in components)
     if packing := _pack(components, OPENEBL_UM, 0, _OPENEBL_GAP_UM):
-        return _assembled(pdk, options, circuits, packing, (coupler, coupler))
+        die = _assembled(pdk, options, circuits, packing, (coupler, coupler))
+        unnamed = "openEBL merges everyone's labels, so give your own name as the die's"
+        return replace(die, notes=[unnamed] if options.name == DEFAULT_NAME else [])
     raise ValueError(
         f"the layout needs a die of {_size((width, height))} and openEBL gives "
         f"{_size(OPENEBL_UM)}; use fewer designs, or a smaller coupler"

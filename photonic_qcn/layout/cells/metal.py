@@ -60,10 +60,11 @@ class _Wire:
 
 @dataclass(frozen=True)
 class Wiring:
-    """The metal for heaters of one size."""
+    """The metal for heaters of one size, whose pads are `bonded` or else for probes."""
 
     pdk: PDK
     filament: Filament
+    bonded: bool
 
     @property
     def lead_um(self) -> float:
@@ -82,10 +83,10 @@ class Wiring:
     def rail_um(self, n_heaters: int, rows: int) -> float:
         """The width of a column's ground rail, which leads to each row of pads.
 
-        A shared rail is at least as wide as a pad: the voltage along it moves all its heaters.
+        The voltage along a shared rail moves all its heaters, so a long one is as wide as a pad.
         """
         needed = self._width_um(math.ceil(n_heaters / rows))
-        return max(needed, self.pdk.metal.pad_um) if n_heaters > 1 else needed
+        return max(needed, self.pdk.metal.pad_um) if self.bonded and n_heaters > 1 else needed
 
     def heater_cell(self) -> gdstk.Cell:
         """A filament from the origin along +x, with a contact at each end."""

@@ -1,7 +1,9 @@
 """The input stage: a tree of Mach-Zehnders (MZIs) that divides one laser, or a row of facets."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 import gdstk
@@ -20,18 +22,45 @@ from photonic_qcn.layout.cells.routing import (
     share_distance,
     shift_excess_um,
 )
-from photonic_qcn.layout.cells.splitter import Splitter
+from photonic_qcn.layout.cells.splitter import Splitter, directional_coupler_walls
 from photonic_qcn.layout.cells.tapers import TaperedArray
 from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.netlist import Part, Setting, moved, wall_ports
-from photonic_qcn.layout.polygons import cell_name, snap, taper
+from photonic_qcn.layout.polygons import SPLITTER_CELL, array_cell, cell_name, snap, taper
 from photonic_qcn.layout.recipe import Design
+from photonic_qcn.waveguides.coupling import CouplingModel
+from photonic_qcn.waveguides.process import GRID_UM
 
 # Where the array lies: after the stage, folded above it, or turned back below it.
 Course = Literal["straight", "folded", "returning"]
 
 _WIDENINGS = (1, 1.25, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64)  # of the lanes' pitch, tried in turn
 _FAR_UM = 1e6
+_MOST_STEPS = 2000  # of vertices, along a short splitter
+
+
+def short_splitter(pdk: PDK) -> Splitter:
+    """A plain directional coupler: 50:50 only as drawn, for a die with no room for a better one."""
+    model, bounds = CouplingModel(pdk.platform), pdk.platform.process.array
+
+    def excess_rad(gap_um: float, steps: int) -> float:
+        slices = directional_coupler_walls(pdk, gap_um, steps * bounds.vertex_pitch_um).slices()
+        couplings = model.bands(slices).couplings[0, :, 0, 0]
+        return float(np.abs(couplings).sum() * slices.step_um - np.pi / 4)
+
+    # The least gap that the bends alone do not overshoot, then the nearest of a few lengths.
+    gaps = np.arange(pdk.directional_coupler_gap_um, bounds.end_gap_um, 2 * GRID_UM).tolist()
+    gaps = gaps[bisect_left(gaps[:-1], True, key=lambda gap: excess_rad(gap, 0) < 0) :][:6]
+    least = bisect_left(range(_MOST_STEPS), True, key=lambda n: excess_rad(gaps[0], n) > 0)
+    trials = product(gaps, range(least, least + 6))
+    gap, steps = min(trials, key=lambda trial: abs(excess_rad(*trial)))
+    walls = directional_coupler_walls(pdk, gap, steps * bounds.vertex_pitch_um)
+    bar, cross = model.transfer_matrices(walls.slices())[0, :, 0]
+    cell, angle = (
+        array_cell(walls, pdk.guide_layer, SPLITTER_CELL),
+        np.arctan2(abs(cross), abs(bar)),
+    )
+    return Splitter(cell, walls, float(angle), in_rad=np.zeros(2), out_rad=np.angle([bar, bar]))
 
 
 def splitter_part(pdk: PDK, splitter: Splitter) -> Part:
@@ -182,8 +211,9 @@ def _draw_tree(
     lanes = [(f"P{i}", path[-1].y_um) for i, path in enumerate(paths)]
     for _, y in lanes:
         place(cell, mzi.heater, complex(x, y))
-    # Every lane passes straight under the rail, which then takes as much light from each.
-    line_up([path[-1] for path in paths], x + heater_um + mzi.wiring.rail_um(n_inputs, pad_rows))
+    # Given room, every lane passes straight under the rail, which takes as much light from each.
+    beyond = mzi.wiring.rail_um(n_inputs, pad_rows) if mzi.wiring.bonded else contact
+    line_up([path[-1] for path in paths], x + heater_um + beyond)
     return _Tree(root, paths, [*columns, HeaterColumn(x, lanes)], parts)
 
 

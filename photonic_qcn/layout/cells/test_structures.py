@@ -72,7 +72,7 @@ def lone_splitter(pdk: PDK, coupler: FibreCoupler, splitter: Splitter) -> Compon
     return _two_guides(pdk, coupler, splitter.cell, splitter_part(pdk, splitter), "0", row)
 
 
-def lone_heater(pdk: PDK, coupler: FibreCoupler, mzi: MachZehnder, *, bonded: bool) -> Component:
+def lone_heater(pdk: PDK, coupler: FibreCoupler, mzi: MachZehnder) -> Component:
     """One MZI of the input stage, with pads of its own."""
     name, pitch, length_um = "heater", u_turn_pitch_um(pdk), mzi.wiring.filament.length_um
     cell, entry = gdstk.Cell(cell_name("route", name)), Route(0, 0).straight(pdk.taper_um)
@@ -87,7 +87,7 @@ def lone_heater(pdk: PDK, coupler: FibreCoupler, mzi: MachZehnder, *, bonded: bo
     columns = [HeaterColumn(placed.heater_at.real, [(TEST_HEATER, placed.heater_at.imag)])]
     _, _, right, top = cell_bounds(cell)
     pads = mzi.wiring.to_bond_pads(component.cell, columns, complex(right, top), -pitch)
-    component.add_pads(pads, name, name, at_edge=bonded)
+    component.add_pads(pads, name, name, at_edge=mzi.wiring.bonded)
     return component
 
 

@@ -40,7 +40,9 @@ SHARED_MODEL_NOTE = (
 )
 _FIGURES = ("power_error", "min_width_um", "min_gap_um", "min_radius_um", "fidelity")
 _MAX_POWER_ERROR = 0.002  # about what the coupling model itself differs from 3-D FDTD by
-_MIN_FIDELITY = 0.999  # sound dies reach 0.9999, and an arm that is 2 nm too wide fails
+# Splitters that are not quite 50:50 leave a little light in a dark lane, which the stage foresees.
+_MAX_UNFORESEEN_LOSS = 0.001  # of fidelity; an arm that is 2 nm too wide loses more
+_MIN_FIDELITY = 0.99
 _TRIAL_STATES = 64  # random ones, besides the single inputs
 _SAME_UM = 1e-9  # rounding error, far below the grid
 
@@ -290,8 +292,13 @@ def _input_stages(
             faults.append(Violation("input stage", reason))
             continue
         trials = random_states(_TRIAL_STATES, count, np.random.default_rng(0), real=False)
-        fidelities.append(float(extracted.fidelities(stage, np.r_[np.eye(count), trials]).min()))
-        if fidelities[-1] < _MIN_FIDELITY:
+        states = np.r_[np.eye(count), trials]
+        delivered, foreseen = extracted.fidelities(stage, states), np.ones(len(states))
+        if stage.heaters:
+            prepared = stage.prepared(stage.powers_mw(states))
+            foreseen = np.abs(np.sum(states.conj() * prepared, axis=1)) ** 2
+        fidelities.append(float(delivered.min()))
+        if fidelities[-1] < _MIN_FIDELITY or (foreseen - delivered).max() > _MAX_UNFORESEEN_LOSS:
             reason = f"settings for {design.array!r} give states at fidelity {fidelities[-1]:.4f}"
             faults.append(Violation("input stage", reason))
     return Verification(

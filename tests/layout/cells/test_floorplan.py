@@ -5,11 +5,12 @@ import re
 import numpy as np
 import pytest
 
+from photonic_qcn import load
 from photonic_qcn.layout.checks.extraction import Extractor
 from photonic_qcn.layout.checks.reader import Readback
-from photonic_qcn.layout.export import export_chip
+from photonic_qcn.layout.export import export_chip, export_designs
 from photonic_qcn.layout.gds_files import read_layout
-from photonic_qcn.layout.recipe import Design
+from photonic_qcn.layout.recipe import Design, DieOptions, named_designs
 from tests.layout.chips import random_chip
 
 
@@ -68,3 +69,49 @@ def test_tight_dies_are_rearranged(shape, die_um, tmp_path):
     unconstrained = export_chip(chip, tmp_path / "unconstrained.gds", **options).size_um
     assert unconstrained[0] > die_um[0] or unconstrained[1] > die_um[1]
     assert export_chip(chip, tmp_path / "tight.gds", die_um=die_um, **options).fidelity > 0.999
+
+
+def assert_can_be_packaged(written, device="classifier", alignment="alignment"):
+    row = [p for p in written.ports if p.device in (device, alignment) and p.kind != "pad"]
+    (angle,) = {port.angle_deg for port in row}
+    turn = 1j ** (angle // 90)  # in this frame the fibres come from +x
+    spots = np.array([complex(port.fibre_x_um, port.fibre_y_um) for port in row]) / turn
+    assert np.ptp(spots.real) < 0.002
+    assert np.diff(np.sort(spots.imag)) == pytest.approx(127, abs=0.002)
+    assert {row[k].device for k in (spots.imag.argmin(), spots.imag.argmax())} == {alignment}
+
+    layout = read_layout(written.path)
+    outline = layout.top_cell().dbbox()
+    corners = np.array([complex(p.x, p.y) for p in (outline.p1, outline.p2)]) / turn
+    pads = np.array([port.point for port in written.ports if port.kind == "pad"]) / turn
+    assert pads.real - corners.real.min() == pytest.approx(200, abs=0.002)
+    steps = np.diff(np.sort(pads.imag)) / 150
+    assert steps == pytest.approx(steps.round().clip(1), abs=1e-4)
+
+
+def test_the_default_die_has_one_row_of_fibres_and_its_pads_opposite(die):
+    assert_can_be_packaged(die)
+
+
+def test_every_design_of_a_recipe_reaches_the_edge_with_its_pads(tmp_path):
+    designs = named_designs([(f"d{n}", random_chip(n, n, 80, "soi220"), 0) for n in (2, 5)])
+    written = export_designs(designs, DieOptions(), tmp_path / "die.gds")
+    for design in designs:
+        assert_can_be_packaged(written, design.name, f"{design.name}_alignment")
+
+
+def test_a_die_that_an_earlier_release_filled_still_fits_with_short_splitters(layouts, tmp_path):
+    chip = load(layouts / "iris-silicon" / "chip.json")
+    written = export_chip(chip, tmp_path / "chip.gds", die_um=(2600, 2400))
+    assert any("plain directional couplers" in note for note in written.notes)
+    assert written.stage.splitter_rad == pytest.approx(np.pi / 4, abs=0.01)
+
+
+def test_a_die_too_small_for_one_row_falls_back_and_says_so(tmp_path):
+    chip, path = random_chip(40, 3, 200, "soi220"), tmp_path / "chip.gds"
+    options = {"die_um": (3600, 2400), "test_structures": False}
+    written = export_chip(chip, path, **options)
+    assert "the pads are for probes" in written.notes[0]
+    assert len({port.angle_deg for port in written.ports if port.kind != "pad"}) == 2
+    with pytest.raises(ValueError, match="needs a die of"):
+        export_chip(chip, path, packaging="bonded", **options)

@@ -32,7 +32,9 @@ for path, automated in zip(sys.argv[1::2], sys.argv[2::2]):
 
 def test_test_couplers_follow_the_law_that_calibration_fits(die, cyclic_chip):
     layout, model = read_layout(die.path), CouplingModel(cyclic_chip.platform)
-    lengths = [port.length_um for port in die.ports if port.port == "cross"]
+    lengths = [
+        port.length_um for port in die.ports if (port.kind, port.port) == ("coupler", "cross")
+    ]
     crosses = []
     for length in lengths:
         walls = read_walls(merged_shapes(layout, f"pair_dc{length:g}um", (203, 0)), 0.001, 1)
@@ -77,4 +79,4 @@ def test_siepics_own_check_passes(layouts, tmp_path):
     # The last shows that the check can fail: the automated station cannot reach these outputs.
     cases = [small.path, "1", built_in.path, "1", whole.path, "0", whole.path, "1"]
     run = subprocess.run([sys.executable, "-c", SIEPIC, *cases], capture_output=True, text=True)
-    assert re.findall(r"ERRORS (\d+)", run.stdout) == ["0", "0", "0", "12"], run.stdout + run.stderr
+    assert re.findall(r"ERRORS (\d+)", run.stdout) == ["0", "0", "0", "5"], run.stdout + run.stderr

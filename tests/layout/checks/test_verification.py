@@ -86,9 +86,9 @@ BREAKAGES = {
     "close heaters": ("heater spacing", add(HEATER, bar(0, 0, 100, 2), bar(0, 6, 100, 8))),
     "thin wire": ("metal width", add(METAL, bar(0, 0, 100, 1.5))),
     "close wires": ("metal spacing", add(METAL, bar(0, 0, 100, 10), bar(0, 14, 100, 24))),
-    "grazed heater": ("heater overlap", add(METAL, bar(200, 0, 220, 8), cell="heater", at=0)),
+    "grazed heater": ("heater overlap", add(METAL, bar(200, 1, 220, 8), cell="heater", at=0)),
     "text on a guide": ("text", add(TEXT, bar(0, -2, 20, 20), cell="grating", at=0)),
-    "bridged heater": ("short", add(METAL, bar(0, -5, 500, 5), cell="heater", at=0)),
+    "bridged heater": ("short", add(METAL, bar(0, -5, 1650, 5), cell="heater", at=0)),
     "burnt heater": ("open", cut("heater", HEATER, slit(0.5))),
     "cut output": ("open", cut("outputs", GUIDE, slit(0.01))),
     "cut loopback": ("open", cut("route_loopback", GUIDE, slit(0.1))),
@@ -111,7 +111,7 @@ def test_what_keeps_the_rules_passes(cyclic_chip, edited):
 
 
 def test_an_arm_2_nm_wider_spoils_the_states(cyclic_chip, edited):
-    wider = [(250, 30), (250, 30.6), (260, 30.602), (640, 30.602), (650, 30.6), (650, 30)]
+    wider = [(750, 30), (750, 30.6), (760, 30.602), (1140, 30.602), (1150, 30.6), (1150, 30)]
     widen = add(GUIDE, wider, cell="mach_zehnder", at=0)
     found = verify(cyclic_chip, edited(widen))
     assert [finding.rule for finding in found.findings] == ["input stage"]
@@ -172,7 +172,7 @@ def test_a_rejected_die_leaves_markers_and_not_the_requested_file(cyclic_chip, t
     markers = rdb.ReportDatabase()
     markers.load(str(tmp_path / "chip.lyrdb"))
     assert [category.name() for category in markers.each_category()] == ["heater width"]
-    assert markers.num_items() == 5
+    assert markers.num_items() == 6
 
 
 def test_arrays_that_were_not_checked_are_named(layouts, iris_chip):
