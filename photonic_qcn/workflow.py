@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -20,10 +21,16 @@ if TYPE_CHECKING:
 
 Estimator: TypeAlias = "pq.QCNClassifier | pq.LatticeClassifier | pq.IQCClassifier"
 SavedModel: TypeAlias = "Estimator | pq.Network"
+Labeller: TypeAlias = "pq.Chip | SavedModel | lazy.SavedQCN"
 
 TEST_SHARE = 0.25  # as in scikit-learn's train_test_split
 # What `run` writes beside the die, and the command that may write each again.
-OWN_FILES = {"model.json": "train", "chip.json": "design", "report.html": "run"}
+OWN_FILES = {
+    "model.json": "train",
+    "chip.json": "design",
+    "report.html": "run",
+    "held_out.csv": "run",
+}
 _MODEL_KINDS = ("qcn-model", "lattice-model", "iqc-model", "network")
 _RANDOM_STATES = 1000  # on which a network's chip is judged, if no states are given
 
@@ -47,6 +54,12 @@ def load_model(path: PathLike) -> SavedModel:
     return _model_from(*lazy.read_document(path, *_MODEL_KINDS), path)
 
 
+def load_to_label(path: PathLike) -> Labeller:
+    """Like `load`, but a QCN can only label rows, and opens in half the time."""
+    kind, body = lazy.read_document(path, "chip", *_MODEL_KINDS)
+    return lazy.SavedQCN.from_fields(body, path) if kind == "qcn-model" else load(path)
+
+
 def _model_from(kind: str, body: Mapping[str, object], path: PathLike) -> SavedModel:
     if kind == "network":
         return pq.Network.from_record(lazy.parse(lazy.NetworkRecord, body, path))
@@ -62,9 +75,22 @@ def given(**options: object) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def fit_and_validate(
+    model: Estimator, table: pq.Dataset, test_share: float, folds: int | None, seed: int
+) -> tuple[pq.Dataset, pq.Dataset | None, lazy.Validation | None]:
+    """Fit `model` in place. Returns its training rows, any held-out rows, and its validation."""
+    split = table.split(test_share, np.random.default_rng(seed)) if test_share else None
+    training, held_out = split or (table, None)
+    start_s = time.thread_time()
+    model.fit(training.frame(), training.required_labels())
+    fit_s = time.thread_time() - start_s
+    validation = lazy.validate(model, table, split, fit_s=fit_s, folds=folds, seed=seed)
+    return training, held_out, validation
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """What `run` made. Every share is of the held-out rows.
+    """What `run` made. Every share but the validation's is of the held-out rows.
 
     Attributes:
         model: The fitted estimator.
@@ -72,6 +98,7 @@ class RunResult:
         training, held_out: The two parts of the table.
         export: The die, as read back from its file.
         study: The yield under fabrication error, after calibration and as built.
+        validation: The cross-validated accuracy of such a model, beside logistic regression.
         model_accuracy: Of the model's labels.
         assessment: Of the labels that the polygons read back from the GDS give.
         agreement: How often those polygons give the model's label.
@@ -84,6 +111,7 @@ class RunResult:
     held_out: pq.Dataset
     export: lazy.Export
     study: lazy.Tolerance
+    validation: lazy.Validation | None
     model_accuracy: float
     assessment: lazy.Assessment
     agreement: float
@@ -101,6 +129,7 @@ class RunResult:
             ("Table", self.training.describe()),
             ("Inputs", lazy.describe_inputs(self.model.encoding_)),
             *_die_facts(self.chip, self.export),
+            *(self.validation.facts() if self.validation else ()),
             ("Held-out accuracy", accuracy),
             ("Same label", agreement),
             *self.assessment.facts(),
@@ -159,6 +188,7 @@ def run(
     label: str | None = None,
     model: Estimator | None = None,
     test_share: float = TEST_SHARE,
+    folds: int | None = None,
     platform: pq.Platform | PathLike | None = None,
     method: Literal["effects", "direct"] | None = None,
     for_yield: bool | None = None,
@@ -171,7 +201,8 @@ def run(
 ) -> RunResult:
     """Train, design, draw and verify; write model.json, chip.json, chip.gds and report.html.
 
-    The files appear together, and only if every stage succeeds.
+    The held-out rows go to held_out.csv. The files appear together, and only if every stage
+    succeeds.
 
     Args:
         data: A table's file, the name of a built-in table, or a `Dataset` with rows (S, F).
@@ -179,6 +210,8 @@ def run(
         label: The column that holds the classes.
         model: An unfitted estimator; by default a `QCNClassifier`.
         test_share: Share of the rows held out from training and design.
+        folds: Of the cross-validation, or 0 for none. By default five, unless the table is large
+            or the model slow.
         platform, method, for_yield, max_guides, max_length_um: As for `design`, whose default
             holds where one is None. A lattice is also trained for that platform and variation.
         variation: The fabrication error to tune for and report on, if not the platform's.
@@ -205,8 +238,9 @@ def run(
     elif platform:
         platform = pq.load_platform(platform)  # a bad one is refused before training
     dataset = data if isinstance(data, pq.Dataset) else pq.load_dataset(data, label)
-    training, held_out = dataset.split(test_share, np.random.default_rng(seed))
-    fitted.fit(training.frame(), training.required_labels())
+    training, held_out, validation = fit_and_validate(fitted, dataset, test_share, folds, seed)
+    if held_out is None:
+        raise ValueError("the held-out share must lie between 0 and 1, got 0")
     options = given(
         method=method, for_yield=for_yield, max_guides=max_guides, max_length_um=max_length_um
     )
@@ -229,6 +263,7 @@ def run(
             held_out=held_out,
             export=files.export,
             study=_yield_study(chip, held_out, variation, seed),
+            validation=validation,
             model_accuracy=float(np.mean(by_model == truth)),
             assessment=lazy.assess(by_chip, held_out, training),
             agreement=float(np.mean(by_chip == by_model)),
@@ -240,6 +275,7 @@ def run(
             lazy.model_section(fitted),
             lazy.accuracy_section(chip, held_out, predictions, caption),
         ]
+        held_out.write_csv(files.report.with_name("held_out.csv"))
         _write_report(files, training.name, result, sections, held_out)
     return result
 

@@ -35,8 +35,7 @@ from photonic_qcn.cli.samples import (
     with_ids,
 )
 from photonic_qcn.files.outputs import Outputs
-from photonic_qcn.lazy import np
-from photonic_qcn.workflow import SavedModel
+from photonic_qcn.workflow import Labeller, fit_and_validate, load_to_label
 
 _PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d|[MP]\d+[ _(]", re.IGNORECASE)
 _SITE_RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")
@@ -61,22 +60,24 @@ def train(
 ) -> None:
     """Train a classifier on a table.
 
-    Prints its accuracy on held-out rows. --test-share 0 trains on every row, and reports none.
+    Prints its cross-validated accuracy beside logistic regression, and the saved model's accuracy
+    on held-out rows. --test-share 0 trains it on every row.
     """
 
     require_distinct([out], data, platform)
     outputs = Outputs("train", overwrite)
     outputs.require_replaceable(out)
-    rows, estimator = training.dataset(data), training.estimator(seed, platform)
-    held_out, class_counts = None, rows.class_counts()
-    if training.test_share:
-        rows, held_out = rows.split(training.test_share, np.random.default_rng(seed))
-    estimator.fit(rows.frame(), rows.required_labels())
+    table, estimator = training.dataset(data), training.estimator(seed, platform)
+    class_counts = table.class_counts()
+    rows, held_out, validation = fit_and_validate(
+        estimator, table, training.test_share, training.folds, seed
+    )
     with outputs.file(out) as scratch:
         estimator.save(scratch)
 
     result = held_out and lazy.assess(estimator.predict(held_out.rows), held_out, rows)
     facts = [("Table", rows.describe()), ("Inputs", lazy.describe_inputs(estimator.encoding_))]
+    facts += validation.facts() if validation else []
     if result:
         facts += [
             ("Held-out accuracy", f"{result.accuracy:.1%} of {result.n_rows} rows"),
@@ -85,6 +86,7 @@ def train(
     else:
         facts += lazy.table_facts(class_counts, rows.notes)
     summary = {
+        "validation": validation and validation.summary(),
         "held_out_accuracy": result and result.accuracy,
         "warnings": result.warnings() if result else [],
         "notes": rows.notes,
@@ -203,7 +205,7 @@ def predict(
     """
 
     require_distinct([out], file, data)
-    saved, source = pq.load(file), lazy.open_table(data, **table.keywords)
+    saved, source = load_to_label(file), lazy.open_table(data, **table.keywords)
     if is_chip(saved) and _holds_measured_powers(saved, source):
         samples = _measured_samples(saved, source, table.label, unit)
         name, scores = "share", samples.rows.real
@@ -213,7 +215,7 @@ def predict(
         name, scores = _scores(saved, samples)
         warnings = warn_if_unlike_model(saved, samples)
     classes = lazy.predictor_of(saved).classes
-    predicted = classes[scores.argmax(axis=1)]
+    predicted = classes.astype(object)[scores.argmax(axis=1)]  # quicker to write than fixed text
     columns = with_ids({"predicted": predicted} | class_columns(name, classes, scores), samples)
     accuracy = accuracy_of(predicted, samples)
     note = f"{len(predicted)} rows"
@@ -236,7 +238,7 @@ def predict(
         print(note, file=sys.stderr)
 
 
-def _scores(saved: pq.Chip | SavedModel, samples: pq.Dataset) -> tuple[str, lazy.Real]:
+def _scores(saved: Labeller, samples: pq.Dataset) -> tuple[str, lazy.Real]:
     """What the (S, C) class scores are called, and the scores."""
     if is_chip(saved):
         return "power", saved.class_powers(samples.rows)
@@ -247,7 +249,7 @@ def _scores(saved: pq.Chip | SavedModel, samples: pq.Dataset) -> tuple[str, lazy
 
 def _holds_measured_powers(chip: pq.Chip, table: lazy.Table) -> bool:
     """Whether it has columns out_0, out_1 and so on, which are not the model's features."""
-    features = chip.encoding.feature_names or ()
+    features = chip.encoding.column_names or ()
     return lazy.has_outputs(table) and not any(map(_FIRST_OUTPUT.match, features))
 
 

@@ -5,7 +5,7 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -18,7 +18,7 @@ MISSING = frozenset({"", "nan", "na", "n/a", "#n/a", "null", "?", "-", "â€“", "â
 _SAMPLE_LINES = 300  # past any instrument's preamble, and quick to split five ways
 _SAMPLE_CHARACTERS = 2**24  # bounds the work when the lines are very long
 _SAMPLE_NUMBERS = 20_000  # that vote on the decimal mark
-_SAMPLE_COLUMNS = 500  # that tell the header from a sample
+_SAMPLE_COLUMNS = 500  # that tell the delimiter, and the header from a sample
 _SAMPLE_WIDTH = 2**14  # characters of a line that tell the delimiter
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _DELIMITER_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
@@ -124,14 +124,14 @@ def find_sheet(
     splits = {candidate: split_rows(starts, candidate, path) for candidate in candidates}
     chosen = _best_delimiter(splits, header_row)
     between_words = _delimiter_between_words(splits, chosen) if of_samples else None
-    if not _numeric_share(splits[chosen].values()):
+    if not _holds_numbers(splits[chosen].values()):
         between_words = between_words or _delimiter_naming(known_columns, splits)
     chosen = between_words or chosen
     rows = splits[chosen] if starts == lines else split_rows(lines, chosen, path)
     if header_row and header_row not in rows:
         raise ValueError(f"{path} has nothing on line {header_row}; give the header's line, from 1")
     first_columns = {line: row[:_SAMPLE_COLUMNS] for line, row in rows.items()}
-    if not (header_row or between_words or _numeric_share(first_columns.values())):
+    if not (header_row or between_words or _holds_numbers(rows.values())):
         split = f" when it is split at {chosen!r}" if delimiter else ""
         raise ValueError(
             f"{path} holds no rows of numbers{split}; give a header and one row per sample, "
@@ -233,12 +233,12 @@ def _best_delimiter(splits: dict[str, NumberedRows], header_row: int | None) -> 
 
 def _delimiter_between_words(splits: dict[str, NumberedRows], by_numbers: str) -> str | None:
     """Where no cell is a number, the delimiter that splits the rows to one width."""
-    if by_numbers != " " and _numeric_share(splits[by_numbers].values()):
+    if by_numbers != " " and _holds_numbers(splits[by_numbers].values()):
         return None
     for delimiter, rows in splits.items():
         widths = Counter(map(len, rows.values())).most_common(1)
         is_even = any(width > 1 and count > max(2, 0.8 * len(rows)) for width, count in widths)
-        if is_even and not _numeric_share(list(rows.values())[1:]):
+        if is_even and not _holds_numbers(list(rows.values())[1:]):
             return delimiter
     return None
 
@@ -285,11 +285,19 @@ def workbook_text(path: Path) -> str:
     return str(next(iter((tables or sheets).values())).to_csv(header=False, index=False))
 
 
+def _numeric_cells(rows: Collection[list[str]]) -> Iterator[str]:
+    cells = (cell for row in rows if len(row) > 1 for cell in row[:_SAMPLE_COLUMNS])
+    return (cell for cell in cells if is_number(cell) and "  " not in cell)
+
+
+def _holds_numbers(rows: Collection[list[str]]) -> bool:
+    return any(_numeric_cells(rows))
+
+
 def _numeric_share(rows: Collection[list[str]]) -> float:
     """The right delimiter leaves the most characters in cells that read as numbers."""
-    cells = (cell for row in rows if len(row) > 1 for cell in row)
-    numeric = sum(len(cell) for cell in cells if is_number(cell) and "  " not in cell)
-    return numeric / max(1, sum(len(cell) for row in rows for cell in row))
+    characters = sum(len(cell) for row in rows for cell in row[:_SAMPLE_COLUMNS])
+    return sum(map(len, _numeric_cells(rows))) / max(1, characters)
 
 
 def _first_sample(rows: NumberedRows) -> tuple[int, int]:

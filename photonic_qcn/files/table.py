@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -313,7 +314,10 @@ def read_rows(path: PathLike, *, first_line: int, delimiter: str) -> dict[int, l
 
 def _parsed(sheet: Sheet, path: Path, *, as_text: list[int] | None = None) -> DataFrame:
     """Every line under the header, by its number; or only the columns `as_text`, unconverted."""
-    text = lines_of(sheet.text)
+    content = sheet.text.encode()
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    text = io.BytesIO(content)
     for _ in range(sheet.header_line):
         text.readline()
     try:
@@ -512,6 +516,8 @@ def _csv_column(cells: ArrayLike) -> np.ndarray:
         return array
     values = array.ravel().tolist()
     texts = {value: _csv_cell(value) for value in set(values)}
+    if array.dtype == object and all(value is text for value, text in texts.items()):
+        return array
     return np.array([texts[value] for value in values], object).reshape(array.shape)
 
 

@@ -361,7 +361,7 @@ def load_samples(
     fills = encoding.fills is not None
     rows = _features(table, columns, one_hot, codes, gaps=fills, complex_=encoding.is_complex)
     gaps = _gaps_note(table, rows, columns, one_hot) if fills else ()
-    rows = encoding.rows(rows) if gaps else rows
+    rows = np.asfortranarray(encoding.rows(rows) if gaps else rows)  # far quicker if narrow
     samples = labelled_rows(table, rows, columns, encoding, classes, label)
     return replace(
         samples,

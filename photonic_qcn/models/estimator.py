@@ -8,12 +8,16 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
+from photonic_qcn import lazy
 from photonic_qcn.files.documents import Label, Record
 from photonic_qcn.models.encoding import Encoding, TrainingTable
 from photonic_qcn.models.measurement import Measurement, ModelPredictor, Predictor
+from photonic_qcn.models.preparation import filled, fit_fills, fit_one_hot
+from photonic_qcn.models.row_sketch import RowSketch
 from photonic_qcn.solver.arrays import (
     Integers,
     Numbers,
@@ -41,7 +45,8 @@ class EstimatorRecord(Record):
         estimator.set_params(**self.settings)._check_settings()
         if len(set(self.classes)) < max(2, len(self.classes)):
             raise ValueError(f"classes must be two or more different labels, got {self.classes}")
-        if (self.n_features, self.feature_names) != (encoding.n_features, encoding.feature_names):
+        columns = (self.n_features, self.feature_names)
+        if not encoding.one_hot and columns != (encoding.n_features, encoding.feature_names):
             raise ValueError("n_features and feature_names must be those of the encoding")
 
 
@@ -83,6 +88,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """(S, C) class probabilities, in the order of `classes_`."""
         return softmax(self._logits(X), axis=1)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = not self._takes_complex()
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return "encoding_" in vars(self)
 
@@ -90,10 +100,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """In a notebook a fitted model shows its training, and its Hamiltonian if it has one."""
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
-        from photonic_qcn.report.model import model_png
-
-        picture = model_png(self)
-        return {"text/plain": repr(self), "image/png": picture}
+        return {"text/plain": repr(self), "image/png": lazy.model_png(self)}
 
     def _logits(self, X: ArrayLike) -> Real:
         raise NotImplementedError
@@ -113,9 +120,22 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return tuple(vars(self).get("feature_names_in_", ())) or None
 
     def _training_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Numbers, Integers]:
-        """Checked rows (S, F) and class numbers (S,); sets `classes_`."""
+        """Checked rows (S, F), one-hot and without gaps, and class numbers (S,); sets `classes_`.
+
+        Rows that are states get neither treatment.
+        """
         real, imaginary = self._split(X)
-        rows, targets = validate_data(self, real, y, dtype=np.float64, ensure_all_finite=False)
+        checks = {"dtype": np.float64, "ensure_all_finite": False}
+        self._one_hot, self._fills = None if self._takes_complex() else fit_one_hot(X), None
+        if self._one_hot:
+            validate_data(self, X, skip_check_array=True)
+            rows, targets = check_X_y(self._one_hot.features(X), y, estimator=self, **checks)
+        else:
+            rows, targets = validate_data(self, real, y, **checks)
+        has_gaps = isinstance(X, pd.DataFrame) and X.attrs.get("has_gaps")  # in its held-out part
+        if not self._takes_complex() and (self._one_hot or has_gaps or np.isnan(rows).any()):
+            self._fills = fit_fills(rows, self._one_hot)
+            rows = filled(rows, self._fills)
         if targets.dtype.kind not in "biuU":  # these are always classes, and the check is slow
             check_classification_targets(targets)
         classes, labels = np.unique(targets, return_inverse=True)
@@ -129,6 +149,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "check that this is the label column"
             )
         self.classes_ = classes
+        if self._one_hot:
+            names = self._one_hot.feature_names
+            return checked_rows(rows, len(names), "feature", names), labels
         return self._joined(rows, imaginary), labels
 
     def _with_training_table(
@@ -146,12 +169,21 @@ class Classifier(ClassifierMixin, BaseEstimator):
             label_name=name if isinstance(name, str) else described.get("label_name"),
             ignored=described.get("ignored", ()),
             feature_range=limits,
+            rare_classes=described.get("rare_classes", ()),
+            sketch=RowSketch.of(rows),
         )
-        return encoding.replace(feature_names=self._feature_names, training=training)
+        return encoding.replace(
+            feature_names=self._one_hot.feature_names if self._one_hot else self._feature_names,
+            training=training,
+            one_hot=self._one_hot,
+            fills=self._fills,
+        )
 
     def _rows(self, X: ArrayLike) -> Numbers:
         """Checked rows (S, F) for a fitted model."""
         check_is_fitted(self)
+        if self.encoding_.fills is not None:
+            return self.encoding_.rows(X)
         if self._feature_names and is_series(X):
             X = np.asarray(in_named_order(X, self._feature_names))[None]
         real, imaginary = self._split(X)

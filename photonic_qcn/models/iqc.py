@@ -15,6 +15,7 @@ from photonic_qcn.files.documents import Array, write_document
 from photonic_qcn.models import iqc_encoding, iqc_gradient
 from photonic_qcn.models.encoding import Components, Encoding, without_wild_values
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
+from photonic_qcn.models.iqc_delta import one_against_rest
 from photonic_qcn.models.iqc_gradient import Training, fit_gain
 from photonic_qcn.models.iqc_qubits import (
     EQUAL_WEIGHTS,
@@ -278,8 +279,6 @@ class IQCClassifier(Classifier):
         )
 
     def _delta(self, encoding: Encoding, rows: Real, labels: Integers) -> Training:
-        from photonic_qcn.models.iqc_delta import one_against_rest  # numba is slow to import
-
         given = self.random_state
         seed = given if isinstance(given, int | np.integer) else self._generator().integers(2**31)
         inputs = self._inputs(encoding, rows)

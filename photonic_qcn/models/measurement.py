@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,7 @@ from pydantic import PositiveFloat, model_validator
 from photonic_qcn.files.documents import Array, Label, Record
 from photonic_qcn.models.encoding import Encoding, raw_encoding
 from photonic_qcn.models.network import Network
+from photonic_qcn.models.pipelines import final_step, folded_encoding, is_pipeline
 from photonic_qcn.solver.arrays import Real, expectations
 
 
@@ -92,8 +93,8 @@ def predictor_of(model: Model | Predictor) -> Predictor:
     """The classes, encoding and class powers of any fitted model, network or chip."""
     if isinstance(model, Measurable):
         return model.predictor()
-    if isinstance(model, Network | Measurement):
-        target = measurement_of(model)
+    if isinstance(model, Network | Measurement) or is_pipeline(model):
+        target = measurement_of(cast(Model, model))
         return ModelPredictor(np.asarray(target.classes), target.encoding, target.class_powers)
     if isinstance(model, Predictor):
         return model
@@ -106,6 +107,9 @@ def measurement_of(model: Model) -> Measurement:
     """What a model measures. A bare network takes complex states, and its exits are classes."""
     if isinstance(model, Measurement):
         return model
+    if is_pipeline(model):
+        last = measurement_of(final_step(model))
+        return last.replace(encoding=folded_encoding(model, last.encoding))
     if isinstance(model, Network):
         return Measurement(
             effects=model.effects(),

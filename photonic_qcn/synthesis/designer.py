@@ -10,6 +10,7 @@ from photonic_qcn.chip.sites import network_of
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.models.lattice import LatticeModel
 from photonic_qcn.models.measurement import Model, measurement_of
+from photonic_qcn.models.pipelines import final_step
 from photonic_qcn.solver.arrays import class_effects, single_threaded
 from photonic_qcn.synthesis.direct import direct_chip
 from photonic_qcn.synthesis.lattice import lattice_chip
@@ -50,7 +51,9 @@ def design(
     fabrication error in training, so `X`, `for_yield` and `variation` do not change its chip.
 
     Args:
-        model: A fitted estimator, or a `Network`, which is matched for every complex state.
+        model: A fitted estimator, or a `Network`, which is matched for every complex state. Or a
+            fitted `Pipeline` that ends in one, after linear steps such as scalers, PCA and
+            feature selection: the chip then takes the pipeline's own rows.
         platform: A built-in platform's name, a platform's TOML file, or a `Platform`. By
             default "sin300", or the one that a lattice was trained for.
         X: (S, F) training rows. With them the chip matches the model's class powers on rows like
@@ -77,6 +80,7 @@ def design(
         >>> bool(np.mean(chip.predict(X) == model.predict(X)) >= 0.99)
         True
     """
+    target, model = measurement_of(model), final_step(model)
     if method is None:
         method = "direct" if isinstance(model, LatticeModel) else "effects"
     if method not in _MAX_GUIDES:
@@ -86,7 +90,7 @@ def design(
         raise ValueError(f"max_guides must be from 2 to {_MAX_GUIDES[method]}, got {max_guides}")
     if not 10 <= max_length_um <= MAX_LENGTH_UM:
         raise ValueError(f"max_length_um must be from 10 to {MAX_LENGTH_UM:g}, got {max_length_um}")
-    target, platform = measurement_of(model), platform_for(model, platform)
+    platform = platform_for(model, platform)
     require_sound(platform)
     if len(target.classes) < 2:
         raise ValueError("the network has one exit, so it classifies nothing; give it two or more")

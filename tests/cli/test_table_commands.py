@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import photonic_qcn as pq
 from photonic_qcn.report.chip import accuracy_section, plot_array
 from photonic_qcn.report.page import class_names, image_bytes
 
@@ -56,6 +57,20 @@ def test_predictions_can_be_aligned_with_their_rows(pqcn, wafers):
     ]
 
 
+def test_words_and_gaps_go_from_train_to_predict(pqcn, wafers):
+    wafers["tool"] = ["A", "B", "C"] * 20
+    wafers.loc[4, "width"] = np.nan
+    wafers.to_csv("wafers.csv", index=False)
+    trained = summary_of(pqcn("train", "wafers.csv", "--label", "passed", "--json"))
+    assert trained["validation"]["n_rows"] == 60 and "tool=B" in trained["features"]
+    assert trained["validation"]["logistic_regression"]["value"] > 0.9
+
+    predicted = summary_of(pqcn("predict", "model.json", "wafers.csv", "--json"))
+    expected = pq.load("model.json").predict_proba(wafers)[:, 1]
+    np.testing.assert_allclose(predicted["probability_1"], expected, atol=1e-12)
+    assert "filled 1 empty cell of 'width' (line 6)" in predicted["warnings"][0]
+
+
 def test_classes_are_counted_without_held_out_rows(pqcn):
     assert "setosa (50), versicolor (50)" in pqcn("train", "iris", "--test-share", 0).stdout
 
@@ -94,7 +109,7 @@ def test_classes_that_the_font_lacks_are_numbered_and_keyed(plain_iris_chip, iri
     held_out = replace(iris_split[1], labels=chip.predict(iris_split[1].rows))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        picture, key = accuracy_section(chip, held_out, {"Chip": held_out.labels}).blocks
+        picture, key = accuracy_section(chip, held_out, {"Chip": held_out.labels}, "").blocks
         assert picture.png and image_bytes(plot_array(chip))
     assert key.rows == [("class 0", "赤"), ("class 1", "青")]
     assert class_names(["x" * 30 + "a", "x" * 30 + "b"]) == ["class 0", "class 1"]

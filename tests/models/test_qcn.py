@@ -171,4 +171,6 @@ def test_bad_input_is_named(iris_qcn):
         QCNClassifier(encoding="raw").fit([[0, 0], [1, 0]], [0, 1])
     rows[7, 2] = np.nan
     with pytest.raises(ValueError, match="row 7, column 2 is NaN"):
-        QCNClassifier().fit(rows, IRIS[1])
+        iris_qcn.predict(rows)
+    with pytest.raises(ValueError, match="row 7, column 2 is NaN"):
+        QCNClassifier(encoding="raw").fit(rows, IRIS[1])
