@@ -171,6 +171,9 @@ def _grating_index(stack: Stack, fill: float) -> float:
         mean = fill * stack.layer_index + (1 - fill) * stack.floor_index
     else:
         blended = math.sqrt(fill * stack.n_core**2 + (1 - fill) * stack.n_above**2)
-        mean = replace(stack, n_core=max(blended, stack.n_clad)).layer_index
+        try:
+            mean = replace(stack, n_core=max(blended, stack.n_clad)).layer_index
+        except ValueError:  # so little is left that it is cut off
+            mean = stack.floor_index
     step = stack.layer_index - _trench_index(stack)
     return mean - _UNGUIDED_CROSSING * step * (stack.layer_index - mean)
