@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import photonic_qcn as pq
+from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.workflow import TEST_SHARE, Estimator, given
 
 DataArgument = Annotated[
@@ -147,7 +148,7 @@ class TrainingOptions(TableOptions):
 
 
 def changed_variation(
-    platform: "pq.Platform | str", **figures: float | None
+    platform: "pq.Platform | PathLike", **figures: float | None
 ) -> "pq.Variation | None":
     """The platform's variation with the given figures changed, or None if none is given."""
     if not (changes := given(**figures)):

@@ -100,7 +100,7 @@ def _drawn(pdk: PDK, design: Design, key: str) -> ArrayComponent:
 
 
 def _polygon(polygon: gdstk.Polygon) -> kdb.DPolygon:
-    return kdb.DPolygon([kdb.DPoint(x, y) for x, y in polygon.points.tolist()])
+    return kdb.DPolygon([kdb.DPoint(x, y) for x, y in polygon.points])
 
 
 def _as_named(layer: Layer) -> Layer:

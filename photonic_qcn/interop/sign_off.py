@@ -359,7 +359,8 @@ def _trial_states(chip: Chip, X: ArrayLike | None) -> Numbers:
         return chip.input_amplitudes(X)
     encoding, rng = chip.encoding, np.random.default_rng(0)
     if encoding.training and (limits := encoding.training.feature_range) is not None:
-        return chip.input_amplitudes(rng.uniform(*limits, (_SIMULATED_ROWS, encoding.n_features)))
+        low, high = limits
+        return chip.input_amplitudes(rng.uniform(low, high, (_SIMULATED_ROWS, len(low))))
     states = random_states(_SIMULATED_ROWS, encoding.n_inputs, rng, real=not encoding.is_complex)
     return normalised(states @ chip.input_matrix.T)
 
