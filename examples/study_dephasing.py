@@ -14,6 +14,14 @@ for device in (model, chip):
         print(f"{name}: {value}")
     print("Report:", pq.write_tolerance(study, "out/study_dephasing"), end="\n\n")
 
+# What a lab knows: 5 nm of width noise that stays alike over 2 µm, and a source 20 nm wide.
+known = {"width_noise": [5], "bandwidth": [20]}
+study = pq.tolerance(
+    chip, held_out.rows, held_out.labels, sweeps=known, noise_correlation_um=2, draws=0
+)
+for name, value in study.facts():
+    print(f"{name}: {value}")
+
 # The same dephased chip on both engines: exactly, and as an average over random phases.
 for engine in ("lindblad", "strawberryfields"):
     light = pq.simulate(chip, held_out.rows[:1], engine, dephasing_per_mm=1, standard_error=0.01)

@@ -70,13 +70,17 @@ def plot_sweep(sweep: Sweep) -> Figure:
         if other := sweep.equivalent:
             top = axes.twiny()
             _scale(top, sweep)
-            top.xaxis.set_major_formatter(lambda value, _, of=other.of: f"{of(value):.2g}")
+            top.xaxis.set_major_formatter(lambda value, _, of=other.of: _two_figures(of(value)))
             top.set_xlabel(f"{other.title} ({other.unit})")
             top.spines.top.set_visible(True)
     handles, labels = panels[0].get_legend_handles_labels()
     entries = dict(zip(labels, handles, strict=True))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=len(entries))
     return figure
+
+
+def _two_figures(value: float) -> str:
+    return format(float(f"{value:.2g}"), "g")  # 100, and not 1e+02
 
 
 def _scale(axes: Axes, sweep: Sweep) -> None:

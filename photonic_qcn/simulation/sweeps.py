@@ -156,7 +156,7 @@ class Sweep:
     def _in_other_terms(self, value: float) -> str:
         if (other := self.equivalent) is None:
             return ""
-        return f"; {other.title.lower()} {other.of(value):.3g} {other.unit}"
+        return f"; {other.title.lower()} {_rounded(float(other.of(value)))} {other.unit}"
 
 
 def _rounded(value: float) -> str:

@@ -6,7 +6,15 @@ from distributed import LocalCluster
 from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 
-from photonic_qcn import Detector, IQCClassifier, load_platform, simulate, tolerance
+from photonic_qcn import (
+    Detector,
+    IQCClassifier,
+    VirtualDie,
+    calibrate_die,
+    load_platform,
+    simulate,
+    tolerance,
+)
 from photonic_qcn.models.metrics import score_intervals, wilson
 from photonic_qcn.report.margins import plot_sweep
 from photonic_qcn.simulation.disturbances import Quantity
@@ -161,6 +169,21 @@ def test_calibration_raises_the_yield_unless_it_leaves_large_errors(case, study)
     ):
         poor = builds.calibrated(40, CalibrationErrors(**{name: size}))
         assert poor.passing.high < study.calibrated.passing.low, name
+
+
+def test_calibrated_builds_err_as_often_as_dies_that_go_through_the_procedure(case, rng, tmp_path):
+    chip = case[0]
+    rows = rng.normal([6.2, 2.9, 4.9, 1.65], 0.1, (600, 4))  # where two classes meet
+    labels = chip.classes[chip.target.class_powers(rows).argmax(axis=1)]
+    wrong = []
+    for seed in range(5):
+        die = calibrate_die(
+            chip, VirtualDie.random(chip, None, seed).measure, path=tmp_path / f"{seed}.csv"
+        )
+        wrong.append(np.mean(die.predict(rows) != labels))
+    reported = tolerance(chip, rows, labels, sweeps={}, draws=50).calibrated
+    assert np.mean(wrong) > 0.02
+    assert 1 - reported.mean_accuracy == pytest.approx(np.mean(wrong), rel=0.4)
 
 
 def test_a_calibrated_chip_is_not_calibrated_again(calibrated, flowers):
