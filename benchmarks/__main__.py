@@ -12,6 +12,7 @@ NAMES = (
     "calls",
     "commands",
     "calibration",
+    "yields",
     "die",
     "components",
     "heater_dies",

@@ -286,7 +286,7 @@ def tolerance(
     )
     variation = None
     if is_chip(saved):
-        variation = changed_variation(saved.platform, **figures)
+        variation = changed_variation(pq.load_platform(saved.platform), **figures)
     elif figures or noise_correlation_um is not None:
         raise ValueError("fabrication error applies to a chip; give chip.json")
     study = pq.tolerance(
