@@ -1,4 +1,4 @@
-"""From a trained model to a die, and from a (simulated) fabricated die to heater settings.
+"""From a trained model to a die, and from a (simulated) fabricated die to labels.
 
 python examples/export.py [FOLDER]
 """
@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 
 import photonic_qcn as pq
 
-folder, rng = Path(sys.argv[1] if len(sys.argv) > 1 else "out"), np.random.default_rng(0)
+folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out")
 rows, held_out, labels, truth = train_test_split(*load_iris(return_X_y=True), random_state=0)
 chip = pq.design(pq.QCNClassifier(random_state=0).fit(rows, labels), X=rows)
 
@@ -20,14 +20,11 @@ written = pq.export_chip(chip, folder / "iris.gds", name="MyInstitute")
 print(*(f"{name}: {text}" for name, text in written.facts()), sep="\n")
 print(f"Read back: {written.describe()}; see {pq.save_preview(written)}")
 
-# In the lab, `die.measure` is your own code: apply the powers, and read the detectors.
-die = pq.VirtualDie.random(chip, written.stage, rng)
-probes = pq.heater_probes(written.stage, None, rng)
-fitted = pq.fit_heaters(chip, written.stage, probes, die.measure(probes, rng)).stage
+# In the lab, `measure` is your own code: it sets the heaters, and reads the detectors.
+measure = pq.VirtualDie.random(chip, written.stage).measure
+die = pq.calibrate_die(chip, measure, stage=written.stage, path=folder / "readings.csv")
+die.chip.save(folder / "calibrated.json")
 
-states = chip.input_amplitudes(held_out)
 print(f"Held-out accuracy as designed: {np.mean(chip.predict(held_out) == truth):.1%}")
-for name, stage, gains in (("before", written.stage, 1), ("after", fitted, fitted.output_gains)):
-    outputs = die.measure(stage.powers_mw(states), rng) / gains
-    predicted = chip.classes[(outputs @ chip.readout.T).argmax(axis=1)]
-    print(f"On a simulated die, {name} calibration: {np.mean(predicted == truth):.1%}")
+accuracy = np.mean(die.predict(held_out) == truth)
+print(f"On a simulated die, calibrated from {die.n_readings} readings: {accuracy:.1%}")

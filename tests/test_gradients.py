@@ -6,6 +6,7 @@ these fits is checked without being listed.
 """
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -15,11 +16,14 @@ import pytest
 from scipy.optimize import minimize
 
 import photonic_qcn as pq
-from photonic_qcn.calibration.forward.array import ArrayDevice
-from photonic_qcn.calibration.forward.input_stage import ProbedStage
+from photonic_qcn.calibration.forward.array import ArrayDevice, KnownArray
+from photonic_qcn.calibration.forward.launch import HeaterTree, PhaseShifters
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
+from photonic_qcn.calibration.heater_search import FreeArray
 from photonic_qcn.calibration.multistart import robust_cost
+from photonic_qcn.chip.input_stage import load_stage
+from photonic_qcn.lab.probe_table import Probes
 from photonic_qcn.models import costs
 from photonic_qcn.models.qcn_hamiltonian import Objective, make_topology
 from photonic_qcn.models.qcn_povm import KrausObjective, first_guess
@@ -30,6 +34,7 @@ from tests.calibration.helpers import readings_of
 from tests.references import random_network
 
 EXAMPLE_CHIP = Path(__file__).parents[1] / "calibration/chip.json"
+DRAWN_STAGE = Path(__file__).parent / "fixtures/version1/chip.stage.json"
 
 
 def along(directions, function, derivative, point, step):
@@ -157,10 +162,31 @@ def correction(rng):
     return of_cost(cost, 0.3 * rng.normal(size=2 * 5 * 5 + 3 * 9), rng)
 
 
-def input_stage(rng):
-    amplitudes = np.abs(random_states(30, 6, rng, real=True))
-    stage = ProbedStage(rng.normal(size=(30, 9)), amplitudes, complex_normal(rng, 6, 5))
-    return of_fit(lambda: stage.refined(stage.first_guess(np.arange(30), np.pi / 4)), 2, rng)
+def heater_readings(rng):
+    chip = pq.load(EXAMPLE_CHIP)
+    die = pq.VirtualDie.random(chip, load_stage(DRAWN_STAGE).replace(lanes=np.roll(range(5), 1)))
+    stage, powers = die.stage.replace(ground_share=0.01), 300 * rng.random((12, 9))
+    readings = readings_of(Probes(stage.prepared(powers)), die.measure(powers))
+    return chip.input_columns, stage, replace(readings, drives=powers)
+
+
+def heater_search(rng):
+    columns, stage, readings = heater_readings(rng)
+    problem = FreeArray(stage, columns, readings.drives, readings.powers)
+    start = problem.first_guess(np.arange(12))
+    return of_cost(problem.cost, start + 0.05 * rng.normal(size=len(start)), rng)
+
+
+def heater_model(rng):
+    columns, stage, readings = heater_readings(rng)
+    return ForwardModel(KnownArray(columns), readings, None, HeaterTree(stage))
+
+
+def shifter_model(rng):
+    phases, columns = rng.uniform(0, 6, (12, 5)), complex_normal(rng, 9, 5)
+    probes = Probes((rng.random((12, 5)) < 0.7) * np.exp(1j * phases))
+    readings = replace(readings_of(probes, rng.random((12, 9))), drives=phases)
+    return ForwardModel(KnownArray(columns), readings, None, PhaseShifters(phases))
 
 
 def array_model(rng):
@@ -231,7 +257,9 @@ CASES = {
     "design and yield tuning on real rows": (partial(design_on_rows, True), 1e-4),
     "design and yield tuning on complex rows": (partial(design_on_rows, False), 1e-4),
     "correction": (correction, 1e-5),
-    "input stage": (input_stage, 1e-5),
+    "heater search": (heater_search, 1e-5),
+    "readings through heaters": (partial(readings_jacobian, heater_model, 1e-6), 1e-5),
+    "readings through phase shifters": (partial(readings_jacobian, shifter_model, 1e-6), 1e-5),
     "Cauchy loss": (robust_calibration, 1e-5),
     "priors": (priors, 1e-5),
     "readings of a network": (partial(readings_jacobian, network_model, 1e-5), 1e-6),

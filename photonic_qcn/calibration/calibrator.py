@@ -1,5 +1,6 @@
 """From a chip or a network and a lab's file to a calibration."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from photonic_qcn.calibration import screening
 from photonic_qcn.calibration.diagnosis import refusal
 from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.devices import designed, device_for, port_counts
+from photonic_qcn.calibration.forward.launch import PhaseShifters
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
 from photonic_qcn.calibration.heater_die import fit_die, fit_retrim
@@ -40,6 +42,8 @@ from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Real, single_threaded
 
 _SEARCH_ROWS = 60  # a few rows find the minimum, or show a fault, much sooner than many
+# Errors of the lab's phase shifters are fitted only where many rows show a need for them.
+_SHIFTER_ROWS_PER_INPUT, _POOR_MISFIT, _SHIFTERS_GAIN = 12, 0.015, 0.8
 
 
 def calibrate(
@@ -143,10 +147,6 @@ def calibrate(
         constraints = None
         if structures:
             constraints, notes = coupler_constraints(structures, device)
-            missing = device.size - constraints.rows.shape[1]
-            constraints = replace(
-                constraints, rows=np.pad(constraints.rows, ((0, 0), (0, missing)))
-            )
             readings = readings.noted(*notes)
         if heaters:
             fit, dead = fit_die(device, heaters, readings, constraints, noise, rng)
@@ -231,7 +231,24 @@ def _passing_fit(
     weak = screening.weak_ports(readings, device)
     fit = fit_without(weak)
     dead = screening.dead_ports(readings, weak, fit.goodness.fitted)
-    return fit if (dead == weak).all() else fit_without(dead), dead
+    return _with_shifters(fit if (dead == weak).all() else fit_without(dead), noise, rng), dead
+
+
+def _with_shifters(plain: Fit, noise: float | None, rng: np.random.Generator) -> Fit:
+    """The fit with the faults of the lab's phase shifters, if left-out rows then fit better."""
+    model, misfit = plain.model, plain.goodness.left_out_misfit
+    readings, least = model.readings, _SHIFTER_ROWS_PER_INPUT * model.device.n_inputs
+    if readings.drives is None or not readings.superposed.any() or misfit < _POOR_MISFIT:
+        return plain
+    if len(np.unique(readings.drives, axis=0)) < least // 2 or len(readings.drives) < least:
+        return plain
+    # The plain fit has passed, so the error that it found in the model can be taken as stated.
+    device = copy(model.device)
+    device.model_error = max(device.model_error, plain.posterior.model_error)
+    model = ForwardModel(device, readings, model.constraints, PhaseShifters(readings.drives))
+    fit = fit_readings(model, rng, noise=noise, effort=0, first=plain.device_parameters)
+    is_better = fit.goodness.passed and fit.goodness.left_out_misfit < _SHIFTERS_GAIN * misfit
+    return fit if is_better else plain
 
 
 def _spans(sample: Readings, whole: Readings) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
+from photonic_qcn import lazy
 from photonic_qcn.calibration.forward.readout import ForwardModel
 from photonic_qcn.calibration.multistart import Fit, fit_readings
 from photonic_qcn.calibration.posterior import Goodness
@@ -132,7 +132,7 @@ def _likely_orders(fit: Fit) -> Iterator[Integers]:
         first, second = (np.sqrt(values.clip(0)) for values in (expected, measured))
         sizes = np.outer(*(np.linalg.norm(v, axis=0) + 1e-9 for v in (first, second)))
         likeness = first.T @ second / sizes
-        order = linear_sum_assignment(likeness, maximize=True)[1]
+        order = lazy.scipy.optimize.linear_sum_assignment(likeness, maximize=True)[1]
         if order.tolist() not in tried:
             tried.append(order.tolist())
             yield order

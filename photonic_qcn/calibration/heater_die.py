@@ -14,7 +14,7 @@ from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
 from photonic_qcn.calibration.heater_search import Guess, guess_stage
 from photonic_qcn.calibration.multistart import Fit, fit_readings
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.input_stage import InputStage
+from photonic_qcn.chip.input_stage import InputStage, mzi_branches
 from photonic_qcn.files.table import listed
 from photonic_qcn.lab.classifying import ANOTHER_DIE_MISFIT, misfits
 from photonic_qcn.lab.probe_table import Readings
@@ -23,6 +23,7 @@ from photonic_qcn.solver.arrays import Complex, Real
 
 _GUESS_ERROR = 0.02  # of an element of the search's matrix
 _GOOD_GUESS = 0.1  # a misfit that the search reaches only on the right track
+_DARK_LANE = 0.03  # of the brightest one
 _MOST_SWAPS = 40  # pairs of heater columns that are tried, the nearest first
 
 
@@ -60,6 +61,8 @@ def fit_die(
                 f"heater {listed(guess.dead)} is dead: it has next to no effect on the outputs in "
                 f"{readings.source}; check its bond, its wire and its source"
             )
+        if guess.misfit < _GOOD_GUESS:
+            _require_lit_lanes(stage, np.linalg.norm(guess.matrix, axis=0), readings.source)
         array = _array_of(guess, device.chip, rest, rng)
         assert rest.drives is not None
         rest = replace(rest, amplitudes=guess.stage.prepared(rest.drives))
@@ -67,6 +70,7 @@ def fit_die(
         fit = fit_readings(model, rng, noise=noise, effort=0, first=array.device_parameters)
         if not fit.goodness.passed:
             raise _refusal(fit, _cause(fit, stage, design, guess, array, rng))
+        _require_lit_lanes(stage, model.ports(fit.posterior.parameters)[0][0], readings.source)
         return fit
 
     fit = fit_without(weak)
@@ -108,6 +112,19 @@ def _require_telling(stage: InputStage, readings: Readings, least: int, usual: i
         raise ValueError(
             f"the drive of heater {stage.heaters[still.argmax()]} hardly varies in "
             f"{readings.source}; check its unit, and measure the table of heater_probes()"
+        )
+
+
+def _require_lit_lanes(stage: InputStage, input_gains: Complex | Real, source: str) -> None:
+    """An MZI that is stuck near one end looks like a live one with a dark branch."""
+    powers = np.abs(input_gains[np.argsort(stage.lanes)]) ** 2
+    if (dark := powers < _DARK_LANE * powers.max()).any():
+        branches = mzi_branches(stage.n_inputs) > 0
+        feeder = np.sum(branches != dark, axis=2).min(axis=0).argmin()
+        raise ValueError(
+            f"next to no light reaches lane {listed(np.flatnonzero(dark))} in {source}: heater "
+            f"{stage.heaters[feeder]} is dead, or a guide after it is broken; check its bond, its "
+            "wire and its source"
         )
 
 

@@ -1,12 +1,13 @@
 """95% confidence intervals of physical quantities, and what the readings leave undetermined."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from photonic_qcn.calibration.forward.array import ArrayDevice
+from photonic_qcn.calibration.forward.launch import HeaterTree
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.multistart import Fit
 from photonic_qcn.chip.device import SiteMap
@@ -20,6 +21,8 @@ from photonic_qcn.waveguides.geometry import Slices
 _SIGMAS_95 = 1.96
 _DETERMINED = 0.5  # the data at least halve the prior's spread
 _NUDGE_NM = 0.01  # the step of the finite differences
+_COUPLING_SIGMA = 0.0015  # of the tables' mean κ, as a share, against a full-vector solve
+_ARRAY_WARMING_K = 10  # assumed, of the array under a die's probes
 _SAMPLED_SLICES = 40  # enough for a Jacobian, which only sizes the intervals
 
 _UNPHASED = (
@@ -69,13 +72,21 @@ class Direction:
 
 
 def confidence_intervals(
-    fit: Fit, names: Sequence[str], unit: str, designed: Real, fitted: Real, jacobian: Real
+    fit: Fit,
+    names: Sequence[str],
+    unit: str,
+    designed: Real,
+    fitted: Real,
+    jacobian: Real,
+    systematic: Real | float = 0,
 ) -> list[Estimate]:
     """Propagate the posterior's covariance to quantities (Q,) through their Jacobian (Q, P).
 
-    An interval reaches over every degenerate solution.
+    An interval reaches over every degenerate solution. `systematic` (Q,) is the standard deviation
+    of errors that no reading shows.
     """
-    margins = _SIGMAS_95 * np.sqrt(((jacobian @ fit.device_covariance) * jacobian).sum(axis=1))
+    variances = ((jacobian @ fit.device_covariance) * jacobian).sum(axis=1)
+    margins = _SIGMAS_95 * np.sqrt(variances + systematic**2)
     prior_sigmas = np.linalg.norm(jacobian * fit.device_prior_sigmas, axis=1)
     offsets = np.array([fit.device_parameters, *fit.degenerate_solutions]) - fit.device_parameters
     solutions = fitted + offsets @ jacobian.T
@@ -112,7 +123,10 @@ def core_index(fit: Fit, device: ArrayDevice) -> list[Estimate]:
 
 
 def heater_tables(fit: Fit, before: InputStage, fitted: InputStage) -> dict[str, list[Estimate]]:
-    """Each heater's power for π and phase with no power, and each splitter's crossing share."""
+    """Each heater's power for π and phase with no power, and each splitter's crossing share.
+
+    A phase that all lanes share is unseen, so a lane's heater is judged against the other lanes.
+    """
     model, heaters = fit.model, fitted.heaters
     rows = {name: np.eye(model.size)[where] for name, where in model.groups.items()}
 
@@ -164,7 +178,7 @@ class ArrayTerms:
 
     def __init__(self, fit: Fit, device: ArrayDevice, stretch_um: tuple[float, float]) -> None:
         self.fit, self.device, guides = fit, device, device.n_outputs
-        drawn = _stretch(device.chip.slices, stretch_um)
+        self.drawn = drawn = _stretch(device.chip.slices, stretch_um)
         built = fit.device_parameters
         self.designed, self.fitted = self._means(np.array([0 * built, built]), drawn)
         nudged = built + _NUDGE_NM * np.eye(len(built) + 1, len(built), -1)
@@ -172,12 +186,21 @@ class ArrayTerms:
         self.jacobian = (sampled[1:] - sampled[0]).T / _NUDGE_NM
         self.betas, self.kappas = np.split(np.eye(2 * guides - 1), [guides])
 
-    def combined(self, names: Sequence[str], rows: Real) -> list[Estimate]:
-        values = (rows @ part for part in (self.designed, self.fitted, self.jacobian))
-        return confidence_intervals(self.fit, names, "rad/µm", *values)
+    def combined(
+        self, names: Sequence[str], rows: Real, systematic: Real | float = 0
+    ) -> list[Estimate]:
+        designed, fitted, jacobian = (rows @ x for x in (self.designed, self.fitted, self.jacobian))
+        return confidence_intervals(
+            self.fit, names, "rad/µm", designed, fitted, jacobian, systematic
+        )
 
     def couplings(self) -> list[Estimate]:
-        return self.combined(_between("coupling", self.device.n_outputs), self.kappas)
+        """Heaters warm the array while it is read, so its cold couplings are less certain."""
+        systematic = _COUPLING_SIGMA * self.kappas @ self.fitted
+        if isinstance(self.fit.model.launch, HeaterTree):
+            warm = self._means(self.fit.device_parameters, self.drawn, _ARRAY_WARMING_K)[0]
+            systematic = np.hypot(systematic, self.kappas @ (warm - self.fitted))
+        return self.combined(_between("coupling", self.device.n_outputs), self.kappas, systematic)
 
     def propagation_constants(self) -> list[Estimate]:
         return self.combined(_each("β", len(self.betas)), self.betas)
@@ -186,8 +209,9 @@ class ArrayTerms:
         names = [f"β {i + 1} − β {i}" for i in range(len(self.kappas))]
         return self.combined(names, np.diff(self.betas, axis=0))
 
-    def _means(self, parameters: Real, slices: Slices) -> Real:
-        model = CouplingModel(self.device.chip.platform, self.device.builds(parameters))
+    def _means(self, parameters: Real, slices: Slices, warming_k: float = 0) -> Real:
+        builds = replace(self.device.builds(parameters), warming_k=warming_k)
+        model = CouplingModel(self.device.chip.platform, builds)
         beta, couplings = model.bands(slices, checked=False)
         kappa = np.abs(couplings[:, :, 0, :-1])
         return np.c_[beta.mean(axis=1) + model.reference_per_um, kappa.mean(axis=1)]

@@ -48,6 +48,7 @@ class Posterior:
         prior_sigmas: (P,) the prior's standard deviations, as the data left them.
         noise: The lab's noise: as a share of a reading, per √reading, and constant.
         model_error: The size of the model's error that the readings suggest.
+        error_weights: (N, K) the likeliest amount of each of the device's `error_shapes`.
         light: The part of the `predicted` readings that is not background.
         sigmas: Each reading's standard deviation, from the noise and the model's stated error.
         counted: The readings that exist and, if clipped, contradict the fit.
@@ -62,6 +63,7 @@ class Posterior:
     prior_sigmas: Real
     noise: Real
     model_error: float
+    error_weights: Real
     light: Real
     predicted: Real
     sigmas: Real
@@ -250,12 +252,14 @@ def refine(model: ForwardModel, parameters: Real, noise: float | None = None) ->
         converged = gain < (1 if moved else np.sqrt(model.size).item())
         if not moved or (converged and (kept == fit.kept).all()):
             break
+    pulls = fit.shapes.swapaxes(1, 2) @ fit.errors.solve(fit.residuals.T[..., None])
     return Posterior(
         parameters=fit.parameters,
         covariance=fit.covariance,
         prior_sigmas=fit.prior_sigmas,
         noise=fit.noise,
         model_error=fit.model_error,
+        error_weights=fit.model_error**2 * pulls[..., 0],
         light=fit.prediction.light,
         predicted=fit.prediction.readings,
         sigmas=fit.sigmas(),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from photonic_qcn.calibration import intervals, screening
 from photonic_qcn.calibration.forward.array import ArrayDevice
-from photonic_qcn.calibration.forward.launch import HeaterTree
+from photonic_qcn.calibration.forward.launch import HeaterTree, PhaseShifters
 from photonic_qcn.calibration.forward.network import NetworkDevice
 from photonic_qcn.calibration.intervals import Direction, Estimate
 from photonic_qcn.calibration.multistart import Fit
@@ -64,6 +64,7 @@ class FitResult:
         ambiguities: What these readings cannot tell apart.
         notes: What was set aside or assumed.
         converged: Whether further steps of the fit would gain next to nothing.
+        shifters: The fit, if it has the faults of the lab's own phase shifters.
     """
 
     goodness: Goodness
@@ -74,15 +75,23 @@ class FitResult:
     notes: list[str]
     converged: bool
     effects_at: Callable[[int], Complex] = field(repr=False)
+    shifters: Fit | None = field(default=None, repr=False)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({'; '.join(f'{k}: {v}' for k, v in self.facts()[:3])})"
 
-    def predict_powers(self, amplitudes: ArrayLike, wavelength_nm: float | None = None) -> Real:
+    def predict_powers(
+        self,
+        amplitudes: ArrayLike,
+        wavelength_nm: float | None = None,
+        *,
+        phases_rad: ArrayLike | None = None,
+    ) -> Real:
         """(S, N) what the lab's detectors would read for the input settings (S, L).
 
         The unit is the measured file's, with dBm as mW. The wavelength must be a measured one; by
-        default it is the nearest to the design's.
+        default it is the nearest to the design's. If the lab's phase shifters were fitted,
+        `phases_rad` (S, L) gives their settings in full: whole turns and unlit inputs included.
         """
         ports, band = self.ports, self.ports.nearest
         if wavelength_nm is not None:
@@ -93,8 +102,11 @@ class FitResult:
                     f"not at {wavelength_nm:g}; give one of those"
                 )
         gains = ports.input_gains[band]
-        fields = checked_rows(amplitudes, len(gains), "amplitude") * gains
-        powers = expectations(self.effects_at(band), fields).clip(0)
+        fields = checked_rows(amplitudes, len(gains), "amplitude")
+        errors = np.zeros(len(ports.background))
+        if self.shifters:
+            fields, errors = _through_shifters(self.shifters, fields, phases_rad, gains, band)
+        powers = (expectations(self.effects_at(band), fields * gains) + errors).clip(0)
         return ports.levels[band] * ports.output_gains[band] * powers + ports.background
 
     def facts(self) -> list[tuple[str, str]]:
@@ -259,6 +271,26 @@ class Calibration(FitResult):
         }
 
 
+def _through_shifters(
+    fit: Fit, asked: Numbers, phases_rad: ArrayLike | None, gains: Complex, band: int
+) -> tuple[Complex, Real]:
+    """The light (S, L) really launched, and the powers (S, N) that the device's model misses.
+
+    Only the many rows that fit the shifters also fix the model's error, so only they use it.
+    """
+    model, shifters = fit.model, fit.model.launch
+    assert isinstance(shifters, PhaseShifters)
+    lowest = shifters.lowest_rad - 1e-9
+    phases = lowest + (np.angle(asked) - lowest) % (2 * np.pi)
+    if phases_rad is not None:
+        phases = checked_rows(phases_rad, len(gains), "phase").real
+    parts = model.parts(fit.posterior.parameters)
+    fields = shifters.launch_at(parts, np.abs(asked), phases).amplitudes
+    bands = np.full(len(fields), band)
+    shapes = model.device.error_shapes(fit.device_parameters, fields * gains, bands)
+    return fields, np.sum(shapes * fit.posterior.error_weights, axis=2)
+
+
 def _heaters_in_words(stage: InputStage) -> str:
     powers, crosstalk = stage.pi_power_mw, stage.mixing - np.eye(len(stage.heaters))
     bend = stage.heat(np.array(1.0)) - 1
@@ -293,6 +325,7 @@ def retrim_result(chip: Chip, fit: Fit) -> Retrim:
         stage=stage,
         input_gains=built.input_gains * lanes,
         output_gains=built.output_gains * drifts,
+        misfit=max(built.misfit or 0, fit.goodness.left_out_misfit),
     )
     inputs = chip.input_matrix / lanes[:, None]
     return Retrim(
@@ -337,6 +370,16 @@ def _notes(fit: Fit, dead: NDArray[np.bool_]) -> list[str]:
         )
     if goodness.outliers.any():
         notes.append(f"Outliers, left out: {listed(readings.cells(goodness.outliers))}.")
+    if isinstance(model.launch, PhaseShifters):
+        parts = model.parts(fit.posterior.parameters)
+        efficiency, crosstalk = (
+            np.abs(parts[f"shifter {name}"]).max() for name in ("efficiency", "crosstalk")
+        )
+        notes.append(
+            f"The inputs' phases are not quite as set: the shifters' efficiencies are off by up to "
+            f"{efficiency:.1%}, with up to {crosstalk:.1%} of crosstalk. The fit and its predicted "
+            "powers allow for that, but the settings that it gives do not."
+        )
     if not fit.posterior.converged:
         notes.append("The fit explains the readings but had not settled; its intervals are rough.")
     for name, prior in model.device.priors.items():
@@ -381,6 +424,7 @@ def network_result(device: NetworkDevice, fit: Fit, dead: NDArray[np.bool_]) -> 
         directions=intervals.directions(fit, [f"[{element.name}]" for element in elements]),
         ambiguities=intervals.network_ambiguities(fit, device),
         effects_at=partial(_same_effects, network.effects()),
+        shifters=fit if fit.model.launch else None,
         network=network,
     )
 
@@ -449,6 +493,7 @@ def chip_result(
         directions=intervals.directions(fit, intervals.array_parameter_names(device)),
         ambiguities=intervals.array_ambiguities(fit, phases_known),
         effects_at=_DrawnEffects(device, fit.device_parameters),
+        shifters=fit if isinstance(fit.model.launch, PhaseShifters) else None,
         correction=correction,
         phases_known=phases_known,
         network=network,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 
+from photonic_qcn import lazy
 from photonic_qcn.calibration.forward.readout import Device
 from photonic_qcn.files.table import listed
 from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM, Readings
@@ -95,7 +95,8 @@ def require_enough(readings: Readings, device: Device) -> None:
 
 def unphased_inputs(lit: NDArray[np.bool_]) -> NDArray[np.intp]:
     """The inputs that rows (S, L) never light together with the largest group of the others."""
-    groups = connected_components(lit.T.astype(float) @ lit, directed=False)[1]
+    shared = lit.T.astype(float) @ lit
+    groups = lazy.scipy.sparse.csgraph.connected_components(shared, directed=False)[1]
     return np.flatnonzero(groups != np.bincount(groups).argmax())
 
 

@@ -391,10 +391,11 @@ def structures(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit test structures: a coupler length sweep, loopbacks and loss spirals.
+    """Fit test structures: a coupler sweep, loopbacks, loss spirals, a splitter and a heater.
 
     The manifest is the die's port map with file and channel columns added, or just the columns
-    file, channel, port (bar or cross) and length_um. It needs no platform.
+    file, channel, port (bar or cross) and length_um. It needs no platform. A heater's file is a
+    table of its drives (T0_mw, T0_ma or T0_v) and the light at each.
     """
 
     require_distinct([report], *lazy.files_of(manifest, **dialect.keywords))

@@ -99,7 +99,7 @@ def read_resistances(path: PathLike, stage: InputStage) -> Real:
 
 
 def drives_within_ratings(stage: InputStage, powers_mw: Real) -> Real:
-    """(S, H) in the stage's own unit, rounded down. Powers beyond a rating are refused."""
+    """(S, H) in the stage's own unit, to four decimals. Powers beyond a rating are refused."""
     ratings = ratings_of(stage)
     if (over := powers_mw > ratings.limit_mw * (1 + 1e-9)).any():
         heater = int((powers_mw / ratings.limit_mw).max(axis=0).argmax())
@@ -116,7 +116,12 @@ def drives_within_ratings(stage: InputStage, powers_mw: Real) -> Real:
             f"allowed in all (rows {listed(np.flatnonzero(over))}); set max_total_mw= to "
             f"{np.ceil(totals.max()):.0f} or more, or leave those rows out"
         )
-    return np.floor(ratings.drives(powers_mw, stage.drive) * 10**_DECIMALS + 1e-6) / 10**_DECIMALS
+    drives = ratings.drives(powers_mw, stage.drive)
+    rounded = drives.round(_DECIMALS)
+    taken = ratings.powers_mw(rounded, stage.drive)
+    is_over = (taken > ratings.limit_mw).any(axis=1)
+    is_over |= taken.sum(axis=1) > (ratings.max_total_mw or np.inf)
+    return np.where(is_over[:, None], np.floor(drives * 10**_DECIMALS) / 10**_DECIMALS, rounded)
 
 
 def heater_columns(stage: InputStage, drives: Real) -> dict[str, Real]:
@@ -257,5 +262,8 @@ def _cold_resistances(volts: Real, milliamps: Real) -> Real:
     for v, i in zip(np.abs(volts.T), np.abs(milliamps.T).clip(1e-9), strict=True):
         driven = v >= 0.3 * v.max()  # a meter's offset spoils the ratio of small readings
         basis = np.c_[np.ones(len(v)), v * i][driven, : 1 + (driven.sum() > 4)]
-        found.append(np.linalg.lstsq(basis, 1e3 * (v / i)[driven])[0][0])
+        ohms = 1e3 * (v / i)[driven]
+        cold, warm = np.linalg.lstsq(basis, ohms)[0][0], np.median(ohms)
+        # An open heater takes no power, so it has no such line.
+        found.append(cold if 0.5 * warm < cold < 1.5 * warm else warm)
     return np.array(found)

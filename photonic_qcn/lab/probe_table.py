@@ -269,7 +269,13 @@ def readings_in(
         )
     wavelengths = probes.wavelengths_um
     at = np.full(len(table), design_um) if wavelengths is None else wavelengths
-    return readings_of(table, probes.amplitudes, at, outputs)
+    readings = readings_of(table, probes.amplitudes, at, outputs)
+    if not _has_phases(table):
+        return readings
+    phases = numbered_columns(table, "phase", n_inputs, "phase", "inputs")
+    commanded = _radians(table, phases, probes.amplitudes != 0)
+    is_negative = (probes.amplitudes * np.exp(-1j * commanded)).real < 0
+    return replace(readings, drives=commanded + np.pi * is_negative)
 
 
 def readings_of(

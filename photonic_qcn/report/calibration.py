@@ -16,12 +16,18 @@ from photonic_qcn.calibration.result import Calibration, FitResult
 from photonic_qcn.calibration.structures import Structures
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.report.page import WIDTH_IN, Grid, Picture, Section, styled, write_page
+from photonic_qcn.report.structures import splitter_and_heater_pictures
 from photonic_qcn.report.text import estimate_header, with_unit
 
 _INK, _GREY, _ALARM = "#35557a", "#9aa3ae", "#c8402f"
 _MOST_LABELS = 16
 _SIGMAS_SHOWN = 5  # where outliers begin
 _MOST_DIRECTIONS = 40
+_PICTURED = (
+    ("deviations", "couplings", "detunings"),
+    ("powers for π", "heater offsets", "splitters"),
+    ("network",),
+)
 
 
 @styled
@@ -95,7 +101,9 @@ def plot_estimates(tables: Mapping[str, Sequence[Estimate]]) -> Figure:
             axes.set_xticks(places, [estimate.name for estimate in table], rotation=90)
         else:
             axes.set_xlabel("row of the table")
-        axes.set(title=title.capitalize(), ylabel=with_unit("fitted − designed", table[0].unit))
+        axes.set(
+            title=title[0].upper() + title[1:], ylabel=with_unit("fitted − designed", table[0].unit)
+        )
     return figure
 
 
@@ -140,7 +148,7 @@ def calibration_sections(result: FitResult) -> list[Section]:
             "Calibration", [Grid(result.facts()), *result.notes, _fit_picture(result.goodness)]
         ),
         _estimates_section(result),
-        _knowledge_section(result),
+        *([_knowledge_section(result)] if result.directions else []),
         _ports_section(result),
     ]
     if isinstance(result, Calibration) and result.structures:
@@ -153,6 +161,7 @@ def structures_section(structures: Structures) -> Section:
         Picture(plot_coupler_sweep(fit), "The coupler sweep; each colour is one length.")
         for fit in structures.couplers
     ]
+    pictures += splitter_and_heater_pictures(structures)
     return Section("Test structures", [Grid(structures.facts()), *structures.notes, *pictures])
 
 
@@ -181,11 +190,11 @@ def _fit_picture(goodness: Goodness) -> Picture:
 
 def _estimates_section(result: FitResult) -> Section:
     tables = result.estimates
-    shown = [name for name in ("deviations", "couplings", "detunings") if name in tables]
+    shown = [[name for name in names if name in tables] for names in _PICTURED]
     caption = "95% intervals. Grey ones are mostly the prior."
     blocks: list[str | Grid | Picture] = [
         Picture(plot_estimates({name: tables[name] for name in names}), caption)
-        for names in (shown, ["network"] if "network" in tables else [])
+        for names in shown
         if names
     ]
     for name, table in tables.items():

@@ -7,8 +7,9 @@ import pytest
 from photonic_qcn import load
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.probe_design import plan_probes
+from photonic_qcn.chip.input_stage import load_stage
 from photonic_qcn.files.table import read_table, write_table
-from photonic_qcn.lab.heater_table import measured_class_powers
+from photonic_qcn.lab.classifying import measured_class_powers
 from photonic_qcn.lab.probe_table import Probes, output_columns
 from tests.calibration.helpers import write_measured_manifest
 
@@ -105,9 +106,10 @@ def test_plans(example_chip):
 
 def test_the_worked_example_is_what_the_code_gives(example, example_chip):
     saved = load(example / "calibrated.json").as_built
-    found = calibrate(example_chip, example / "measured.csv").chip.as_built
+    drawn = load_stage(example / "chip.stage.json")
+    found = calibrate(example_chip, example / "heaters.csv", stage=drawn).chip.as_built
     assert found.width_nm == pytest.approx(saved.width_nm, abs=0.05)
-    assert found.input_gains == pytest.approx(saved.input_gains, abs=1e-3)
+    assert found.stage.offsets_rad == pytest.approx(saved.stage.offsets_rad, abs=1e-3)
 
 
 def test_the_example_script(example, tmp_path, monkeypatch):

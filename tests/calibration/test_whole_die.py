@@ -1,6 +1,7 @@
 """One simulated, mis-built die, from its export to labelled readings."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ import pytest
 
 from photonic_qcn import load, load_dataset
 from photonic_qcn.chip.input_stage import load_stage
+from photonic_qcn.lab.classifying import misfits
 from photonic_qcn.lab.spectra import read_sweep
 from tests.calibration.helpers import built_coupling
+
+SAVED = Path(__file__).parents[1] / "fixtures" / "version1"
 
 
 @pytest.fixture
@@ -28,26 +32,24 @@ def designed_accuracy(example_chip, flowers):
     return np.mean(example_chip.predict(flowers) == load_dataset("iris").labels)
 
 
-def calibrate_a_tunable_die(run, seed):
+def calibrate_a_tunable_die(run, seed, drive="power"):
     """The commands of docs/calibrate.md; returns the accuracy on the die's readings."""
     lab = f"virtual-lab out/chip.json --seed {seed} --spread 2"
-    run("heaters probes out/chip.json -o heaters.csv")
+    run(f"heaters probes out/chip.json --drive {drive} -o heaters.csv")
     run(f"{lab} heaters.csv -o heaters-read.csv")
-    run("heaters fit out/chip.json heaters-read.csv -o calibrated.stage.json")
-    run("probes out/chip.json -o probes.csv")
-    run("settings out/chip.json probes.csv --probes --stage calibrated.stage.json -o states.csv")
-    run(f"{lab} states.csv -o states-read.csv")
-    run("calibrate out/chip.json states-read.csv -o calibrated.json")
+    run("calibrate out/chip.json heaters-read.csv -o calibrated.json")
     assert run("settings calibrated.json iris -o rows.csv")["calibrated"]
     run(f"{lab} rows.csv -o rows-read.csv")
-    return run("predict calibrated.json rows-read.csv")["accuracy"]
+    found = run("predict calibrated.json rows-read.csv")
+    assert not any("drifted" in warning for warning in found["warnings"])
+    return found["accuracy"]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_tunable_die_classifies_as_designed(run, example_chip, designed_accuracy, seed):
+@pytest.mark.parametrize(("seed", "drive"), list(enumerate(["power", "current", "voltage"])))
+def test_a_tunable_die_classifies_as_designed(run, example_chip, designed_accuracy, seed, drive):
     example_chip.save("out/chip.json")
-    run("export out/chip.json --no-preview")
-    assert calibrate_a_tunable_die(run, seed) >= designed_accuracy - 0.02
+    assert calibrate_a_tunable_die(run, seed, drive) >= designed_accuracy - 0.02
+    assert f"P4_{('mw', 'ma', 'v')[seed]}" in pd.read_csv("rows.csv")
     run("settings out/chip.json iris -o blind.csv")
     run(f"virtual-lab out/chip.json blind.csv --seed {seed} --spread 2")
     assert run("predict out/chip.json simulated.csv")["accuracy"] < 0.8
@@ -57,10 +59,6 @@ def test_the_calibrated_chip_in_other_commands(run, pqcn, example_chip, designed
     example_chip.save("out/chip.json")
     run("export out/chip.json --no-preview")
     calibrate_a_tunable_die(run, 3)
-    fitted = Path("calibrated.stage.json").read_bytes()
-    assert "calibrated.stage.json would be lost" in pqcn("export", "calibrated.json").stderr
-    assert Path("calibrated.stage.json").read_bytes() == fitted
-
     run("export calibrated.json -o again/chip.gds --no-preview")
     for name in ("chip.gds", "chip.ports.csv", "chip.stage.json"):
         assert Path("again", name).read_bytes() == Path("out", name).read_bytes()
@@ -68,43 +66,84 @@ def test_the_calibrated_chip_in_other_commands(run, pqcn, example_chip, designed
     assert checked["accuracy"] == pytest.approx(designed_accuracy)
     assert run("tolerance calibrated.json iris --loss 0,1 --draws 0 --jobs 1")["limits"]
     assert run("predict calibrated.json iris")["accuracy"] >= designed_accuracy - 0.02
+    settings = "settings", "calibrated.json", "iris"
+    assert "set --max-total-mw to" in pqcn(*settings, "--max-total-mw", 300).stderr
+    assert "does not hold in mA" in pqcn(*settings, "--drive", "current").stderr
 
-    Path("calibrated.stage.json").rename("elsewhere.json")
-    assert (
-        "heaters of the default die are not" in pqcn("settings", "calibrated.json", "iris").stderr
-    )
-    run("probes out/chip.json --single-input -o single.csv")
-    assert "only at 1550" in pqcn("settings", "out/chip.json", "single.csv", "--probes").stderr
+
+def test_two_dies_files_cannot_be_mixed(run, pqcn, example_chip):
+    example_chip.save("out/chip.json")
+    calibrate_a_tunable_die(run, 0)
+    first = Path("calibrated.json").read_bytes()
+    run("calibrate out/chip.json heaters-read.csv --report fit.html")
+    run("virtual-lab out/chip.json heaters.csv --seed 1 -o second.csv")
+    assert "another die's" in pqcn("calibrate", "out/chip.json", "second.csv").stderr
+    assert Path("calibrated.json").read_bytes() == first
+
+    run("calibrate out/chip.json second.csv -o second.json")
+    for other in ("second.json", "out/chip.json"):
+        assert "set for another chip" in pqcn("predict", other, "rows-read.csv").stderr
+    run("virtual-lab out/chip.json rows.csv --seed 1")
+    assert "from another die" in pqcn("predict", "calibrated.json", "simulated.csv").stderr
+
+
+def test_a_drift_is_named_and_retrimmed(run, pqcn, example_chip, designed_accuracy):
+    example_chip.save("out/chip.json")
+    calibrate_a_tunable_die(run, 0, "current")
+    later = "virtual-lab out/chip.json --spread 2 --drift 1"
+    run(f"{later} rows.csv")
+    assert "--retrim" in pqcn("predict", "calibrated.json", "simulated.csv").stderr
+    assert run("heaters probes calibrated.json --retrim -o short.csv")["probes"] == 12
+    run(f"{later} short.csv")
+    run("calibrate calibrated.json simulated.csv --retrim --report retrim.html")
+    run("settings retrimmed.json iris -o rows.csv")
+    run(f"{later} rows.csv")
+    found = run("predict retrimmed.json simulated.csv")
+    assert found["accuracy"] >= designed_accuracy - 0.02
+    assert not any("drifted" in warning for warning in found["warnings"])
 
 
 def test_heater_tables_take_any_unit_and_are_not_written_over(run, pqcn, example_chip):
     example_chip.save("chip.json")
-    run("heaters probes chip.json --virtual -o mw.csv")
-    wanted = run("heaters fit chip.json mw.csv")["pi_power_mw"]
+    ohms = "".join(f"{name},3000\n" for name in load_stage(SAVED / "chip.stage.json").heaters)
+    Path("ohms.csv").write_text("heater,resistance_ohm\n" + ohms)
+    run("heaters probes chip.json --drive voltage --resistances ohms.csv")
+    run("virtual-lab chip.json heater_probes.csv -o mw.csv")
+    run("calibrate chip.json mw.csv")
     table = pd.read_csv("mw.csv", comment="#")
     outputs = table.filter(like="out_").columns
     table[outputs] = 10 * np.log10(table[outputs])
-    table.loc[190:, outputs] = np.nan
+    table.loc[66:, outputs], table.loc[3, "out_2_mW"] = np.nan, 9.9e37
     table.rename(columns=lambda name: name.replace("_mW", " (dBm)")).to_csv("dbm.csv", index=False)
-    assert run("heaters fit chip.json dbm.csv")["pi_power_mw"] == pytest.approx(wanted, rel=0.005)
-    for command in (
-        "heaters probes chip.json",
-        "settings chip.json iris",
-        "heaters fit chip.json mw.csv",
-    ):
+    assert "row 5 out_2" in str(run("calibrate chip.json dbm.csv -o dbm.json")["notes"])
+    wanted, found = (load(name).as_built.stage for name in ("calibrated.json", "dbm.json"))
+    assert found.pi_power_mw == pytest.approx(wanted.pi_power_mw, rel=0.01)
+    assert set(found.ratings.resistance_ohm) == {3000}
+    assert "row 5: out_2 holds" in pqcn("predict", "chip.json", "dbm.csv").stderr
+    for command in ("heaters probes chip.json", "settings chip.json iris"):
         assert "would be lost" in pqcn(*command.split(), "-o", "dbm.csv").stderr
 
 
-def test_an_overrange_code_is_not_taken_for_light(run, pqcn, example_chip):
-    example_chip.save("chip.json")
-    run("heaters probes chip.json --virtual -o read.csv")
-    table = pd.read_csv("read.csv", comment="#")
-    table.loc[3, "out_2_mW"] = 9.9e37
-    table.to_csv("read.csv", index=False)
-    for command in ("heaters fit", "predict"):
-        assert "row 5: out_2 holds" in pqcn(*command.split(), "chip.json", "read.csv").stderr
-    Path("sweep.csv").write_text("wavelength,1549,1550,1551\nx,-20,9.9e37,-30\n")
-    assert read_sweep("sweep.csv").channel("x") == pytest.approx([0.01, np.nan, 0.001], nan_ok=True)
+def test_an_overrange_code_in_a_sweep_is_not_taken_for_light(tmp_path):
+    (path := tmp_path / "sweep.csv").write_text("wavelength,1549,1550,1551\nx,-20,9.9e37,-30\n")
+    assert read_sweep(path).channel("x") == pytest.approx([0.01, np.nan, 0.001], nan_ok=True)
+
+
+def test_tables_measured_for_the_first_release_calibrate(run, pqcn, flowers):
+    shutil.copytree(SAVED, ".", dirs_exist_ok=True)
+    then = load("calibrated.json")
+    run("calibrate chip.json heaters.csv -o joint.json")
+    now, powers = load("joint.json"), pd.read_csv("rows.csv", comment="#")
+    drives = powers[[f"{name}_mw" for name in now.as_built.stage.heaters]].to_numpy()
+    expected = np.abs(now.as_built.stage.prepared(drives) @ now.input_columns.T) ** 2
+    assert np.median(misfits(expected, powers.filter(like="out_").to_numpy())) < 0.03
+    assert "set for another chip" in pqcn("predict", "chip.json", "rows.csv").stderr
+
+    run("calibrate chip.json states.csv -o again.json")
+    assert "again.stage.json" in pqcn("settings", "again.json", "iris").stderr
+    shutil.copy("calibrated.stage.json", "again.stage.json")
+    assert run("settings again.json iris")["calibrated"]
+    assert np.mean(load("again.json").predict(flowers) == then.predict(flowers)) > 0.98
 
 
 def test_a_facet_dies_routes_are_corrected_once(run, example_chip, lab, flowers, designed_accuracy):
@@ -114,7 +153,7 @@ def test_a_facet_dies_routes_are_corrected_once(run, example_chip, lab, flowers,
     run("probes chip.json")
     run("virtual-lab chip.json probes.csv --seed 5")
     run("calibrate chip.json simulated.csv")
-    assert run("settings calibrated.json iris --stage chip.stage.json -o rows.csv")["calibrated"]
+    assert run("settings calibrated.json iris -o rows.csv")["calibrated"]
     rows, chip = pd.read_csv("rows.csv"), load("calibrated.json")
     sizes, phases = (rows.filter(like=part).to_numpy() for part in ("_amplitude", "_rad"))
     scores = lab.powers(sizes * np.exp(1j * phases)) @ chip.readout.T
@@ -161,23 +200,6 @@ def test_the_exported_port_map_is_a_manifest(run, pqcn, example_chip, lab):
     )
     assert found["structures"]["loss"]["db_per_cm"] == pytest.approx(0.7, abs=0.01)
     assert read_sweep("loopback_in.csv").channel("loopback_out (mW)")[0] == 0.1
-    assert not run("settings calibrated.json iris --stage chip.stage.json")["calibrated"]
+    assert not run("settings calibrated.json iris")["calibrated"]
     assert not run("verify chip.json")["violations"]
     assert "chip.ports.csv would be lost" in pqcn("export", "chip.json").stderr
-
-
-def test_probes_set_through_unfitted_heaters_are_named(run, pqcn, example_chip):
-    example_chip.save("chip.json")
-    run("probes chip.json")
-    run("settings chip.json probes.csv --probes -o states.csv")
-    run("virtual-lab chip.json states.csv")
-    assert "heaters that are not fitted" in pqcn("calibrate", "chip.json", "simulated.csv").stderr
-
-
-def test_virtual_heaters_are_the_same_die_once_they_are_fitted(run, example_chip):
-    example_chip.save("chip.json")
-    run("heaters probes chip.json --virtual -o first.csv")
-    first = run("heaters fit chip.json first.csv -o first.json")["pi_power_mw"]
-    run("heaters probes chip.json --stage first.json --virtual -o again.csv")
-    again = run("heaters fit chip.json again.csv --stage first.json")["pi_power_mw"]
-    assert again == pytest.approx(first, rel=0.01)

@@ -8,7 +8,7 @@ import pytest
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.diagnosis import FitError
 from photonic_qcn.files.table import read_table, write_table
-from photonic_qcn.lab.heater_table import measured_class_powers
+from photonic_qcn.lab.classifying import measured_class_powers
 from photonic_qcn.lab.probe_table import output_columns, output_powers
 from photonic_qcn.lab.spectra import read_sweep
 from tests.calibration.helpers import readings_of

@@ -85,6 +85,45 @@ class HeaterTree:
         return Launched(tree_amplitudes(phases, angles)[:, stage.lanes], derivatives)
 
 
+class PhaseShifters:
+    """A lab's own shifters, one on each input, that miss the phases set. It follows `Launch`.
+
+    They have a die's faults: unequal efficiencies, one curvature, and crosstalk. An input that is
+    switched off may also leak. All are zero at the mean of the phases that `commanded` (S, L) sets.
+    """
+
+    def __init__(self, commanded_rad: Real) -> None:
+        inputs = commanded_rad.shape[1]
+        self.lowest_rad, self.middles_rad = commanded_rad.min(), commanded_rad.mean(axis=0)
+        self._others = ~np.eye(inputs, dtype=bool)
+        self.priors = {
+            "shifter efficiency": Prior(inputs, 0.02, 0.2),
+            "shifter curvature": Prior(1, 0.01, 0.01),
+            "shifter crosstalk": Prior(inputs * (inputs - 1), 0.01, 0.1),
+            "leak": Prior(2 * inputs, 0.01, 0.1),
+        }
+
+    def launch(self, parts: dict[str, Real], readings: Readings) -> Launched:
+        assert readings.drives is not None
+        return self.launch_at(parts, np.abs(readings.amplitudes), readings.drives)
+
+    def launch_at(self, parts: dict[str, Real], sizes: Real, commanded_rad: Real) -> Launched:
+        """The light for the sizes and the phases (S, L) that were set."""
+        swings, each = commanded_rad - self.middles_rad, np.eye(sizes.shape[1])
+        warmed, warming = np.nonzero(self._others)
+        by_phase = {
+            "shifter efficiency": each * swings[:, None],
+            "shifter curvature": swings[..., None] ** 2,
+            "shifter crosstalk": each[:, warmed] * swings[:, None, warming],
+        }
+        phases = commanded_rad + sum(by_phase[name] @ parts[name] for name in by_phase)
+        leaking = (sizes == 0) * sizes.max(axis=1, keepdims=True)
+        light = sizes + leaking * parts["leak"].copy().view(complex) + _TINY
+        by_leak = np.kron(each, [1, 1j]) * (leaking / light)[..., None]
+        derivatives = {name: 1j * one for name, one in by_phase.items()} | {"leak": by_leak}
+        return Launched(light * np.exp(1j * phases), derivatives)
+
+
 def tree_derivatives(phases_rad: Real, splitter_rad: Real) -> tuple[Complex, Complex]:
     """How the logarithm of each lane's amplitude follows the phases (S, H) and the splitters.
 
