@@ -21,11 +21,14 @@ _LIBRARIES = (
     "psutil",
     "scipy",
     "sklearn",
+    "skrf",
 )
 _own_name, _, _ = lazy_loader.attach_stub("photonic_qcn", __file__)
 np = lazy_loader.load("numpy")
 
 
 def __getattr__(name: str) -> Any:
-    globals()[name] = import_module(name) if name in _LIBRARIES else _own_name(name)
+    if name not in _LIBRARIES:
+        return _own_name(name)
+    globals()[name] = import_module(name)
     return globals()[name]

@@ -8,23 +8,20 @@ import pandas as pandas
 import psutil as psutil
 import scipy as scipy
 import sklearn as sklearn
+import skrf as skrf
 
 from .calibration.forward.devices import designed as designed
 from .calibration.forward.devices import port_counts as port_counts
 from .calibration.result import Calibration as Calibration
 from .calibration.result import NetworkCalibration as NetworkCalibration
 from .calibration.result import Retrim as Retrim
-from .chip.input_stage import InputStage as InputStage
 from .chip.input_stage import as_designed as as_designed
-from .chip.input_stage import chip_fingerprint as chip_fingerprint
 from .chip.input_stage import load_chip as load_chip
-from .chip.input_stage import load_stage as load_stage
 from .files.dialect import MISSING as MISSING
 from .files.dialect import is_number as is_number
 from .files.documents import Record as Record
 from .files.documents import parse as parse
 from .files.documents import read_document as read_document
-from .files.documents import read_toml as read_toml
 from .files.table import Table as Table
 from .files.table import listed as listed
 from .files.table import listed_lines as listed_lines
@@ -55,7 +52,6 @@ from .lab.probe_table import blank_powers as blank_powers
 from .lab.probe_table import has_outputs as has_outputs
 from .lab.probe_table import label_column as label_column
 from .lab.probe_table import output_columns as output_columns
-from .lab.probe_table import output_powers as output_powers
 from .lab.probe_table import write_simulated as write_simulated
 from .lab.virtual import filled_in as filled_in
 from .layout.checks.drc import write_markers as write_markers
@@ -76,7 +72,6 @@ from .models.datasets import labelled_rows as labelled_rows
 from .models.datasets import load_samples as load_samples
 from .models.datasets import open_table as open_table
 from .models.extrapolation import far_rows as far_rows
-from .models.extrapolation import training_rows_note as training_rows_note
 from .models.iqc import IQCRecord as IQCRecord
 from .models.lattice_classifier import LatticeRecord as LatticeRecord
 from .models.measurement import network_in as network_in
@@ -97,6 +92,7 @@ from .report.chip import chip_section as chip_section
 from .report.chip import sites_section as sites_section
 from .report.die import die_section as die_section
 from .report.margins import tolerance_section as tolerance_section
+from .report.model import model_png as model_png
 from .report.model import model_section as model_section
 from .report.model import network_section as network_section
 from .report.modes import plot_modes as plot_modes

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import least_squares
 
+from photonic_qcn import lazy
 from photonic_qcn.solver.arrays import Real
 
 _LEAST_LENGTHS = 3  # two fix κ and L0, and a third tests them
@@ -98,7 +98,9 @@ class _CouplerModel:
             priors = np.r_[(gains - gains.mean()) / gain_sigma, gains.mean() / 0.5]
             return np.r_[weight * data.ravel(), priors, 1e-3 * (parameters - start)]
 
-        found = least_squares(residuals, start, method="lm", x_scale="jac", ftol=1e-6)
+        found = lazy.scipy.optimize.least_squares(
+            residuals, start, method="lm", x_scale="jac", ftol=1e-6
+        )
         return found.x, found.cost, np.linalg.inv(found.jac.T @ found.jac)[:3, :3]
 
 

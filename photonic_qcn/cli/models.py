@@ -213,7 +213,7 @@ def predict(
     else:
         samples = samples_in(saved, source, table.label)
         name, scores = _scores(saved, samples)
-        warnings = warn_if_unlike_model(saved, samples)
+        warnings = warn_if_unlike_model(saved, samples, scores)
     classes = lazy.predictor_of(saved).classes
     predicted = classes.astype(object)[scores.argmax(axis=1)]  # quicker to write than fixed text
     columns = with_ids({"predicted": predicted} | class_columns(name, classes, scores), samples)

@@ -12,7 +12,7 @@ from photonic_qcn import lazy
 from photonic_qcn.cli.errors import in_command_terms
 from photonic_qcn.cli.options import TableOptions
 from photonic_qcn.lazy import np
-from photonic_qcn.workflow import SavedModel
+from photonic_qcn.workflow import Labeller
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,17 +22,17 @@ if TYPE_CHECKING:
 _MOST_UNLIKE_MODEL = 0.02
 
 
-def is_chip(saved: pq.Chip | SavedModel) -> TypeIs[pq.Chip]:
+def is_chip(saved: Labeller) -> TypeIs[pq.Chip]:
     """No model is a `Record`. Asking for `Chip` would make a model import the waveguide code."""
     return isinstance(saved, lazy.Record)
 
 
-def read_samples(saved: pq.Chip | SavedModel, source: str, options: TableOptions) -> pq.Dataset:
+def read_samples(saved: Labeller, source: str, options: TableOptions) -> pq.Dataset:
     """Open a table, and take `samples_in` it."""
     return samples_in(saved, lazy.open_table(source, **options.keywords), options.label)
 
 
-def samples_in(saved: pq.Chip | SavedModel, table: lazy.Table, label: str | None) -> pq.Dataset:
+def samples_in(saved: Labeller, table: lazy.Table, label: str | None) -> pq.Dataset:
     """The table's features in the order that `saved` takes them, and its labels if it has any.
 
     Warns of what was decided in reading it, and of rows far from the training rows.
@@ -57,12 +57,18 @@ def warn(table_name: str, notes: Iterable[str]) -> None:
         print(f"warning: {table_name}: {in_command_terms(note)}", file=sys.stderr)
 
 
-def unlike_model(saved: pq.Chip | SavedModel, samples: pq.Dataset) -> tuple[int, list[str]]:
-    """How many rows an undisturbed chip labels unlike its model, and a warning if too many."""
+def unlike_model(
+    saved: Labeller, samples: pq.Dataset, powers: lazy.Real | None = None
+) -> tuple[int, list[str]]:
+    """How many rows an undisturbed chip labels unlike its model, and a warning if too many.
+
+    `powers` (S, C) are the chip's class powers, if they are known already.
+    """
     if not is_chip(saved):
         return 0, []
     rows = samples.rows
-    count = int(np.sum(saved.predict(rows) != saved.target.predict(rows)))
+    powers = saved.class_powers(rows) if powers is None else powers
+    count = int(np.sum(powers.argmax(axis=1) != saved.target.class_powers(rows).argmax(axis=1)))
     if count <= _MOST_UNLIKE_MODEL * len(rows):
         return count, []
     return count, [
@@ -71,15 +77,21 @@ def unlike_model(saved: pq.Chip | SavedModel, samples: pq.Dataset) -> tuple[int,
     ]
 
 
-def warn_if_unlike_model(saved: pq.Chip | SavedModel, samples: pq.Dataset) -> dict[str, object]:
+def warn_if_unlike_model(
+    saved: Labeller, samples: pq.Dataset, powers: lazy.Real | None = None
+) -> dict[str, object]:
     """Warn if a chip labels the rows unlike its model. Returns every warning, for a summary."""
-    count, warnings = unlike_model(saved, samples)
+    count, warnings = unlike_model(saved, samples, powers)
     warn(samples.name, warnings)
     return {"unlike_model": count, "warnings": [*samples.notes, *warnings]}
 
 
 def accuracy_of(predicted: NDArray[Any], samples: pq.Dataset) -> float | None:
-    return None if samples.labels is None else float(np.mean(predicted == samples.labels))
+    """Over the rows that have a label."""
+    if samples.labels is None:
+        return None
+    is_right, scored = predicted == samples.labels, samples.is_labelled
+    return float(np.mean(is_right if scored is None else is_right[scored]))
 
 
 def class_columns(name: str, classes: NDArray[Any], values: lazy.Real) -> dict[str, NDArray[Any]]:

@@ -189,6 +189,7 @@ def _without_header(
             f"{path}, line {first} could be the header or a sample; set header_row={first} if it "
             "is the header, or header_row=0 if there is none"
         )
+    first -= sum(cell.count("\n") for cell in body[0])  # rows are known by their last line
     columns = enumerate(zip_longest(*body), start=1)
     names = [f"column_{number}" if any(cells) else "" for number, cells in columns]
     title = [row for line, row in rows.items() if line < first]

@@ -27,6 +27,14 @@ def read_matrix(path: PathLike, variable: str | None = None) -> Matrix:
 
     Args:
         variable: Its name, where a .npz or .mat file holds several.
+
+    Returns:
+        The numbers, as a two-dimensional array.
+
+    Example:
+        >>> np.save("h.npy", [[0, 1], [1, 0]])
+        >>> pq.read_matrix("h.npy").shape
+        (2, 2)
     """
     path = checked_path(path)
     readers: dict[str, Callable[[Path], Mapping[str, Matrix]]] = {

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.constants import speed_of_light
 
+from photonic_qcn import lazy
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike, checked_path, read_text
 from photonic_qcn.files.outputs import Outputs
@@ -88,7 +89,6 @@ def write_touchstone(
     chip: Chip, path: PathLike, wavelengths_um: ArrayLike | None = None, *, overwrite: bool = False
 ) -> Path:
     """Write version 1 Touchstone by rising frequency, and return the file's name."""
-    import skrf
 
     path, outputs = _with_ending(chip, path), Outputs("export", overwrite)
     outputs.require_replaceable(path)
@@ -98,8 +98,8 @@ def write_touchstone(
     if not 1 <= len(wavelengths) <= most:
         raise ValueError(f"give from 1 to {most} wavelengths, not {len(wavelengths)}")
     matrices = scattering(chip.transfer_matrix(wavelengths).conj())
-    network = skrf.Network(
-        frequency=skrf.Frequency.from_f(_LIGHT_UM_HZ / wavelengths, unit="Hz"),
+    network = lazy.skrf.Network(
+        frequency=lazy.skrf.Frequency.from_f(_LIGHT_UM_HZ / wavelengths, unit="Hz"),
         s=matrices,
         name="array",
         comments=" Simulated by photonic-qcn: fundamental TE modes, no loss and no reflection.\n"
@@ -129,7 +129,6 @@ def read_s_parameters(path: PathLike, n_guides: int) -> SParameters:
 
 
 def _read_touchstone(path: Path) -> SParameters:
-    from skrf.io.touchstone import Touchstone  # `Network(path)` would try to unpickle the file
 
     text = _INFORMATION.sub("", "\n".join(read_text(path).splitlines()))
     if not (line := _OPTION_LINE.search(text)):
@@ -138,7 +137,8 @@ def _read_touchstone(path: Path) -> SParameters:
     stream = io.StringIO(f"{text[: line.start()]}{options}{text[line.end() :]}\n")
     stream.name = path.name
     try:
-        frequencies, matrices = Touchstone(stream).get_sparameter_arrays()
+        # `Network(path)` would try to unpickle the file.
+        frequencies, matrices = lazy.skrf.io.touchstone.Touchstone(stream).get_sparameter_arrays()
     except (ValueError, IndexError, TypeError) as error:
         reason = str(error.__context__ or error)  # scikit-rf 1 retries, on a closed stream
         if not re.search("convert string|extension", reason):  # the others are NumPy's, on shapes

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from photonic_qcn import lazy
 from photonic_qcn.files.atomic import read_text
 from photonic_qcn.files.dialect import is_number, is_workbook, lines_of
 from photonic_qcn.files.table import Table, read_rows, read_table
@@ -148,10 +149,10 @@ def _opener(path: Path) -> tuple[str, Callable[[Path], object]] | None:
 
 
 def _open_mat(path: Path) -> object:
-    import h5py
-    from scipy.io import loadmat
 
-    return _open_hdf5(path) if h5py.is_hdf5(path) else loadmat(path, simplify_cells=True)
+    if lazy.h5py.is_hdf5(path):
+        return _open_hdf5(path)
+    return lazy.scipy.io.loadmat(path, simplify_cells=True)
 
 
 def _open_numpy(path: Path) -> object:
@@ -161,9 +162,10 @@ def _open_numpy(path: Path) -> object:
 
 
 def _open_touchstone(path: Path) -> dict[str, Real]:
-    from skrf.io.touchstone import Touchstone  # `Network(path)` would try to unpickle the file
 
-    frequencies_hz, scattering = Touchstone(str(path)).get_sparameter_arrays()
+    # `Network(path)` would try to unpickle the file.
+    touchstone = lazy.skrf.io.touchstone.Touchstone(str(path))
+    frequencies_hz, scattering = touchstone.get_sparameter_arrays()
     ports = range(scattering.shape[1])
     comma = "," if len(ports) > 9 else ""
     return {"frequency (Hz)": frequencies_hz} | {
@@ -172,26 +174,29 @@ def _open_touchstone(path: Path) -> dict[str, Real]:
 
 
 def _open_hdf5(path: Path) -> object:
-    import h5py
 
     def contents(node: object) -> object:
-        if isinstance(node, h5py.Group):
+        if isinstance(node, lazy.h5py.Group):
             # MATLAB keeps the cells of its arrays under "#refs#", and points to them.
             names = [name for name in node if not name.startswith("#")]
-            own = [n for n in names if not isinstance(node.get(n, getlink=True), h5py.ExternalLink)]
+            own = [
+                n
+                for n in names
+                if not isinstance(node.get(n, getlink=True), lazy.h5py.ExternalLink)
+            ]
             return dict(node.attrs) | {name: contents(node[name]) for name in own}
-        if not isinstance(node, h5py.Dataset) or node.shape is None:
+        if not isinstance(node, lazy.h5py.Dataset) or node.shape is None:
             return None
         if node.size > _MAX_VALUES:
             raise ValueError(f"{node.name} has over {_MAX_VALUES:,} values")
-        if h5py.check_ref_dtype(node.dtype):
+        if lazy.h5py.check_ref_dtype(node.dtype):
             return [contents(node.file[reference]) for reference in np.ravel(node[()])]
         if _text(node.attrs.get("MATLAB_class")) == "char":
             return "".join(map(chr, np.ravel(node[()])))
         units = {key: node.attrs[key] for key in _UNIT_KEYS if key in node.attrs}
         return units | {"values": node[()]}
 
-    with h5py.File(path, "r") as file:
+    with lazy.h5py.File(path, "r") as file:
         return contents(file)
 
 

@@ -12,7 +12,6 @@ from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.constants import speed_of_light
 
 from photonic_qcn.files.table import Table
 from photonic_qcn.solver.arrays import Real
@@ -25,8 +24,9 @@ _MOST_DECIBELS = 100.0  # 10 MW: a larger number is a code, or not in decibels
 _PREFIXES = {"f": 1e-15, "p": 1e-12, "n": 1e-9, "µ": 1e-6, "m": 1e-3, "": 1.0}
 _OPTICAL_UM = (0.2, 20.0)  # spans under 1,000, so that the size tells nm from µm
 _UM_PER = {"nm": 1e-3, "um": 1.0, "m": 1e6, "pm": 1e-6, "mm": 1e3, "cm": 1e4, "å": 1e-4}
+_LIGHT_M_PER_S = 299_792_458  # exact; importing SciPy for it would slow `predict` by a quarter
 _HZ_PER = {"thz": 1e12, "ghz": 1e9, "hz": 1.0, "mhz": 1e6, "khz": 1e3}
-_HZ_PER |= dict.fromkeys(("cm1", "1/cm"), 100 * speed_of_light)
+_HZ_PER |= dict.fromkeys(("cm1", "1/cm"), 100 * _LIGHT_M_PER_S)
 _OTHER_UNITS = re.compile(r"[fpnum]?s|sec|ps/nm|deg|degrees?|°|rad|radians?|°c|degc|k")
 _SPELLINGS = {
     r"microns?$": "um",
@@ -353,7 +353,7 @@ def wavelengths_um(values: Real, heading: str, source: str) -> Real:
     if not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(f"{source} has a wavelength that is missing or not positive; correct it")
     in_each_unit = {unit: values * size for unit, size in _UM_PER.items()}
-    frequencies = {unit: 1e6 * speed_of_light / (values * size) for unit, size in _HZ_PER.items()}
+    frequencies = {unit: 1e6 * _LIGHT_M_PER_S / (values * size) for unit, size in _HZ_PER.items()}
     name, unit = split_unit(heading)
     if is_axis_unit(unit):
         readings = [(in_each_unit | frequencies)[_key(unit)]]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from photonic_qcn import lazy
 from photonic_qcn.layout.conventions import PDK, TunedGrating
 from photonic_qcn.layout.polygons import snap
 from photonic_qcn.solver.arrays import Real
@@ -152,12 +153,14 @@ def _from_grating_equation(pdk: PDK) -> tuple[float, float, float]:
             angle_deg = round(math.degrees(math.asin(sine(period_um))), 1)
         return period_um, trench_um(period_um), angle_deg
 
-    from scipy.optimize import brentq  # slow to import, and the built-in stacks never need it
-
     angle_deg = _ANGLE_DEG if angle_deg is None else angle_deg
     wanted = math.sin(math.radians(angle_deg))
     bracket_um = stack.wavelength_um * np.array([0.1, 20])
-    period_um = snap(brentq(lambda period: sine(period) - wanted, *bracket_um, xtol=GRID_UM / 10))
+    period_um = snap(
+        lazy.scipy.optimize.brentq(
+            lambda period: sine(period) - wanted, *bracket_um, xtol=GRID_UM / 10
+        )
+    )
     return period_um, trench_um(period_um), angle_deg
 
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from photonic_qcn import lazy
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Label, Record, write_document
 from photonic_qcn.solver.arrays import (
@@ -210,9 +211,8 @@ class Network:
         return f"Network({self.n_inputs}-{self.n_hidden}-{self.n_exits})"
 
     def _repr_png_(self) -> bytes:
-        from photonic_qcn.report.model import model_png
 
-        return model_png(self)
+        return lazy.model_png(self)
 
     def replace(self, **changes: Any) -> "Network":
         """A copy with some arguments changed."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -72,8 +73,7 @@ def random_states(count: int, size: int, rng: np.random.Generator, *, real: bool
 
 @cache
 def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded to be found
-
+    import_module("scipy.linalg")  # SciPy's own BLAS must be loaded to be found
     return ThreadpoolController()
 
 

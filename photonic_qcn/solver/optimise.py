@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from photonic_qcn import lazy
 from photonic_qcn.solver.arrays import Integers, Real
 
 if TYPE_CHECKING:
@@ -54,7 +55,6 @@ def minimise(
         stop: Asked after each iteration, with the costs so far.
         keep_path: Keep the point after every iteration, and not only the last.
     """
-    from scipy.optimize import minimize  # slow to import, and many commands never optimise
 
     path: list[Real] = []
     curve: list[float] = []
@@ -67,7 +67,7 @@ def minimise(
             raise StopIteration
 
     options = {"maxiter": max_iter, "maxcor": memory, "ftol": ftol, "gtol": gtol}
-    result = minimize(
+    result = lazy.scipy.optimize.minimize(
         cost, start, jac=True, method="L-BFGS-B", bounds=bounds, callback=watch, options=options
     )
     return Descent(np.array(path or [result.x]), np.array(curve or [result.fun]))

@@ -4,17 +4,22 @@ The splines and the smoothed derivatives equal SciPy's `BSpline` and `savgol_fil
 compare them. Importing those two would make a chip's first prediction two thirds slower.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, PositiveFloat, model_validator
-from scipy.sparse import csr_array
 
+from photonic_qcn import lazy
 from photonic_qcn.files.documents import Array, Fields, Record
-from photonic_qcn.solver.arrays import Real
+from photonic_qcn.solver.arrays import Integers, Real
 from photonic_qcn.waveguides.process import GRID_UM, ArrayBounds
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MAX_LENGTH_UM = 20_000.0
 # The span of the local fits that see through the grid. A wider guide's mode takes longer to follow
@@ -121,13 +126,18 @@ class Geometry(Record):
         """The walls as drawn, with a vertex on the 1 nm grid about every `pitch_um`."""
         z = np.linspace(0, self.length_um, max(4, round(self.length_um / pitch_um)) + 1)
         z[[1, -2]] = z[[0, -1]]  # square ends, which routes join and rule decks accept
-        values, slopes, _ = _spline_matrices(z, self.length_um, len(self.widths_um))
-        spans = values @ self.widths_um * np.hypot(1, slopes @ self.centres_um) / GRID_UM
+        knots, (values, slopes, _) = _spline_weights(z, self.length_um, len(self.widths_um))
+
+        def along(weights: Real, points: Real) -> Real:  # a sparse product would import SciPy
+            return (weights[:, :, None] * points[knots]).sum(axis=1)
+
+        widths_um, centres_um = along(values, self.widths_um), along(values, self.centres_um)
+        spans = widths_um * np.hypot(1, along(slopes, self.centres_um)) / GRID_UM
         # Half a nanometre of width shifts the light visibly. Rounding the running sum carries each
         # vertex's error on to the next, so it never builds up, and whole widths are drawn exactly.
         spans[2:-2] = np.diff(np.round(np.cumsum(spans[2:-2], axis=0)), axis=0, prepend=0)
         spans = np.round(spans)
-        lower = np.floor(values @ self.centres_um / GRID_UM - spans / 2 + 0.5 + 1e-6)
+        lower = np.floor(centres_um / GRID_UM - spans / 2 + 0.5 + 1e-6)
         return Walls(self.length_um, lower * GRID_UM, (lower + spans) * GRID_UM, self.smoothing_um)
 
 
@@ -141,7 +151,7 @@ class Sampler:
     bends: csr_array
 
     @classmethod
-    def of(cls, length_um: float, n_knots: int, step_um: float) -> "Sampler":
+    def of(cls, length_um: float, n_knots: int, step_um: float) -> Sampler:
         count = 2 * int(np.ceil(length_um / step_um / 2))  # the split-step solver works in pairs
         middles = (np.arange(count) + 0.5) * length_um / count
         return cls(length_um / count, *_spline_matrices(middles, length_um, n_knots))
@@ -191,16 +201,20 @@ def bound_violations(slices: Slices, bounds: ArrayBounds) -> list[str]:
 
 def _spline_matrices(z: Real, length_um: float, n_knots: int) -> tuple[csr_array, ...]:
     """The uniform cubic B-splines and their first two derivatives at z, each (len(z), n_knots)."""
+    knots, weights = _spline_weights(z, length_um, n_knots)
+    where, shape = (knots.ravel(), 4 * np.arange(len(z) + 1)), (len(z), n_knots)
+    return tuple(lazy.scipy.sparse.csr_array((w.ravel(), *where), shape=shape) for w in weights)
+
+
+def _spline_weights(z: Real, length_um: float, n_knots: int) -> tuple[Integers, list[Real]]:
+    """The four knots (Z, 4) that reach each z, and their weights in those three matrices."""
     spacing = length_um / (n_knots - 3)
     first = np.minimum((z / spacing).astype(int), n_knots - 4)
     powers = (z / spacing - first)[:, None] ** np.arange(4)
     pieces = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
     derive = np.diag(np.arange(1, 4), 1) / spacing
-    where = ((first[:, None] + np.arange(4)).ravel(), 4 * np.arange(len(z) + 1))
-    return tuple(
-        csr_array(((powers @ order @ pieces).ravel(), *where), shape=(len(z), n_knots))
-        for order in (np.eye(4), derive, derive @ derive)
-    )
+    orders = (np.eye(4), derive, derive @ derive)
+    return first[:, None] + np.arange(4), [powers @ order @ pieces for order in orders]
 
 
 def _smoothed_derivatives(values: Real, step_um: float, span_um: float) -> tuple[Real, Real]:
