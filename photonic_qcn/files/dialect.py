@@ -238,7 +238,7 @@ def _delimiter_between_words(splits: dict[str, NumberedRows], by_numbers: str) -
         return None
     for delimiter, rows in splits.items():
         widths = Counter(map(len, rows.values())).most_common(1)
-        is_even = any(width > 1 and count > max(2, 0.8 * len(rows)) for width, count in widths)
+        is_even = any(width > 1 and count >= max(2, 0.8 * len(rows)) for width, count in widths)
         if is_even and not _holds_numbers(list(rows.values())[1:]):
             return delimiter
     return None
@@ -288,7 +288,7 @@ def workbook_text(path: Path) -> str:
 
 def _numeric_cells(rows: Collection[list[str]]) -> Iterator[str]:
     cells = (cell for row in rows if len(row) > 1 for cell in row[:_SAMPLE_COLUMNS])
-    return (cell for cell in cells if is_number(cell) and "  " not in cell)
+    return filter(is_number, cells)
 
 
 def _holds_numbers(rows: Collection[list[str]]) -> bool:
@@ -298,7 +298,8 @@ def _holds_numbers(rows: Collection[list[str]]) -> bool:
 def _numeric_share(rows: Collection[list[str]]) -> float:
     """The right delimiter leaves the most characters in cells that read as numbers."""
     characters = sum(len(cell) for row in rows for cell in row[:_SAMPLE_COLUMNS])
-    return sum(map(len, _numeric_cells(rows))) / max(1, characters)
+    numeric = sum(len(cell) for cell in _numeric_cells(rows) if "  " not in cell)  # not aligned
+    return numeric / max(1, characters)
 
 
 def _first_sample(rows: NumberedRows) -> tuple[int, int]:

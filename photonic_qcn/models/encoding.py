@@ -171,7 +171,12 @@ def raw_encoding(size: int, *, is_complex: bool) -> Encoding:
 
 
 def fit_encoding(
-    name: EncodingName, rows: Numbers, labels: Integers, n_components: Components = "auto"
+    name: EncodingName,
+    rows: Numbers,
+    labels: Integers,
+    n_components: Components = "auto",
+    *,
+    shrinkage: float = 1.0,
 ) -> Encoding:
     """Learn an encoding from training rows (S, F) and their class numbers (S,).
 
@@ -179,6 +184,8 @@ def fit_encoding(
       carry the row's sign and length.
     - "paper": map each feature to [−1, 1].
     - "raw": rows are states already.
+
+    `shrinkage` is a multiple of the usual ridge on the directions that features are reduced to.
     """
     width = rows.shape[1]
     if name == "raw":
@@ -198,7 +205,7 @@ def fit_encoding(
     if count is None:
         matrix = np.diag(scale)
     else:
-        directions = _directions_in_span(scaled, labels, count)
+        directions = _directions_in_span(scaled, labels, count, shrinkage)
         matrix, scaled = scale[:, None] * directions, scaled @ directions
     offset = np.zeros(matrix.shape[1])
     if name == "bias":
@@ -241,10 +248,10 @@ def _component_count(n_components: Components, width: int) -> int | None:
     return int(n_components) if n_components < width else None
 
 
-def _directions_in_span(scaled: Real, labels: Integers, count: int) -> Real:
+def _directions_in_span(scaled: Real, labels: Integers, count: int, shrinkage: float = 1) -> Real:
     """`_directions`, sought only where the rows reach if they are far fewer than the features."""
     n_rows, width = scaled.shape
-    ridge = 0.1 + 4 * width / n_rows  # the fewer rows there are per feature, the more shrinkage
+    ridge = shrinkage * (0.1 + 4 * width / n_rows)  # more, the fewer rows there are per feature
     if width <= 2 * (n_rows + count):
         return _directions(scaled, labels, count, ridge)
     span = np.linalg.qr(np.c_[scaled.T, np.eye(width, count)])[0]

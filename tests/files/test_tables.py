@@ -120,7 +120,8 @@ def test_gaps_and_a_missing_header_are_faults_in_a_labs_table(tmp_path):
 
 
 def test_aligned_text_may_mix_tabs_and_spaces(tmp_path):
-    table = table_of(tmp_path, 'a\tb c\tname\n1.5   20   3.\t"x y"\n2.5   30   4.\t"z w"\n')
+    rows = '1.5   20   3.\t"x y"\n2.5   30   4.\t"z w"\n'
+    table = table_of(tmp_path, "a\tb c\tname\n" + rows, of_samples=True)
     assert table.numbers(["a", "b", "c"]).tolist() == [[1.5, 20, 3], [2.5, 30, 4]]
 
 

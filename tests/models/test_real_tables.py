@@ -158,9 +158,16 @@ def test_a_file_without_a_header_keeps_its_first_row(tmp_path, wafers, columns, 
     np.testing.assert_array_equal(rows, model.encoding_.rows(bare.rows))
 
 
+def test_one_row_of_words_can_be_labelled(tmp_path, wafers):
+    table, passed = wafers[0][["tool", "side"]], wafers[1]
+    encoding = pq.QCNClassifier().fit(table, passed).encoding_
+    rows = load_samples(saved(tmp_path, table[:1]), encoding, ["fail", "pass"]).rows
+    np.testing.assert_array_equal(rows, encoding.rows(table[:1]))
+
+
 def test_a_wide_table_gets_the_same_directions_from_its_span(rng):
     rows, labels = rng.normal(size=(20, 150)), np.arange(20) % 3
-    quick = _directions_in_span(rows, labels, 12)
+    quick = _directions_in_span(rows, labels, 12, 1.0)
     plain = _directions(rows, labels, 12, 0.1 + 4 * 150 / 20)
     np.testing.assert_allclose(np.abs(quick.T @ plain), np.eye(12), atol=1e-8)
 
