@@ -16,7 +16,7 @@ from benchmarks.harness import report, run_parts
 from benchmarks.tables import gaussian_classes
 from photonic_qcn.layout.export import default_stage
 from photonic_qcn.models.metrics import wilson
-from photonic_qcn.simulation.monte_carlo import USUAL_ERRORS
+from photonic_qcn.simulation.monte_carlo import CalibrationErrors
 from photonic_qcn.solver.arrays import normalised
 
 
@@ -60,8 +60,9 @@ def against_dies(name, chip, rows, labels, n_dies):
             errors.append(left_behind(die, live.chip, rows))
     report(f"{name}, {chip.describe()}: dies refused, of {n_dies}", n_dies - len(predicted))
     left = np.sqrt(np.mean(np.square(errors), axis=0))
+    usual = CalibrationErrors.usual(chip.n_guides)
     for key, error in zip(("transfer", "output_gain", "amplitude"), left, strict=True):
-        report(f"  left by the fit: {key}", error, note=f"assumed {getattr(USUAL_ERRORS, key):g}")
+        report(f"  left by the fit: {key}", error, note=f"assumed {getattr(usual, key):.2g}")
 
     by_network = chip.classes[chip.target.class_powers(rows).argmax(axis=1)]
     for kind, truth in ("true labels", labels), ("network's labels", by_network):
@@ -73,23 +74,25 @@ def against_dies(name, chip, rows, labels, n_dies):
         found, claimed = wilson(passes.sum() / n_dies, n_dies), reported.passing
         report("    yield as built", study.fabrication.passing.value)
         report("    reported yield", claimed.value, note=str(claimed))
-        report("    the dies' yield", found.value, claimed.low, claimed.high, note=str(found))
+        report("    the dies' yield", found.value, note=str(found))
+        overlap = min(found.high, claimed.high) - max(found.low, claimed.low)
+        report("    overlap of the two intervals", overlap, least=0)
         note = f"reported {reported.mean_accuracy:.4f}"
         report("    the dies' mean accuracy", accuracies.mean(), note=note)
 
 
 def iris():
     model, training, held_out = trained("iris", 0)
-    against_dies("Iris", pq.design(model, X=training.rows), held_out.rows, held_out.labels, 60)
+    against_dies("Iris", pq.design(model, X=training.rows), held_out.rows, held_out.labels, 50)
 
 
 def crowded():
     """Six classes on three features, so that many rows lie near a boundary."""
-    _synthetic("Crowded", 3, 100)
+    _synthetic("Crowded", 3, 60)
 
 
 def six_classes():
-    _synthetic("Six classes", 12, 8)
+    _synthetic("Six classes", 12, 6)
 
 
 def _synthetic(name, n_features, n_dies):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -44,7 +44,8 @@ _Batch = tuple[int, int]  # the first draw's number, and how many
 class CalibrationErrors:
     """What a calibration leaves behind, as standard deviations.
 
-    The defaults are those of `calibrate_die` on virtual dies, which `benchmarks.yields` measures.
+    The defaults are those of `calibrate_die` on virtual dies of about ten guides, which
+    `benchmarks.yields` measures.
 
     Attributes:
         noise: Of each reading, as a share of it.
@@ -60,15 +61,18 @@ class CalibrationErrors:
     output_gain: float = 0.01
     amplitude: float = 0.005
 
+    @classmethod
+    def usual(cls, n_guides: int) -> Self:
+        """A larger array is fitted less well: by a third, from 10 guides to 31."""
+        growth = max(1, n_guides / 10) ** 0.25
+        return cls(transfer=growth * cls.transfer, amplitude=growth * cls.amplitude)
+
     def describe(self) -> str:
         return (
             f"readings with {self.noise:.1%} of noise and {self.stray**2:.2%} of stray light; the "
             f"fit leaves {self.transfer:.2g} in each element of the transfer matrix, "
             f"{self.output_gain:.1%} in each output's gain and {self.amplitude:.2g} in each input"
         )
-
-
-USUAL_ERRORS = CalibrationErrors()
 
 
 @dataclass(frozen=True)
@@ -164,12 +168,13 @@ class MonteCarlo:
         size = min(self._solved_at_once, scored_at_once)
         return self._sampled(score, draws, size, "Sampling chips", None)
 
-    def calibrated(self, draws: int, errors: CalibrationErrors = USUAL_ERRORS) -> Yield:
+    def calibrated(self, draws: int, errors: CalibrationErrors | None = None) -> Yield:
         """Each build corrected as `calibrate` would, from an imperfect fit, and read with noise.
 
         The correction is not told of the rows that it is scored on.
         """
         chip = self._chip
+        errors = errors or CalibrationErrors.usual(chip.n_guides)
         blur = float(np.hypot(errors.transfer, errors.stray))
         corrector = Corrector(chip, None, errors.noise, blur, self._generator(3))
         score = partial(self._score_calibrated, corrector, errors)
