@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Record, read_record, write_document
@@ -68,6 +69,15 @@ class Netlist(Record):
     instances: dict[str, Instance]
     connections: dict[str, str]
     ports: dict[str, str]
+
+    @model_validator(mode="after")
+    def _joins_its_own_ports(self) -> Self:
+        known = {
+            f"{name},{port}" for name, each in self.instances.items() for port in each.ports_um
+        }
+        if unknown := {*self.connections, *self.connections.values(), *self.ports.values()} - known:
+            raise ValueError(f"no instance has the port {min(unknown)!r}")
+        return self
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Netlist":

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from photonic_qcn.layout.cells.routing import Route
+from photonic_qcn.layout.checks.extraction import _measure
 from photonic_qcn.layout.checks.reader import merged_shapes, read_walls
 from photonic_qcn.layout.gds_files import read_layout
 from photonic_qcn.layout.polygons import (
@@ -79,6 +80,14 @@ def test_cells_that_are_referred_to_are_written_or_refused(tmp_path):
         read_back(tmp_path, gdstk.Reference("ghost"))
     with pytest.raises(ValueError, match="two different cells are named 'grating'"):
         read_back(tmp_path, gdstk.Reference(child), gdstk.Reference(gdstk.Cell("grating")))
+
+
+def test_a_straight_of_a_few_nanometres_is_not_taken_for_a_bend():
+    route = Route(0, 0).straight(50).arc(80, np.pi / 2).straight(0.018).arc(80, np.pi / 2)
+    (polygon,) = route.straight(50).polygons(1.2, (203, 0))
+    length_um, bending_per_um = _measure(np.ascontiguousarray(polygon.points))
+    assert length_um == pytest.approx(route.length_um, abs=0.01)
+    assert bending_per_um == pytest.approx(np.pi / 80, rel=0.03)
 
 
 def test_no_letter_touches_itself_or_its_neighbour_at_a_corner():

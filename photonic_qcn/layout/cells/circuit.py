@@ -10,6 +10,7 @@ import numpy as np
 from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.layout.cells.component import (
+    FAR_UM,
     SMALL_TEXT,
     Component,
     FibreCoupler,
@@ -47,7 +48,6 @@ _ESTIMATE, _PLATFORM = "estimate", "the platform's loss per cm"
 
 _CLASSIFIER = "classifier"  # the device's name when its design has none
 _LABEL_LETTERS = 14  # drawn beside an output, which sets the distance between columns
-_FAR_UM = 1e6
 ALIGNMENT = "alignment"  # the loopback on a fibre row's outermost channels
 
 
@@ -166,8 +166,8 @@ class CircuitDrawer:
         pins += [(p.point, -1, pdk.width_um) for p in component.ports if p.kind != "pad"]
         array_top = inputs.array_at.imag - cell_bounds(self._array.cell)[1]
         taken = [
-            (root.real, array_top, _FAR_UM, _FAR_UM),
-            (array_end.real, -_FAR_UM, _FAR_UM, array_top),
+            (root.real, array_top, FAR_UM, FAR_UM),
+            (array_end.real, -FAR_UM, FAR_UM, array_top),
         ]
         mark_component(pdk, cell, pins, [*component.keep_outs, *taken])
         place(component.cell, cell, 0j)

@@ -19,6 +19,7 @@ Bounds = tuple[float, float, float, float]  # left, bottom, right, top
 Pin = tuple[complex, complex, float]  # place, outward direction, width
 
 _PIN_UM = 0.02  # the length of the path that marks a pin, as in SiEPIC
+FAR_UM = 1e6  # beyond any die, for a keep-out that is open on one side
 SMALL_TEXT = 0.75  # of the text height, so that a label fits between edge couplers
 
 

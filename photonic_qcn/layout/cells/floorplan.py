@@ -34,6 +34,7 @@ from photonic_qcn.layout.recipe import DEFAULT_NAME, Design, DieOptions, Inputs,
 from photonic_qcn.waveguides.process import Layer
 
 _WARM = 1.2  # heaters may run this much hotter than intended before the bends are tightened
+_MOST_TEST_RADIUS_UM = 1000.0  # with wider bends the test structures would fill a wafer
 _MOST_COLUMNS = 3  # of outputs; each widens the die by a grating and its label
 _MOST_IN_A_COLUMN = 100  # outputs, on a die whose size is free
 _FEW_OUTPUTS = 16  # these always stand in one column
@@ -120,6 +121,11 @@ class _Planner:
     def __init__(self, pdk: PDK, designs: Sequence[Design], options: DieOptions) -> None:
         self.pdk, self.options, self.would_overheat = pdk, options, False
         inputs, at_edge, self.notes = _inputs_and_couplers(pdk, options)
+        if options.test_structures and pdk.radius_um > _MOST_TEST_RADIUS_UM:
+            self.options = options.replace(test_structures=False)
+            self.notes.append(
+                f"the test structures would need turns {2e-3 * pdk.radius_um:.0f} mm across"
+            )
         out_of = _fibre_coupler(pdk, options, at_edge=at_edge)
         self.couplers = (edge_coupler(pdk) if inputs == "facet" and not at_edge else out_of, out_of)
         self.drawers = [CircuitDrawer(pdk, design, self.couplers) for design in designs]

@@ -10,7 +10,14 @@ import gdstk
 import numpy as np
 
 from photonic_qcn.chip.input_stage import InputStage, chip_fingerprint, mzi_tree
-from photonic_qcn.layout.cells.component import Pin, cell_bounds, draw_routes, mark_component, place
+from photonic_qcn.layout.cells.component import (
+    FAR_UM,
+    Pin,
+    cell_bounds,
+    draw_routes,
+    mark_component,
+    place,
+)
 from photonic_qcn.layout.cells.metal import HeaterColumn, Pad, Wiring, probe_rows
 from photonic_qcn.layout.cells.routing import (
     FanIn,
@@ -35,7 +42,6 @@ from photonic_qcn.waveguides.process import GRID_UM
 Course = Literal["straight", "folded", "returning"]
 
 _WIDENINGS = (1, 1.25, 1.5, 2, 3, 4, 6, 8, 12, 16, 32, 64)  # of the lanes' pitch, tried in turn
-_FAR_UM = 1e6
 _MOST_STEPS = 2000  # of vertices, along a short splitter
 
 
@@ -298,9 +304,9 @@ def _draw_at_pitch(
         draw_routes(pdk, cell, distinct[-1:])
     pins: list[Pin] = [(entry, -1, pdk.width_um) for entry in entries]
     pins += [(array_at + 1j * heading * y, heading, pdk.width_um) for y in array.starts_um[guides]]
-    beyond = (array_at.real + left, array_at.imag + bottom, _FAR_UM, array_at.imag + top)
+    beyond = (array_at.real + left, array_at.imag + bottom, FAR_UM, array_at.imag + top)
     if returning:
-        beyond = (-_FAR_UM, -_FAR_UM, array_at.real, array_at.imag - bottom)
+        beyond = (-FAR_UM, -FAR_UM, array_at.real, array_at.imag - bottom)
     mark_component(pdk, cell, pins, [beyond])
 
     lane_heaters = {route: f"P{lane}" for lane, route in enumerate(routes)} if tree else {}

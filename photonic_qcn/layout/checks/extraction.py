@@ -25,6 +25,7 @@ from photonic_qcn.layout.recipe import Design
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
 from photonic_qcn.waveguides.coupling import CouplingModel, guide_phases
 
+_SHORTEST_EDGE_UM = 0.1
 _END_CORNER_RAD = 1.0  # a wall turns by more only where the guide ends
 
 
@@ -150,11 +151,21 @@ class Extractor:
         }
 
 
+def _edges(corners: Complex) -> tuple[Real, Real]:
+    """Each edge's length, and the turn at its start."""
+    edges = np.roll(corners, -1) - corners
+    return np.abs(edges), np.angle(edges / np.roll(edges, 1))
+
+
 def _measure(outline: Real) -> tuple[float, float]:
     """A guide's length and ∫ curvature² ds, as the means over its two walls."""
     corners = outline.view(complex).ravel()
-    edges = np.roll(corners, -1) - corners
-    sizes, turns = np.abs(edges), np.angle(edges / np.roll(edges, 1))  # at each edge's start
+    sizes, turns = _edges(corners)
+    # The grid sets the direction of a very short edge, which would pass for a tight bend.
+    short, square = sizes < _SHORTEST_EDGE_UM, np.abs(turns) > _END_CORNER_RAD
+    spare = ~square & (np.roll(short, 1) | (short & np.roll(square, -1)))
+    outline = outline[~spare]
+    sizes, turns = _edges(corners[~spare])
     square = np.abs(turns) > _END_CORNER_RAD
     if square.sum() != 4:
         x, y = outline[square.argmax()]

@@ -26,7 +26,7 @@ _CELLS: dict[Kind, tuple[str, ...]] = {
     "directional_coupler": (PAIR_CELL,),
     "array": (ARRAY_CELL,),
 }
-_LENGTH_SLACK_UM = 0.2  # a length comes from a perimeter, whose ends a taper narrows or widens
+_LENGTH_SLACK_UM = 0.2  # a length comes from a perimeter, which the grid roughens
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,9 @@ def netlist_violations(
     """Each waveguide joins the two ports that it should, and has its length and its heater."""
     terminals, heaters = list(_terminals(readback)), heaters_over(readback, ports)
     places = np.array([terminal.at for terminal in terminals])
+    # The perimeter includes the two ends, which tapers make as wide as the array's guides.
+    bounds = readback.pdk.platform.process.array
+    slack_um = _LENGTH_SLACK_UM + (bounds.max_width_um - bounds.min_width_um) / 2
     ends = defaultdict(set)
     for terminal in terminals:
         ends[terminal.piece].add(terminal)
@@ -83,7 +86,7 @@ def netlist_violations(
                 perimeter_um / 2 - readback.pdk.width_um,
                 settings.get("length_um"),
             )
-            if not isinstance(drawn_um, float) or abs(length_um - drawn_um) > _LENGTH_SLACK_UM:
+            if not isinstance(drawn_um, float) or abs(length_um - drawn_um) > slack_um:
                 yield _fault(device, f"{link} is {length_um:.1f} µm long, not {drawn_um}", first.at)
             if (over := " ".join(heaters.get(first.piece, ()))) != settings.get("heater"):
                 reason = f"lies under {over or 'no heater'}, not {settings.get('heater') or 'none'}"
