@@ -226,6 +226,16 @@ class Chip(Record):
         """How a row becomes a state: the model's own encoding."""
         return self.target.encoding
 
+    @property
+    def facet_guides(self) -> Integers:
+        """(F,) the guide of each input of a facet die: the L `input_guides`, then any spare inputs.
+
+        A lattice has a spare input on every other guide, so that each site can be lit alone. They
+        stay dark while it classifies.
+        """
+        spare = np.setdiff1d(np.arange(self.n_guides if self.lattice else 0), self.input_guides)
+        return np.concatenate([self.input_guides, spare])
+
     @cached_property
     def walls(self) -> Walls:
         """The walls as they are drawn."""
