@@ -7,6 +7,7 @@ The seeds here chose nothing: the fit was tuned on dies 0 to 99.
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -87,12 +88,12 @@ def wafer(name):
     )
 
 
-def judge(name, n_dies, most_rows, most_s):
+def judge(name, n_dies, most_rows, most_s, turns=(0, 1, 2)):
     """Each die is calibrated under each drive, then drifts, and is re-trimmed."""
     made, found = wafer(name), {key: [] for key in ("kept", "held", "s", "drifted", "retrimmed")}
     refused = 0
     for seed in range(FIRST_SEED, FIRST_SEED + n_dies):
-        for drive in DRIVES:
+        for drive in (DRIVES[(seed + turn) % 3] for turn in turns):
             die, array = made.die(seed, drive=drive)
             powers, start = made.probes(seed), time.process_time()
             try:
@@ -109,7 +110,7 @@ def judge(name, n_dies, most_rows, most_s):
             found["drifted"].append(made.kept(result.chip, later))
             found["retrimmed"].append(made.kept(retrimmed(result.chip, later, seed), later))
     report(f"{name}: readings", len(powers), most=most_rows)
-    report(f"  refused, of {n_dies} dies under 3 drives", refused, most=0)
+    report(f"  refused, of {n_dies} dies under {len(turns)} drives each", refused, most=0)
     report("  rows with the design's label, mean", np.mean(found["kept"]), least=0.99)
     report("  on the worst die", min(found["kept"]), least=0.97)
     report("  couplings within their 95% intervals", np.mean(found["held"]), least=0.88)
@@ -179,6 +180,19 @@ def refusals():
         report(f"{fault}: refused with the true cause, of {n_dies} dies", count, least=n_dies)
 
 
+def few_rows():
+    """A fit that is accepted must classify, however few its rows."""
+    made = wafer("hot")
+    for count in (30, 40):
+        kept = []
+        for seed in range(FIRST_SEED, FIRST_SEED + 9):
+            die, powers = made.die(seed)[0], made.probes(seed, count)
+            with suppress(ValueError):
+                kept.append(made.kept(made.calibrated(powers, die.measure(powers)).chip, die))
+        note = f"{len(kept)} of 9 dies accepted"
+        report(f"{count} readings: worst accepted die", min(kept, default=1), least=0.97, note=note)
+
+
 def closed_loop():
     made, counts, kept = wafer("iris"), [], []
     for seed in range(FIRST_SEED, FIRST_SEED + 12):
@@ -210,4 +224,6 @@ if __name__ == "__main__":
     if not SHARED.is_dir():
         print("Skipped: needs the referees in ../shared")
         sys.exit()
-    run_parts(__doc__, iris, hot, index, silicon, wine, refusals, closed_loop, measured_4x4)
+    run_parts(
+        __doc__, iris, hot, index, silicon, wine, refusals, few_rows, closed_loop, measured_4x4
+    )

@@ -15,6 +15,7 @@ from .calibration.forward.devices import port_counts as port_counts
 from .calibration.result import Calibration as Calibration
 from .calibration.result import NetworkCalibration as NetworkCalibration
 from .calibration.result import Retrim as Retrim
+from .chip.device import Chip as Chip
 from .chip.input_stage import as_designed as as_designed
 from .chip.input_stage import load_chip as load_chip
 from .files.dialect import MISSING as MISSING
@@ -61,6 +62,7 @@ from .layout.checks.verification import verify_designs as verify_designs
 from .layout.conventions import PDK as PDK
 from .layout.export import ESTIMATES_NOTE as ESTIMATES_NOTE
 from .layout.export import Export as Export
+from .layout.export import default_stage as default_stage
 from .layout.ports import Sidecars as Sidecars
 from .layout.ports import outdated_by_export as outdated_by_export
 from .layout.recipe import Design as Design
@@ -91,6 +93,7 @@ from .report.chip import accuracy_section as accuracy_section
 from .report.chip import chip_section as chip_section
 from .report.chip import sites_section as sites_section
 from .report.die import die_section as die_section
+from .report.margins import checked_formats as checked_formats
 from .report.margins import tolerance_section as tolerance_section
 from .report.model import model_png as model_png
 from .report.model import model_section as model_section

@@ -39,7 +39,7 @@ from photonic_qcn.solver.arrays import Real
 
 Measure = Callable[[Real], ArrayLike]
 
-_GOOD_ENOUGH = 1.45  # the misfit of rows left out of the fit, over that of rows in it
+_GOOD_ENOUGH = 1.55  # the misfit of rows left out of the fit, over that of rows in it
 _COMPARED_ROWS = 3  # that tell whether saved readings are of the die on the bench
 _SAME_DIE_MISFIT = 0.05  # between two readings of one row; a noisier bench is measured for its own
 

@@ -310,8 +310,9 @@ def array_ambiguities(fit: Fit, phases_known: bool) -> list[str]:
         )
     return [
         *found,
-        "Intensities show only differences of β; its common part follows from the fitted width and "
-        "thickness. Changes along a guide are not fitted, so κ and β are means over the array.",
+        "Intensities show only differences of β; its common part follows from the fitted width, "
+        "thickness and index. Changes along a guide are not fitted, so κ and β are means over the "
+        "array.",
         _SCALE,
     ]
 

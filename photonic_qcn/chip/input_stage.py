@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
+from photonic_qcn import lazy
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Fields, Record, read_record, write_document
 from photonic_qcn.solver.arrays import Complex, Numbers, Real
@@ -324,9 +325,8 @@ def chip_fingerprint(chip: "Chip") -> str:
 
 def load_chip(path: PathLike) -> "Chip":
     """Open a chip, with the fitted stage that release 0.1.0 kept beside a calibrated one."""
-    from photonic_qcn.chip.device import Chip  # a calibrated chip holds its stage
 
-    chip, beside = read_record(path, "chip", Chip), Path(path).with_suffix(".stage.json")
+    chip, beside = read_record(path, "chip", lazy.Chip), Path(path).with_suffix(".stage.json")
     if chip.as_built and not chip.as_built.stage and beside.is_file():
         stage = load_stage(beside, chip)
         if stage.calibrated:

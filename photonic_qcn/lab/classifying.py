@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from photonic_qcn import lazy
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import InputStage, chip_fingerprint, load_stage
 from photonic_qcn.files.table import Table, listed_lines
@@ -58,9 +59,8 @@ def stage_of(chip: Chip, chip_file: Path | None = None) -> tuple[InputStage, str
         return chip.as_built.stage, str(chip_file)
     if chip_file and (near := drawn_stage_near(chip, chip_file)):
         return near
-    from photonic_qcn.layout.export import default_stage  # slow to import
 
-    return default_stage(chip), "the default die"
+    return lazy.default_stage(chip), "the default die"
 
 
 def stage_for_settings(chip: Chip, chip_file: Path) -> tuple[InputStage, str]:
@@ -171,7 +171,14 @@ def measured_class_powers(chip: Chip, table: Table, unit: str | None = None) -> 
 def measurement_notes(chip: Chip, table: Table, unit: str | None = None) -> list[str]:
     """What was assumed in reading measured rows, and whether the die has drifted."""
     outputs = output_powers(table, chip.n_guides, unit)
-    return [*outputs.notes, *_table_against_calibration(chip, table, outputs.powers)]
+    notes = list(outputs.notes)
+    if table.find("status") and UNCALIBRATED in table.text("status", allow_missing=True):
+        notes.append(
+            "these settings were not calibrated, so on a fabricated die their labels mean little; "
+            "measure the table of heater_probes(), or of plan_probes() for facets, and run "
+            "calibrate()"
+        )
+    return [*notes, *_table_against_calibration(chip, table, outputs.powers)]
 
 
 def class_shares(chip: Chip, powers: Real) -> Real:

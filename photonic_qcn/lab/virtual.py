@@ -263,5 +263,5 @@ def filled_in(bench: VirtualLab | VirtualDie, settings: Table, seed: int) -> dic
         columns = probes.columns(bench.measure(probes, rng), "mW")
     else:
         columns = launch_columns(fields) | output_columns(bench.measure(Probes(fields), rng), "mW")
-    kept = (name for name in ("status", "calibration", "label") if settings.find(name))
+    kept = (name for name in ("row", "status", "calibration", "label") if settings.find(name))
     return columns | {name: settings.text(name, allow_missing=True) for name in kept}

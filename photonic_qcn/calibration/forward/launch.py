@@ -20,7 +20,7 @@ class HeaterTree:
         self.stage = stage
         inputs, mzis, heaters = stage.n_inputs, stage.n_inputs - 1, len(stage.heaters)
         self.priors = {
-            "arm phase": Prior(mzis, 0.3, 1),
+            "arm phase": Prior(mzis, 0.05 if retrim else 0.3, 1),
             "efficiency": Prior(heaters, 0.04, 0.3),
             "input gain": Prior(inputs, (0.02 if retrim else 0.3) * DB, 10 * DB),
         }
