@@ -29,7 +29,9 @@ from .files.table import listed_lines as listed_lines
 from .files.table import read_table as read_table
 from .files.table import table_text as table_text
 from .files.table import write_table as write_table
+from .interop.gdsfactory_cell import array_component as array_component
 from .interop.s_parameters import write_touchstone as write_touchstone
+from .interop.sax_models import array_model as array_model
 from .lab.classifying import calibration_column as calibration_column
 from .lab.classifying import calibration_name as calibration_name
 from .lab.classifying import drawn_stage_near as drawn_stage_near
@@ -63,6 +65,7 @@ from .layout.conventions import PDK as PDK
 from .layout.export import ESTIMATES_NOTE as ESTIMATES_NOTE
 from .layout.export import Export as Export
 from .layout.export import default_stage as default_stage
+from .layout.export import export_chip as export_chip
 from .layout.ports import Sidecars as Sidecars
 from .layout.ports import outdated_by_export as outdated_by_export
 from .layout.recipe import Design as Design
@@ -90,6 +93,7 @@ from .report.calibration import write_calibration_report as write_calibration_re
 from .report.calibration import write_refusal_report as write_refusal_report
 from .report.calibration import write_structures_report as write_structures_report
 from .report.chip import accuracy_section as accuracy_section
+from .report.chip import chip_png as chip_png
 from .report.chip import chip_section as chip_section
 from .report.chip import sites_section as sites_section
 from .report.die import die_section as die_section
@@ -110,10 +114,16 @@ from .solver.arrays import random_states as random_states
 from .studies.reproduction import reproduce as reproduce
 from .studies.reproduction import shown_cells as shown_cells
 from .synthesis.designer import platform_for as platform_for
+from .waveguides.bounds import choose_bounds as choose_bounds
 from .waveguides.platform import built_in_platforms as built_in_platforms
 from .waveguides.platform import plan_platform as plan_platform
 from .waveguides.platform import tables_path as tables_path
 from .waveguides.table_error import compare_modes as compare_modes
+from .waveguides.table_error import require_accurate_tables as require_accurate_tables
+from .waveguides.tabulation import add_core_index as add_core_index
+from .waveguides.tabulation import build_tables as build_tables
 from .waveguides.validity import count_te_modes as count_te_modes
+from .waveguides.validity import require_uncoupled_ends as require_uncoupled_ends
+from .waveguides.validity import require_usable_guides as require_usable_guides
 
 np = numpy

@@ -263,9 +263,7 @@ def tolerance(
     chip's dephasing and its model's are separate studies: run this on each file.
     """
 
-    from photonic_qcn.report.margins import checked_formats
-
-    formats = checked_formats(plots.replace(",", " ").split())
+    formats = lazy.checked_formats(plots.replace(",", " ").split())
     saved = pq.load(file)
     samples = read_samples(saved, data, table).labelled()
     typed = given(

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.files.table import write_table
 from photonic_qcn.models.measurement import Model
 from photonic_qcn.simulation.disturbances import quantities
 from photonic_qcn.simulation.engines import Sites
@@ -71,7 +72,6 @@ class Tolerance:
 
     def write_tables(self, folder: Path) -> None:
         """A CSV for each sweep, and two of the sampled chips' accuracies."""
-        from photonic_qcn.files.table import write_table
 
         for name, sweep in self.sweeps.items():
             unit = sweep.unit.replace("/", " per ").replace(" ", "_")
