@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import model_validator
 
+from photonic_qcn import lazy
 from photonic_qcn.chip.as_built import AsBuilt
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, Record, write_document
+from photonic_qcn.files.table import write_table
 from photonic_qcn.models.encoding import Encoding
 from photonic_qcn.models.lattice import Lattice
 from photonic_qcn.models.measurement import Measurement
@@ -125,7 +127,6 @@ class Profile:
 
     def write_csv(self, path: PathLike) -> None:
         """One row per slice, with units in the column names."""
-        from photonic_qcn.files.table import write_table
 
         groups = {
             "beta_{0}_rad_per_um": self.beta_per_um,
@@ -386,9 +387,8 @@ class Chip(Record):
         Example:
             >>> chip.write_gds("array.gds", profile="array")
         """
-        from photonic_qcn.layout.export import export_chip
 
-        export_chip(
+        lazy.export_chip(
             self,
             path,
             name=name,
@@ -414,29 +414,25 @@ class Chip(Record):
             >>> chip.write_touchstone("array", [1.54, 1.55, 1.56]).name
             'array.s18p'
         """
-        from photonic_qcn.interop.s_parameters import write_touchstone
 
-        return write_touchstone(self, path, wavelengths_um, overwrite=overwrite)
+        return lazy.write_touchstone(self, path, wavelengths_um, overwrite=overwrite)
 
     def sax_model(self) -> "Callable[..., SDict]":
         """`transfer_matrix` as a SAX model of `wl` in µm, with ports in0, … and out0, …."""
-        from photonic_qcn.interop.sax_models import array_model
 
-        return array_model(self)
+        return lazy.array_model(self)
 
     def to_gdsfactory(self) -> "ArrayComponent":
         """The array as a gdsfactory component, with ports in0, … and out0, … by rising y.
 
         It also carries the platform's `layer_stack` and `indices`, and routes' `cross_section`.
         """
-        from photonic_qcn.interop.gdsfactory_cell import array_component
 
-        return array_component(self)
+        return lazy.array_component(self)
 
     def _repr_png_(self) -> bytes:
-        from photonic_qcn.report.chip import chip_png
 
-        return chip_png(self)
+        return lazy.chip_png(self)
 
     @cached_property
     def _nominal_transfer(self) -> Complex:
@@ -453,7 +449,10 @@ class Chip(Record):
         # One model per condition keeps the memory of a long sweep to that of its result.
         for index in np.ndindex(wavelengths_um.shape):
             model = self.coupling_model(float(wavelengths_um[index]), float(warmings_k[index]))
-            columns[index] = model.transfer_matrices(self.slices, guides)[0]
+            if wavelengths_um.ndim:
+                columns[index] = model.transfer_matrices(self.slices, guides)[0]
+            else:
+                columns[index] = model.lone_transfer(self.slices, guides)
         return self.with_port_gains(columns, guides)
 
 

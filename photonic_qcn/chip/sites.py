@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import depth_first_order
 
+from photonic_qcn import lazy
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.table import write_table
 from photonic_qcn.models.lattice import LatticeModel
 from photonic_qcn.models.measurement import Model, network_in
 from photonic_qcn.models.network import Network
@@ -38,7 +39,6 @@ class SiteTable:
 
     def write_csv(self, path: PathLike) -> None:
         """One row per site, then one per coupling."""
-        from photonic_qcn.files.table import write_table
 
         names, (first, second) = np.array(self.names), np.nonzero(np.triu(self.coupling_per_um))
         kappa = self.coupling_per_um[first, second]
@@ -80,7 +80,6 @@ class GuideTable:
 
     def write_csv(self, path: PathLike) -> None:
         """One row per site."""
-        from photonic_qcn.files.table import write_table
 
         write_table(
             path,
@@ -218,7 +217,8 @@ def chain_order(network: Network) -> Integers:
     elif (apart := line != line[network.exit_sites[1]]).any():
         fault = f"{names[int(apart.argmax())]} is not joined to exit 1"
     else:
-        return depth_first_order(kept, network.exit_sites[0], directed=False)[0].astype(np.int64)
+        walk = lazy.scipy.sparse.csgraph.depth_first_order
+        return walk(kept, network.exit_sites[0], directed=False)[0].astype(np.int64)
     raise ValueError(
         f"this network cannot be drawn one guide per site: {fault}; use the default method, "
         "or train with topology='chain' (site_table() lists what each site needs)"

@@ -215,9 +215,10 @@ def predict(
         name, scores = _scores(saved, samples)
         warnings = warn_if_unlike_model(saved, samples, scores)
     classes = lazy.predictor_of(saved).classes
-    predicted = classes.astype(object)[scores.argmax(axis=1)]  # quicker to write than fixed text
+    winners = scores.argmax(axis=1)
+    predicted = classes.astype(object)[winners]  # quicker to write than text of a fixed width
     columns = with_ids({"predicted": predicted} | class_columns(name, classes, scores), samples)
-    accuracy = accuracy_of(predicted, samples)
+    accuracy = accuracy_of(classes[winners], samples)
     note = f"{len(predicted)} rows"
     if accuracy is not None:
         note += f", accuracy {accuracy:.1%} against {samples.label_name!r}"

@@ -260,7 +260,7 @@ def read_table(
         known_columns=known_columns,
         of_samples=of_samples,
     )
-    line_count = max(sheet.text.count("\n"), sheet.text.count("\r")) - sheet.header_line
+    line_count = (sheet.text.count("\n") or sheet.text.count("\r")) - sheet.header_line
     if line_count > MAX_ROWS or len(sheet.names) > MAX_COLUMNS:
         raise ValueError(
             f"{path} has {line_count:,} rows and {len(sheet.names):,} columns, and the limits are "

@@ -34,11 +34,12 @@ def far_rows(encoding: Encoding, rows: Numbers) -> FarRows:
         return FarRows(np.zeros(len(rows), bool))
     least, greatest = training.feature_range
     width = greatest - least
-    excess = np.maximum(least - rows.real, rows.real - greatest)
     margin = width * (0.25 + 12 / training.n_rows)
     if min(len(rows), training.n_rows) >= _LEAST_ROWS_FOR_A_SHIFT:
-        margin = np.where(np.mean(excess > 0, axis=0) > 0.75, 0, margin)
-    is_far = (excess > margin) & (width > 0)  # a constant feature is not used
+        n_outside = np.count_nonzero((rows.real < least) | (rows.real > greatest), axis=0)
+        margin = np.where(n_outside > 0.75 * len(rows), 0, margin)
+    is_far = (rows.real < least - margin) | (rows.real > greatest + margin)
+    is_far &= width > 0  # a constant feature is not used
     if not is_far.any():
         return FarRows(np.zeros(len(rows), bool))
     feature = int(is_far.sum(axis=0).argmax())

@@ -9,6 +9,7 @@ from typing import Self
 import tomli_w
 from pydantic import model_validator
 
+from photonic_qcn import lazy
 from photonic_qcn.files.atomic import PathLike, staged_folder
 from photonic_qcn.files.documents import Record, read_record, read_toml, write_document
 from photonic_qcn.files.outputs import Outputs
@@ -77,13 +78,11 @@ def require_sound(platform: Platform) -> None:
     """
     if any(platform.tables == _built_in(name).tables for name in built_in_platforms()):
         return
-    from photonic_qcn.waveguides.table_error import require_accurate_tables
-    from photonic_qcn.waveguides.validity import require_usable_guides
 
     try:
         require_consistent_materials(platform.process)
-        require_usable_guides(platform.process)
-        require_accurate_tables(platform)
+        lazy.require_usable_guides(platform.process)
+        lazy.require_accurate_tables(platform)
     except ValueError as error:
         raise ValueError(f"platform {platform.process.name}: {error}") from None
 
@@ -95,9 +94,8 @@ def with_core_index(platform: Platform, *, n_jobs: int = -1) -> Platform:
     """
     if platform.tables.has_core_index:
         return platform
-    from photonic_qcn.waveguides.tabulation import add_core_index
 
-    tables = add_core_index(platform.tables, platform.process.array, n_jobs=n_jobs)
+    tables = lazy.add_core_index(platform.tables, platform.process.array, n_jobs=n_jobs)
     return platform.replace(tables=tables)
 
 
@@ -117,20 +115,17 @@ class PlatformPlan:
 
     def build(self, *, n_jobs: int = -1, rough: bool = False, overwrite: bool = False) -> Platform:
         """Check the process, make its tables and save them, as `build_platform` describes."""
-        from photonic_qcn.waveguides.table_error import require_accurate_tables
-        from photonic_qcn.waveguides.tabulation import build_tables
-        from photonic_qcn.waveguides.validity import require_uncoupled_ends, require_usable_guides
 
         process, target = self.process, tables_path(self.path)
         outputs = Outputs("platform build", overwrite=overwrite or _holds_tables(target))
         outputs.require_replaceable(target)
-        require_usable_guides(process)
-        require_uncoupled_ends(process)
-        for tables in build_tables(
+        lazy.require_usable_guides(process)
+        lazy.require_uncoupled_ends(process)
+        for tables in lazy.build_tables(
             process.cross_section, process.array, n_jobs=n_jobs, rough=rough
         ):
             if not rough:
-                require_accurate_tables(Platform(process=process, tables=tables))
+                lazy.require_accurate_tables(Platform(process=process, tables=tables))
         with outputs.file(target) as scratch:
             write_document(scratch, TABLES_KIND, tables)
         return Platform(process=process, tables=tables)
@@ -138,7 +133,6 @@ class PlatformPlan:
 
 def plan_platform(path: PathLike) -> PlatformPlan:
     """Read a platform's file, and choose the bounds that it leaves out: some seconds of solves."""
-    from photonic_qcn.waveguides.bounds import choose_bounds
 
     file = read_toml(path, PlatformFile)
     require_consistent_materials(file)
@@ -146,7 +140,7 @@ def plan_platform(path: PathLike) -> PlatformPlan:
     if file.gives_every_bound:
         bounds = file.bounds(file.array, path)
     else:
-        chosen = choose_bounds(
+        chosen = lazy.choose_bounds(
             file.cross_section,
             file.array,
             min_width_um=file.rules.min_width_um,

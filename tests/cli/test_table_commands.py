@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -69,6 +71,20 @@ def test_words_and_gaps_go_from_train_to_predict(pqcn, wafers):
     expected = pq.load("model.json").predict_proba(wafers)[:, 1]
     np.testing.assert_allclose(predicted["probability_1"], expected, atol=1e-12)
     assert "filled 1 empty cell of 'width' (line 6)" in predicted["warnings"][0]
+
+
+def test_labelling_rows_imports_no_slow_library(pqcn, plain_iris_chip, iris_split):
+    plain_iris_chip.save("chip.json")
+    iris_split[1].write_csv("rows.csv")
+    program = (
+        "import sys; from photonic_qcn.cli import app;"
+        "app(['predict', 'chip.json', 'rows.csv', '-o', 'labels.csv'], standalone_mode=False);"
+        "sys.exit(' '.join({'numba', 'scipy', 'sklearn'} & set(sys.modules)) or 0)"
+    )
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    powers = pd.read_csv("labels.csv").filter(like="power_")
+    np.testing.assert_allclose(powers, plain_iris_chip.class_powers(iris_split[1].rows), atol=1e-9)
 
 
 def test_classes_are_counted_without_held_out_rows(pqcn):
