@@ -66,6 +66,8 @@ from .layout.export import ESTIMATES_NOTE as ESTIMATES_NOTE
 from .layout.export import Export as Export
 from .layout.export import default_stage as default_stage
 from .layout.export import export_chip as export_chip
+from .layout.gds_files import LIBRARY_NAME as LIBRARY_NAME
+from .layout.gds_files import write_library as write_library
 from .layout.ports import Sidecars as Sidecars
 from .layout.ports import outdated_by_export as outdated_by_export
 from .layout.recipe import Design as Design

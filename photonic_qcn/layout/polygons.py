@@ -10,7 +10,7 @@ import gdstk
 import numpy as np
 from numpy.typing import ArrayLike
 
-from photonic_qcn.layout.gds_files import LIBRARY_NAME, write_library
+from photonic_qcn import lazy
 from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.waveguides.geometry import Walls
 from photonic_qcn.waveguides.process import GRID_UM, Layer
@@ -117,9 +117,9 @@ def write_cells(top: gdstk.Cell, path: Path, foreign: Sequence[gdstk.RawCell] = 
     cells[top.name] = top
     if clashes := [name for name in raw if name in cells and cells[name].bounding_box()]:
         raise ValueError(f"the imported cell {clashes[0]!r} has the name of one of the die's own")
-    library = gdstk.Library(LIBRARY_NAME, unit=1e-6, precision=GRID_UM * 1e-6)
+    library = gdstk.Library(lazy.LIBRARY_NAME, unit=1e-6, precision=GRID_UM * 1e-6)
     library.add(*(cell for _, cell in sorted((cells | raw).items())))
-    write_library(library, path, max_vertices=MAX_VERTICES)
+    lazy.write_library(library, path, max_vertices=MAX_VERTICES)
 
 
 def _corners(wall: Real) -> Real:

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.table import Table, read_table, write_table
 from photonic_qcn.layout.polygons import ARRAY_CELL, is_named
 from photonic_qcn.layout.recipe import Design
-
-if TYPE_CHECKING:  # tables bring in pandas, which drawing a die does not need
-    from photonic_qcn.files.table import Table
 
 KINDS = ("laser", "input", "output", "loopback", "coupler", "spiral", "splitter", "heater", "pad")
 GROUND = "ground"
@@ -99,7 +97,6 @@ def array_ports(design: Design) -> list[Port]:
 
 
 def write_ports(path: PathLike, ports: Sequence[Port]) -> None:
-    from photonic_qcn.files.table import write_table
 
     columns = {
         field.name.rstrip("_"): np.array(
@@ -112,7 +109,6 @@ def write_ports(path: PathLike, ports: Sequence[Port]) -> None:
 
 def read_ports(path: PathLike) -> list[Port]:
     """Read a port map. Columns that a user has added are ignored."""
-    from photonic_qcn.files.table import read_table
 
     table = read_table(path)
     ports = [Port(**cells | {"kind": cells["kind"].lower()}) for cells in port_cells(table)]
@@ -123,7 +119,7 @@ def read_ports(path: PathLike) -> list[Port]:
 
 
 def port_cells(
-    table: "Table", schema: type[Port] = Port, *, partial: bool = False
+    table: Table, schema: type[Port] = Port, *, partial: bool = False
 ) -> list[dict[str, Any]]:
     """Each row of a table as the keywords of `schema`, but for a field named `line`.
 
@@ -141,7 +137,7 @@ def port_cells(
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _numbers(table: "Table", name: str, *, allow_missing: bool) -> list[Any]:
+def _numbers(table: Table, name: str, *, allow_missing: bool) -> list[Any]:
     numbers = table.numbers([name], allow_missing=allow_missing)[:, 0]
     convert = int if name in _WHOLE_NUMBERS else float
     if convert is int and len(lines := table.lines[numbers % 1 > 0]):

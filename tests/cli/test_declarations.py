@@ -23,7 +23,8 @@ def test_the_internal_names_are_those_in_use_and_all_exist():
     listed = set(re.findall(r"import \w+ as (\w+)", (PACKAGE / "lazy.pyi").read_text("utf-8")))
     sources = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     assert listed == set(re.findall(r"\blazy\.(?!pyi)(\w+)", sources))
-    assert [name for name in listed if not hasattr(lazy, name)] == []
+    of_extras = {"array_component", "array_model"}  # they need gdsfactory and SAX
+    assert [name for name in listed - of_extras if not hasattr(lazy, name)] == []
 
 
 @pytest.mark.parametrize("name", pq.__all__)
