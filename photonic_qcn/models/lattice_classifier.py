@@ -9,12 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.documents import Array, write_document
-from photonic_qcn.models.encoding import Components, Encoding, EncodingName, fit_encoding
+from photonic_qcn.models.encoding import Components, Encoding, EncodingName
 from photonic_qcn.models.estimator import Classifier, EstimatorRecord
 from photonic_qcn.models.lattice import Lattice
 from photonic_qcn.models.lattice_sizing import (
     MAX_SITES,
-    fewest_components,
+    lattice_encoding,
     site_counts,
     smallest_lattice,
 )
@@ -51,8 +51,9 @@ class LatticeClassifier(Classifier):
             the lattice falls short of a `QCNClassifier` on the training rows.
         platform: A built-in platform's name, a platform's TOML file, or a `Platform`. It sets
             the range of the hoppings and on-site energies, and the fabrication error.
-        encoding: "bias" for ordinary tables, "paper" for features mapped to [−1, 1] without a
-            bias, "raw" for rows that are states, real or complex.
+        encoding: "bias" for ordinary tables, whose features are then stretched where the classes
+            meet. "paper" maps features to [−1, 1] without a bias. "raw" is for rows that are
+            states, real or complex.
         n_components: Reduce the features to this many directions. Each costs a guide, so
             "auto" takes the fewest that validate within a point of the best. None keeps all.
         random_state: Seed.
@@ -96,10 +97,7 @@ class LatticeClassifier(Classifier):
         rows, labels = self._training_rows(X, y)
         self.platform_, rng = load_platform(self.platform), self._generator()
         with single_threaded():
-            count = self.n_components
-            if count == "auto" and self.encoding != "raw":
-                count = fewest_components(self.encoding, rows, labels, rng)
-            encoding = fit_encoding(self.encoding, rows, labels, count)
+            encoding = lattice_encoding(self.encoding, rows, labels, self.n_components, rng)
             encoding = self._with_training_table(encoding, X, y, rows)
             sizes, limits = self._sizes(encoding.n_inputs), Limits.of(self.platform_)
             trained = smallest_lattice(encoding.encode(rows), labels, sizes, limits, rng)

@@ -3,7 +3,7 @@
 Rates here are in units of `Limits.unit_per_um`, and lengths in the inverse of that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -71,6 +71,14 @@ class Limits:
             next_coupling=float(-far / near**2 * unit),
             coupling_sigma=float(np.linalg.norm(np.log(np.divide(nudged, drawn)))),
             detuning_sigma=1e-3 * variation.mismatch_nm * scales.detuning_per_um2 / unit,
+        )
+
+    def with_errors(self, factor: float) -> Self:
+        """The same limits, with builds that stray `factor` times as far."""
+        return replace(
+            self,
+            coupling_sigma=factor * self.coupling_sigma,
+            detuning_sigma=factor * self.detuning_sigma,
         )
 
     def hamiltonians(self, couplings: Real, detunings: Real) -> Real:

@@ -4,7 +4,12 @@ from scipy.linalg import expm, expm_frechet
 from sklearn.base import clone
 
 import photonic_qcn as pq
-from photonic_qcn.models.lattice_sizing import fewest_components
+from photonic_qcn.models.encoding import fit_encoding
+from photonic_qcn.models.lattice_sizing import (
+    fewest_components,
+    lattice_encoding,
+    stretched_at_ties,
+)
 from photonic_qcn.models.lattice_training import Limits, Objective, Stage
 from photonic_qcn.solver.arrays import random_states
 from photonic_qcn.solver.exponential import Exponential
@@ -102,3 +107,24 @@ def test_it_is_saved_whole_and_a_seed_repeats_it(model, iris_split, tmp_path):
 def test_bad_settings_are_refused(iris_split, settings, message):
     with pytest.raises(ValueError, match=message):
         pq.LatticeClassifier(**settings).fit(iris_split[0].rows, iris_split[0].labels)
+
+
+def test_the_stretch_widens_the_angle_across_the_closest_boundary(rng):
+    labels = np.arange(300) % 3
+    rows = np.array([[-30.0], [0], [4]])[labels] + rng.normal(size=(300, 1))
+    plain = fit_encoding("bias", rows, labels)
+
+    def angle(encoding):
+        return np.arccos(np.vdot(*encoding.encode([[1.0], [3.0]])))
+
+    assert angle(stretched_at_ties(plain, rows, labels, rng)) > 2 * angle(plain)
+
+
+def test_constant_features_and_one_wild_value_do_not_break_the_stretch(rng):
+    labels = np.arange(200) % 2
+    rows = np.c_[3 * labels + rng.normal(size=200), np.ones(200)]
+    usual = lattice_encoding("bias", rows, labels, None, np.random.default_rng(0))
+    wild = lattice_encoding("bias", np.r_[[[-9999, 1]], rows[1:]], labels, None, rng)
+    assert np.abs(np.sum(usual.encode(rows) * wild.encode(rows), axis=1)).mean() > 0.9
+    blank = lattice_encoding("bias", 0 * rows, labels, None, rng)
+    assert np.isfinite(blank.encode(rows)).all()
