@@ -144,7 +144,8 @@ def export_chip(
         path: Ends in .gds or .oas. The other files go beside it.
         name: In the top cell's name, where CORNERSTONE wants the institution's, and in the
             labels of an openEBL die, which wants the designer's.
-        inputs: By default "tunable", or "facet" on a platform that allows no heaters.
+        inputs: By default "tunable", or "facet" on a platform that allows no heaters. With
+            facets, a lattice has an input on every guide, in the order of `Chip.facet_guides`.
         couplers: The fibre couplers. By default "grating", or "edge" with facet inputs.
         packaging: "bonded" has one row of fibres, and pads along the opposite edge. "probed" has
             fibres on two sides, and pads beside the heaters. By default the first, if it fits.

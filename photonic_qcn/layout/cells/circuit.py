@@ -41,7 +41,7 @@ from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.netlist import moved
 from photonic_qcn.layout.polygons import GLYPH_ADVANCE, array_cell, cell_name, snap, snapped
 from photonic_qcn.layout.ports import Port
-from photonic_qcn.layout.recipe import Design
+from photonic_qcn.layout.recipe import Design, Inputs
 from photonic_qcn.solver.arrays import Real
 
 _ESTIMATE, _PLATFORM = "estimate", "the platform's loss per cm"
@@ -121,12 +121,17 @@ class CircuitDrawer:
     """Draws one design in any arrangement, and keeps the array for the next."""
 
     def __init__(
-        self, pdk: PDK, design: Design, couplers: tuple[FibreCoupler, FibreCoupler]
+        self,
+        pdk: PDK,
+        design: Design,
+        couplers: tuple[FibreCoupler, FibreCoupler],
+        inputs: Inputs,
     ) -> None:
         self.design, self.couplers = design, couplers
         self.device = design.name or _CLASSIFIER
         guides = array_cell(design.drawn.walls, pdk.guide_layer, design.array)
-        self._array = TaperedArray.of(pdk, design, guides, design.chip.input_guides.tolist())
+        fed = design.chip.facet_guides if inputs == "facet" else design.chip.input_guides
+        self._array = TaperedArray.of(pdk, design, guides, fed.tolist())
 
     def bonded(self, pdk: PDK, mzi: MachZehnder, span_um: float | None = None) -> Circuit:
         """One row of fibres on the left, and one of pads along the die's right side.
@@ -247,8 +252,9 @@ class CircuitDrawer:
             self._add_laser(component, inputs.entries[0], inputs.length_um)
             component.write_over(coupler, design.label("laser"), inputs.entries[0])
             return
-        for number, guide in enumerate(design.chip.input_guides.tolist()):
-            label, at = design.label(f"in{number}"), inputs.entries[inputs.stage.lanes[number]]
+        fed = design.chip.facet_guides.tolist()
+        for number, guide in enumerate(fed):
+            label, at = design.label(f"in{number}"), inputs.entries[sorted(fed).index(guide)]
             facet = replace(
                 self._port(label, "input", at, inputs.length_um), input=number, guide=guide
             )

@@ -128,7 +128,7 @@ class _Planner:
             )
         out_of = _fibre_coupler(pdk, options, at_edge=at_edge)
         self.couplers = (edge_coupler(pdk) if inputs == "facet" and not at_edge else out_of, out_of)
-        self.drawers = [CircuitDrawer(pdk, design, self.couplers) for design in designs]
+        self.drawers = [CircuitDrawer(pdk, design, self.couplers, inputs) for design in designs]
         self.filament = size_filament(pdk) if inputs == "tunable" else None
         self.packagings: Sequence[Packaging] = (
             ("bonded", "probed") if self.filament else ("probed",)

@@ -270,7 +270,8 @@ def _draw_at_pitch(
     pitch_um: float,
     course: Course,
 ) -> DrawnStage:
-    cell, guides = gdstk.Cell(cell_name("inputs", design.name)), np.sort(design.chip.input_guides)
+    cell, own = gdstk.Cell(cell_name("inputs", design.name)), design.chip.input_guides
+    guides = np.sort(own if mzi else design.chip.facet_guides)
     count, margin = len(guides), pdk.margin_um
     fan_in = FanIn.to(pdk, array.starts_um[guides])
     returning = course == "returning"
@@ -333,7 +334,8 @@ def _draw_at_pitch(
         heaters, arms = 2 * count - 1, [mzi.imbalance_rad] * (count - 1)
     else:
         apart, heaters, arms = lengths + pdk.edge.taper_um, 0, []
-    lanes = np.searchsorted(guides, design.chip.input_guides)
+    is_own = np.isin(guides, own)  # a lattice's spare inputs take no settings
+    phases, apart, lanes = phases[is_own], apart[is_own], np.searchsorted(guides[is_own], own)
     stage = InputStage(
         inputs="tunable" if mzi else "facet",
         chip=chip_fingerprint(design.chip),

@@ -98,7 +98,8 @@ class Extractor:
             raise BrokenStage(f"the cell {design.array!r} is not placed on the die")
         if not ports:
             raise BrokenStage(f"the port map has no laser or input for {design.array!r}")
-        ports.sort(key=lambda port: port.input or 0)
+        own = (port for port in ports if (port.input or 0) < len(chip.input_guides))  # not spare
+        ports = sorted(own, key=lambda port: port.input or 0)
         entries = [self._piece(probe(port)) for port in ports]
         starts = (guide_start(copies[0], chip.walls, g, -PROBE_UM) for g in chip.input_guides)
         exits = [self._piece(start) for start in starts]

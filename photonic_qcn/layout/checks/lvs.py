@@ -79,7 +79,7 @@ def _circuit_violations(
     if len(circuits) != len(arrays):
         counts = f"{len(arrays)} on the die and {len(circuits)} in the port map"
         yield Violation("port map", f"copies of the cell {design.array!r}: {counts}")
-    inputs = {guide: number for number, guide in enumerate(chip.input_guides.tolist())}
+    inputs = {guide: number for number, guide in enumerate(chip.facet_guides.tolist())}
     reached: dict[int | None, Guide] = {}
     for copy, array in enumerate(arrays):
         for guide in range(chip.n_guides):
