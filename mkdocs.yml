@@ -1,7 +1,7 @@
 site_name: photonic-qcn
 site_description: Turn a trained quantum-transport classifier into a photonic chip
 strict: true
-exclude_docs: pictures.py
+exclude_docs: "*.py*"
 theme:
   name: material
   font: false
@@ -10,6 +10,7 @@ validation:
   omitted_files: warn
   anchors: warn
 markdown_extensions:
+  - pymdownx.highlight
   - pymdownx.superfences
   - tables
   - toc:
@@ -20,7 +21,14 @@ plugins:
       handlers:
         python:
           options:
-            docstring_options: { warnings: false }
+            docstring_options:
+              returns_multiple_items: false
+              warnings: false
+            docstring_section_style: list
+            extensions: [docs/docstrings.py]
+            inherited_members: true
+            merge_init_into_class: true
+            show_bases: false
             separate_signature: true
             show_source: false
 nav:

@@ -1,7 +1,7 @@
 """Turn a trained quantum-transport classifier into a photonic chip.
 
 States and tables have one row per sample. Lengths are in µm unless a name says otherwise.
-The public names are listed in __init__.pyi, and each is imported when it is first used.
+The public names are listed in `__init__.pyi`, and each is imported when it is first used.
 """
 
 import lazy_loader
