@@ -92,6 +92,8 @@ def fit_retrim(
     efficiencies = model.parts(fit.posterior.parameters)["efficiency"]
     if fit.goodness.passed and np.abs(efficiencies).max() < np.log(1.5):
         return fit
+    if fit.goodness.needs_more_rows:
+        raise _refusal(fit, f"There are too few readings; measure {2 * len(readings.powers)}")
     expected = np.abs(readings.amplitudes @ chip.input_columns.T) ** 2
     cause = "More has changed than a drift explains, such as a heater or a fibre"
     if np.median(misfits(expected, readings.powers)) > ANOTHER_DIE_MISFIT:

@@ -37,6 +37,7 @@ _NOISY_CHI_SQUARE = 1.5  # the limit once the noise is as large as it may be
 _LEAST_BACKGROUND, _MOST_BACKGROUND = -0.2, 0.4  # of all the power; a dark level may be overdone
 _MOST_OUTLIERS, _MOST_AT_ONE_PORT = 0.1, 0.3  # shares of the readings
 _MOST_LEFT_OUT = 2.2  # times the misfit of the rows in the fit; more is learning them by heart
+_MOST_LEFT_OUT_OF_RETRIM = 4  # its dozen rows are few by design, and its array is known
 _NAMED = 3  # rows and ports in a message
 
 
@@ -337,7 +338,8 @@ def assess(model: ForwardModel, fit: Posterior, noise: float | None) -> Goodness
     fitted, left_out = (misfits(one[model.lit], measured) for one in (fit.predicted, fit.left_out))
     # Set amplitudes are planned to be just enough, and random heater drives are not.
     growth = np.median(left_out) / max(np.median(fitted), model.device.model_error)
-    needs_more_rows = bool(model.launch and not faults and growth > _MOST_LEFT_OUT)
+    most = _MOST_LEFT_OUT if model.device.priors else _MOST_LEFT_OUT_OF_RETRIM
+    needs_more_rows = bool(model.launch and not faults and growth > most)
     if needs_more_rows:
         faults.append(f"rows left out of it miss {growth:.1f} times as far as those in it")
 

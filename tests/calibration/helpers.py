@@ -101,5 +101,6 @@ def built_coupling(lab, width_um, gap_um, wavelengths_um):
         gap_um=gap_um,
         extra_width_nm=np.mean(lab.builds.width_nm),
         extra_thickness_nm=lab.builds.thickness_nm,
+        extra_core_index=lab.builds.core_index,
         wavelength_um=wavelengths_um,
     )

@@ -9,10 +9,11 @@ from photonic_qcn.calibration.probe_design import plan_probes
 from photonic_qcn.lab.probe_table import Probes
 from photonic_qcn.lab.virtual import VirtualLab
 from photonic_qcn.solver.arrays import random_states
-from photonic_qcn.waveguides.coupling import ProcessDeviations
+from photonic_qcn.waveguides.coupling import ProcessDeviations, coupling_per_um
 from photonic_qcn.waveguides.geometry import centres_from_gaps
 from tests.calibration.helpers import (
     behind_ports,
+    built_coupling,
     labels_in_the_lab,
     misbuilt_by_oracle,
     readings_of,
@@ -57,17 +58,18 @@ def test_calibrating_again_starts_from_the_design(calibrated, example_chip, prob
 
 
 def test_intervals_hold_the_true_couplings(example_chip, probes):
-    held = []
+    misses = []  # in half-widths of the intervals
     for seed in range(15):
         lab = VirtualLab.random(example_chip, seed)
         result = calibrate(example_chip, readings_of(probes, lab.measure(probes, 100 + seed)))
         assert result.converged
         table = result.estimates["couplings"]
-        held += [
-            e.low <= true <= e.high for e, true in zip(table, true_couplings(lab), strict=True)
-        ]
+        pairs = zip(table, true_couplings(lab), strict=True)
+        misses += [2 * abs(e.fitted - true) / (e.high - e.low) for e, true in pairs]
         assert all(e.high - e.low < 0.03 * e.fitted for e in table)
-    assert 0.87 <= np.mean(held) < 1
+    assert np.mean(np.less(misses, 1)) >= 0.87
+    # Exact intervals give 0.51. These also allow for an error of the tables, which this lab lacks.
+    assert np.sqrt(np.mean(np.square(misses))) > 0.25
 
 
 def test_repeats_do_not_average_away_the_models_error(example_chip, lab, probes, calibrated):
@@ -147,7 +149,12 @@ def test_the_bias_makes_a_platform_and_adds_to_an_earlier_one(
 ):
     calibrated.save_platform(tmp_path / "fab.toml")
     platform = load_platform(tmp_path / "fab.toml")
-    assert platform.process.bias.thickness_nm == pytest.approx(lab.builds.thickness_nm[0], abs=1.5)
+    # Thickness and core index trade against each other, so the bias is judged by what it does.
+    drawn, biased = (
+        coupling_per_um(one, width_um=1.1, gap_um=0.7) for one in (example_chip.platform, platform)
+    )
+    built = built_coupling(lab, 1.1, 0.7, None)
+    assert abs(biased - built) < 0.2 * abs(drawn - built)
     assert platform.process.rules == example_chip.platform.process.rules
     again = calibrate(example_chip.replace(platform=platform), readings_of(probes, powers))
     assert again.estimates["deviations"][1].fitted == pytest.approx(0, abs=0.5)

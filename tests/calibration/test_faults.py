@@ -8,7 +8,7 @@ from photonic_qcn.calibration.diagnosis import FitError
 from photonic_qcn.files.table import write_table
 from photonic_qcn.lab.probe_table import Probes
 from photonic_qcn.lab.virtual import VirtualLab
-from tests.calibration.helpers import labels_in_the_lab, readings_of, share_error
+from tests.calibration.helpers import labels_in_the_lab, readings_of, share_error, true_couplings
 
 
 @pytest.fixture
@@ -82,9 +82,8 @@ def test_a_drifting_laser_and_a_bright_background(fit, probes, powers, lab, rng)
     drifted = powers * rng.normal(1, 0.1, (len(powers), 1)) + 1e-3
     result = fit(probes.columns(drifted))
     assert result.ports.background == pytest.approx(1e-3, abs=1e-4)
-    assert result.estimates["deviations"][1].fitted == pytest.approx(
-        lab.builds.thickness_nm[0], abs=1.5
-    )
+    couplings = [one.fitted for one in result.estimates["couplings"]]
+    assert couplings == pytest.approx(true_couplings(lab), rel=0.01)
 
 
 def test_heavy_noise_must_be_stated(fit, example_chip, probes):
