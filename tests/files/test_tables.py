@@ -136,6 +136,13 @@ def test_written_text_is_what_pandas_writes(rng):
     assert tables.table_text(columns) == expected
 
 
+def test_numbers_are_spelt_as_python_spells_them(rng):
+    edges = [0, 1, -0.5, 0.99999999999, 0.099999999999, 9.9999999999e-5, 1e-99, 1e-300, np.inf]
+    rounded = [*10.0 ** -np.arange(12), *rng.random(200).round(4), 2.5e-7]
+    numbers = np.r_[edges, rounded, 10 ** rng.uniform(-110, 3, 5000), rng.random(70_000)]
+    assert tables.table_text({"x": numbers}).split()[1:] == [f"{x:.10g}" for x in numbers]
+
+
 def test_measurements_with_names_like_ids_are_kept(tmp_path):
     (tmp_path / "t.csv").write_text(CLEAN.replace("length,mass", "NO,LIPID"), encoding="utf-8")
     assert load_dataset(tmp_path / "t.csv").feature_names == ("NO", "LIPID")
