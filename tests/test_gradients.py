@@ -75,8 +75,9 @@ def complex_normal(rng, *shape):
     return rng.normal(size=shape) + 1j * rng.normal(size=shape)
 
 
-def split_step(rng):
-    shape, weights, columns = (1, 5, 3, 6), complex_normal(rng, 1, 6, 2), np.eye(6)[:, :2]
+def split_step(n_columns, rng):
+    shape, weights = (1, 5, 3, 6), complex_normal(rng, 1, 6, n_columns)
+    columns = complex_normal(rng, 6, n_columns)
 
     def cost(flat):
         bands = Bands(flat[:30].reshape(1, 5, 6), flat[30:].view(complex).reshape(shape))
@@ -145,7 +146,9 @@ def design_on_rows(is_real, rng):
     states = random_states(50, 2, rng, real=is_real)
     labels = np.abs(states[:, 0] + states[:, 1]) > 1
     model = pq.QCNClassifier(encoding="raw", random_state=0).fit(states, labels)
-    return of_fit(lambda: pq.design(model, X=states, for_yield=True), 2, rng, 1e-7)
+    # Differences over so small a step need double precision.
+    with patch("photonic_qcn.synthesis.yield_tuning._BUILD_PRECISION", np.float64):
+        return of_fit(lambda: pq.design(model, X=states, for_yield=True), 2, rng, 1e-7)
 
 
 def correction(rng):
@@ -237,7 +240,8 @@ def priors(rng):
 
 # Each case, and the largest error as a share of the derivative.
 CASES = {
-    "split step": (split_step, 1e-5),
+    "split step": (partial(split_step, 2), 1e-5),
+    "split step, in blocks of columns": (partial(split_step, 37), 1e-5),
     "network": (network_effects, 1e-5),
     "network, dephased and lossy": (
         partial(network_effects, dephasing=[0, 0.5, 1, 2], loss=0.1, drain_rate=[0.4, 2]),

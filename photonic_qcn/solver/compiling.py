@@ -52,6 +52,16 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return deferred
 
 
+# For a function that only kernels call. Having no way in from Python, it compiles much sooner.
+inner_kernel = kernel(
+    forceinline=True,
+    fastmath=True,
+    error_model="numpy",
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+
+
 def is_numba_started() -> bool:
     """Whether calling a kernel no longer means waiting for numba's import."""
     return "numba" in sys.modules

@@ -42,6 +42,43 @@ def columns_gradient(columns: Complex, readout: Real, gradient: Numbers) -> Comp
     return 2 * np.einsum("cn,...cnl->...nl", readout, columns[..., None, :, :] @ gradient)
 
 
+class Packing:
+    """Hermitian matrices (..., L, L) as the F real numbers that states can see of them.
+
+    Re + Im holds a complex Hermitian matrix in L² numbers; a real one needs only a triangle.
+    """
+
+    def __init__(self, n_inputs: int, *, is_complex: bool) -> None:
+        self._is_complex, self._n_inputs = is_complex, n_inputs
+        self._rows, self._columns = rows, columns = np.triu_indices(n_inputs)
+        self.size = n_inputs**2 if is_complex else len(rows)
+        self._places = np.empty((n_inputs, n_inputs), np.int64)
+        self._places[rows, columns] = self._places[columns, rows] = np.arange(len(rows))
+        self._shares = (1 + np.eye(n_inputs)) / 2
+
+    def pack(self, matrices: Numbers) -> Real:
+        """(..., F)."""
+        if self._is_complex:
+            return (matrices.real + matrices.imag).reshape(*matrices.shape[:-2], -1)
+        return matrices.real[..., self._rows, self._columns]
+
+    def features(self, states: Numbers) -> Real:
+        """(S, F) rows whose product with a packed effect is ψ†Eψ."""
+        if self._is_complex:
+            flat = projectors(states)
+            return flat.real + flat.imag
+        return (
+            states[:, self._rows] * states[:, self._columns] * (2 - (self._rows == self._columns))
+        )
+
+    def gradient(self, packed: Real) -> Numbers:
+        """From a gradient (..., F) in the packed numbers to the Hermitian one (..., L, L)."""
+        if self._is_complex:
+            square = packed.reshape(*packed.shape[:-1], self._n_inputs, self._n_inputs)
+            return (square * (1 + 1j) + square.swapaxes(-1, -2) * (1 - 1j)) / 2
+        return packed.take(self._places, axis=-1) * self._shares
+
+
 def _contrast(effects: Numbers) -> Numbers:
     return effects - effects.mean(axis=-3, keepdims=True)
 
@@ -141,7 +178,7 @@ class Objective:
             )
         self.fitting_states, self._test_states = states[:_STATE_COUNT], states[_STATE_COUNT:]
         self._test_scores = expectations(self.contrast, self._test_states)
-        self._triangle = np.triu_indices(self.n_inputs)
+        self.packing = Packing(self.n_inputs, is_complex=self.is_complex)
         self._metric = None if rows is None else self._tie_metric(self.fitting_states)
 
         self._weighted_target = self._apply_metric(self.contrast)
@@ -184,24 +221,17 @@ class Objective:
         """The metric applied to Hermitian matrices (C, L, L)."""
         if self._metric is None:
             return contrasts
-        # Re + Im holds a complex Hermitian matrix in L² numbers; a real one needs only a triangle.
-        if self.is_complex:
-            flat = self._metric @ (contrasts.real + contrasts.imag).ravel()
-            square = flat.reshape(contrasts.shape)
-            return (square * (1 + 1j) + square.swapaxes(1, 2) * (1 - 1j)) / 2
-        flat = self._metric @ contrasts[:, self._triangle[0], self._triangle[1]].ravel()
-        upper = np.zeros(contrasts.shape)
-        upper[:, self._triangle[0], self._triangle[1]] = flat.reshape(self.n_classes, -1)
-        return (upper + upper.swapaxes(1, 2)) / 2
+        flat = self._metric @ self.packing.pack(contrasts).ravel()
+        return self.packing.gradient(flat.reshape(self.n_classes, -1))
 
     def _tie_metric(self, states: Numbers) -> Real:
         """Mean of (error of the winner's lead over another class)² / (lead² + a small lead²)."""
         powers = expectations(self.contrast, states)
         winners, weights = powers.argmax(axis=1), tie_weights(powers, of_median=0.1, of_mean=1e-3)
-        size = self.n_inputs**2 if self.is_complex else len(self._triangle[0])
+        size = self.packing.size
         metric = np.zeros((self.n_classes, size, self.n_classes, size))
         for winner in np.unique(winners):
-            features = self._features(states[winners == winner])
+            features = self.packing.features(states[winners == winner])
             for other in set(range(self.n_classes)) - {winner}:
                 scaled = features * np.sqrt(weights[winners == winner, other, None])
                 block = scaled.T @ scaled
@@ -209,14 +239,6 @@ class Objective:
                     metric[a, :, a] += block
                     metric[a, :, b] -= block
         return metric.reshape(self.n_classes * size, -1)
-
-    def _features(self, states: Numbers) -> Real:
-        """Rows whose product with a flattened effect is ψ†Eψ."""
-        if self.is_complex:
-            flat = projectors(states)
-            return flat.real + flat.imag
-        rows, columns = self._triangle
-        return states[:, rows] * states[:, columns] * (2 - (rows == columns))
 
 
 def _sample(rows: Numbers, most: int, rng: np.random.Generator) -> Numbers:

@@ -111,12 +111,10 @@ class Shape:
         """The cost plus `stiffness` times the violations of the limits, and its gradient."""
         widths, centres = self._control_points(vector)
         slices = self._sampler.slices(widths, centres)
-        bands = model.bands(slices, checked=False)
+        bands, to_geometry = model.differentiable_bands(slices)
         columns = evolve_banded(bands, -slices.step_um, self._columns)
         value, d_columns = cost(columns)
-        gradient = model.geometry_gradient(
-            slices, banded_gradient(bands, -slices.step_um, columns, d_columns)
-        )
+        gradient = to_geometry(banded_gradient(bands, -slices.step_um, columns, d_columns))
         value += self._add_violations(
             slices, gradient, stiffness * slices.step_um / self._spacing_um
         )

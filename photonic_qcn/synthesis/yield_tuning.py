@@ -7,6 +7,7 @@ labels play no part: tuning toward them would change the nominal chip's labels.
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.special import softmax
 
 from photonic_qcn.models.costs import weighted_cross_entropy
@@ -14,13 +15,11 @@ from photonic_qcn.solver.arrays import (
     Complex,
     Numbers,
     Real,
-    batched_expectations,
     class_effects,
     expectations,
-    projectors,
 )
 from photonic_qcn.solver.parallel import tracked
-from photonic_qcn.synthesis.objective import Objective, columns_gradient
+from photonic_qcn.synthesis.objective import Objective, Packing, columns_gradient
 from photonic_qcn.synthesis.shape import Term, descend
 from photonic_qcn.synthesis.sizing import Candidate, polished
 from photonic_qcn.waveguides.coupling import CouplingModel
@@ -36,31 +35,44 @@ _STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))
 # simulated states are scarce and real rows are not. So its nominal chip is also held to the
 # objective, with a weight that left Wine about as close to its model as it was untuned.
 _OBJECTIVE_WEIGHT = 30.0
+_BUILD_PRECISION = np.float32  # its rounding is far below the noise of sampling a few builds
 _TEST_BUILDS = 200  # fresh ones, which only have to tell the tuned array from the untuned
 
 
 class _CrossEntropy:
     """Weighted cross-entropy of softmax(gain · class powers) against wanted shares (S, C)."""
 
-    def __init__(self, states: Numbers, wanted: Real, weights: Real, gain: float) -> None:
-        self._projectors = projectors(states)
-        self._wanted, self._weights = np.ascontiguousarray(wanted.T), weights
-        self._gain = gain
+    def __init__(
+        self,
+        packing: Packing,
+        states: Numbers,
+        wanted: Real,
+        weights: Real,
+        *,
+        gain: float,
+        precision: DTypeLike,
+    ) -> None:
+        self._packing, self._gain = packing, gain
+        self._features, self._wanted, self._weights = (
+            np.ascontiguousarray(part, precision)
+            for part in (packing.features(states), wanted.T, weights)
+        )
 
     def _logits(self, columns: Complex, readout: Real) -> Real:
         """(B, C, S)."""
-        return batched_expectations(self._gain * class_effects(columns, readout), self._projectors)
+        effects = self._gain * self._packing.pack(class_effects(columns, readout))
+        flat = effects.reshape(-1, self._packing.size).astype(self._features.dtype)
+        return (flat @ self._features.T).reshape(len(columns), len(readout), -1)
 
     def __call__(self, columns: Complex, readout: Real) -> tuple[float, Complex]:
         """The mean over builds (B, N, L), and its gradient."""
-        logits, (builds, _, inputs) = self._logits(columns, readout), columns.shape
+        logits, builds = self._logits(columns, readout), len(columns)
         value, d_powers = weighted_cross_entropy(
             logits, self._wanted, self._weights / builds, self._gain
         )
-        d_effects = d_powers.reshape(-1, len(self._weights)) @ self._projectors
-        return value, columns_gradient(
-            columns, readout, d_effects.reshape(builds, -1, inputs, inputs)
-        )
+        d_packed = d_powers.reshape(-1, len(self._weights)) @ self._features
+        d_effects = self._packing.gradient(d_packed.reshape(builds, len(readout), -1))
+        return value, columns_gradient(columns, readout, d_effects)
 
     def mislabelled(self, columns: Complex, readout: Real) -> float:
         """Mean weight of the states whose label is not the wanted one."""
@@ -111,7 +123,7 @@ def _costs(
     objective: Objective, scale: float, rng: np.random.Generator
 ) -> tuple[_CrossEntropy, _CrossEntropy]:
     """The cost of the sampled builds, and the one that anchors the nominal chip."""
-    states = objective.fitting_states
+    states, packing = objective.fitting_states, objective.packing
     logits = _GAIN * scale * expectations(objective.contrast, states)
     ranked = np.sort(logits, axis=1)
     leads = ranked[:, -1] - ranked[:, -2]
@@ -122,10 +134,23 @@ def _costs(
     kept = rng.random(len(states)) < chance
     weights = 1 / chance[kept]
     as_built = _CrossEntropy(
-        states[kept], softmax(2 * logits[kept], axis=1), weights / weights.sum(), _GAIN
+        packing,
+        states[kept],
+        softmax(2 * logits[kept], axis=1),
+        weights / weights.sum(),
+        gain=_GAIN,
+        precision=_BUILD_PRECISION,
     )
 
     close = np.argsort(leads)[:_ANCHOR_STATES]
     wanted = softmax(2 * _ANCHOR_SHARPNESS * logits[close], axis=1)
     weights = np.full(len(close), 1 / len(states))
-    return as_built, _CrossEntropy(states[close], wanted, weights, _ANCHOR_SHARPNESS * _GAIN)
+    anchor = _CrossEntropy(
+        packing,
+        states[close],
+        wanted,
+        weights,
+        gain=_ANCHOR_SHARPNESS * _GAIN,
+        precision=np.float64,
+    )
+    return as_built, anchor

@@ -10,7 +10,9 @@ For guides i and j = i + 1 with tilts θ, curvatures c, pitch Δy and mean tilt 
 Widths and gaps are measured normal to the guides. The model is unitary: it sees no radiation.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -123,17 +125,16 @@ class CouplingModel:
         """K(z) − reference for each build. Only an optimiser may leave it unchecked."""
         if checked:
             self.require_covered(slices)
-        count, guides = slices.widths_um.shape
-        bands = Bands(
-            np.empty((self.count, count, guides)),
-            np.zeros((self.count, count, 3, guides), complex),
-        )
-        kernels.forward(self._coefficients, self._guides(slices), *bands)
-        return bands
+        return kernels.forward(self._coefficients, self._guides(slices), recording=False)[0]
 
-    def geometry_gradient(self, slices: Slices, band_gradient: Bands) -> Real:
-        """(4, Z, N) gradient in widths, centres, slopes and bends, summed over the builds."""
-        return kernels.adjoint(self._coefficients, self._guides(slices), *band_gradient)
+    def differentiable_bands(self, slices: Slices) -> tuple[Bands, Callable[[Bands], Real]]:
+        """Unchecked `bands`, and the map from a gradient in them to one in the drawing.
+
+        That gradient is (4, Z, N), in widths, centres, slopes and bends, summed over the builds.
+        """
+        guides = self._guides(slices)
+        bands, records = kernels.forward(self._coefficients, guides, recording=True)
+        return bands, partial(kernels.adjoint, self._coefficients, guides, records)
 
     def transfer_matrices(self, slices: Slices, input_guides: Integers | None = None) -> Complex:
         """(B, N, N) exact product over the slices, or only the (B, N, L) columns of some inputs."""

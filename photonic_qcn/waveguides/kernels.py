@@ -1,7 +1,8 @@
 """The coupling model's inner loop and its adjoint, compiled. `coupling` states the model.
 
-Both kernels visit each slice of each build and fill one record per guide. A record also holds the
-pair that its guide forms with the next one. The last guide has no pair, and its κ stays 0.
+The forward kernel visits each slice of each build and fills one record per guide, which the adjoint
+reads. A record also holds the pair that its guide forms with the next one. The last guide has no
+pair, and its κ is 0.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from photonic_qcn.solver.arrays import Complex, Real
-from photonic_qcn.solver.compiling import kernel
+from photonic_qcn.solver.compiling import inner_kernel, kernel
+from photonic_qcn.solver.series import phasor
+from photonic_qcn.solver.split_step import Bands
 
 WIDTH_DEGREE = 4
 # Monomials in a pair's two widths, padded to a whole number of vector registers.
@@ -61,8 +64,10 @@ _STATE = np.dtype(
         ("kappa", float),
         ("crowding", float),
         ("link", complex),  # K[i, i + 1]
-        ("fits", float, 3),
-        ("monomials", float, PADDED_TERMS),
+        ("log_kappa", float),  # between straight guides
+        ("lower_shift", float),  # over κ²
+        ("upper_shift", float),
+        ("alpha", float),  # of this guide and the next two
     ]
 )
 # The cost's gradient in a slice's intermediate values.
@@ -72,24 +77,51 @@ _ADJOINT = np.dtype(
 )
 Records = NDArray[np.void]
 
-_inlined = kernel(inline="always", fastmath=True, error_model="numpy")
 _compiled = kernel(fastmath=True, nogil=True, error_model="numpy")
 
 
+def forward(tables: Coefficients, guides: Guides, *, recording: bool) -> tuple[Bands, Records]:
+    """The bands of K − reference, and if `recording`, the (B, Z, N) records for `adjoint`."""
+    n_builds, n_slices, n = shape = guides.width_offsets.shape
+    bands = Bands(np.empty(shape), np.zeros((n_builds, n_slices, 3, n), complex))
+    states = np.empty(shape if recording else (1, 1, n), _STATE)
+    _forward(tables, guides, states, np.zeros((n, PADDED_TERMS)), *bands)
+    return bands, states
+
+
+def adjoint(tables: Coefficients, guides: Guides, states: Records, d_bands: Bands) -> Real:
+    """Turn a gradient in the bands into one in the drawing, summed over the builds.
+
+    Returns:
+        (4, Z, N): in the widths, centres, slopes and bends.
+    """
+    _, n_slices, n = states.shape
+    gradient, d = np.zeros((4, n_slices, n)), np.zeros(n, _ADJOINT)
+    monomials, d_monomials = np.zeros((n, PADDED_TERMS)), np.zeros(PADDED_TERMS)
+    _adjoint(tables, guides, states, *d_bands, d, monomials, d_monomials, gradient)
+    return gradient
+
+
 @_compiled
-def forward(tables: Coefficients, guides: Guides, diagonal: Real, couplings: Complex) -> None:
-    """Write the bands of K − reference: `diagonal` (B, Z, N) and `couplings` (B, Z, 3, N)."""
+def _forward(
+    tables: Coefficients,
+    guides: Guides,
+    states: Records,
+    monomials: Real,
+    diagonal: Real,
+    couplings: Complex,
+) -> None:
     n_builds, n_slices, n = diagonal.shape
-    state = np.zeros(n, _STATE)
     for b in range(n_builds):
         for z in range(n_slices):
-            _evaluate_slice(tables, guides, b, z, state)
+            state = states[b % states.shape[0], z % states.shape[1]]
+            _evaluate_slice(tables, guides, b, z, state, monomials)
             for i in range(n):
                 diagonal[b, z, i] = state[i]["own"] * state[i]["sec"] - tables.reference_per_um
             for i in range(n - 1):
                 couplings[b, z, 0, i] = state[i]["link"]
             for i in range(n - 2):
-                alpha = _alpha(tables.log_next, b, state, i)
+                alpha = state[i]["alpha"] = _alpha(tables.log_next, b, state, i)
                 couplings[b, z, 1, i] = -alpha * state[i]["link"] * state[i + 1]["link"]
             for i in range(n - 3):
                 couplings[b, z, 2, i] = (
@@ -98,24 +130,27 @@ def forward(tables: Coefficients, guides: Guides, diagonal: Real, couplings: Com
 
 
 @_compiled
-def adjoint(tables: Coefficients, guides: Guides, d_diagonal: Real, d_couplings: Complex) -> Real:
-    """Turn a gradient in the bands into one in the drawing, summed over the builds.
-
-    Returns:
-        (4, Z, N): in the widths, centres, slopes and bends.
-    """
+def _adjoint(
+    tables: Coefficients,
+    guides: Guides,
+    states: Records,
+    d_diagonal: Real,
+    d_couplings: Complex,
+    d: Records,
+    monomials: Real,
+    d_monomials: Real,
+    gradient: Real,
+) -> None:
     n_builds, n_slices, n = d_diagonal.shape
-    state, d = np.zeros(n, _STATE), np.zeros(n, _ADJOINT)
-    gradient, d_monomials = np.zeros((4, n_slices, n)), np.zeros(PADDED_TERMS)
     for b in range(n_builds):
         for z in range(n_slices):
-            _evaluate_slice(tables, guides, b, z, state)
+            state = states[b, z]
             for i in range(n):
                 d[i]["own"] = d_diagonal[b, z, i] * state[i]["sec"]
                 d[i]["link"] = d_couplings[b, z, 0, i]
                 d[i]["u"] = d[i]["v"] = d[i]["curvature"] = d[i]["kappa_squared"] = 0.0
             _far_couplings_adjoint(tables, b, z, state, d_couplings, d)
-            _pairs_adjoint(tables, b, z, state, d, d_monomials, gradient)
+            _pairs_adjoint(tables, b, z, state, d, monomials, d_monomials, gradient)
             for i in range(n):
                 guide, d_own = state[i], d[i]["own"]
                 curvature, sec = guide["curvature"], guide["sec"]
@@ -126,11 +161,12 @@ def adjoint(tables: Coefficients, guides: Guides, d_diagonal: Real, d_couplings:
                 gradient[0, z, i] += d_u * tables.width_scale
                 gradient[2, z, i] += d_log_sec * guides.slopes[z, i] / sec**2
                 gradient[3, z, i] += d_curvature / sec**3
-    return gradient
 
 
-@_inlined
-def _evaluate_slice(tables: Coefficients, guides: Guides, b: int, z: int, state: Records) -> None:
+@inner_kernel
+def _evaluate_slice(
+    tables: Coefficients, guides: Guides, b: int, z: int, state: Records, monomials: Real
+) -> None:
     n, nodes = len(state), tables.pair.shape[1]
     for i in range(n):
         guide, width = state[i], guides.widths[z, i] + guides.width_offsets[b, z, i]
@@ -150,29 +186,36 @@ def _evaluate_slice(tables: Coefficients, guides: Guides, b: int, z: int, state:
         # An optimiser's trial step may cross two guides, and the root must stay real.
         v = tables.gap_scale * np.sqrt(max(pitch * cos - width, 1e-6)) + tables.gap_origin
         pair["tilt"], pair["cos"], pair["pitch"], pair["v"] = tilt, cos, pitch, v
+        _fill_monomials(pair["u"], upper["u"], monomials, i)
+
+    # Short loops of their own let the processor work on several pairs at once.
+    for i in range(n - 1):
+        pair = state[i]
+        node, part = _between_nodes(pair["v"], nodes)
+        low, high = tables.pair[b, node], tables.pair[b, node + 1]
+        log_kappa = lower_shift = upper_shift = 0.0
+        for k in range(monomials.shape[1]):
+            at_high = part * monomials[i, k]
+            at_low = monomials[i, k] - at_high
+            log_kappa += at_low * low[0, k] + at_high * high[0, k]
+            lower_shift += at_low * low[1, k] + at_high * high[1, k]
+            upper_shift += at_low * low[2, k] + at_high * high[2, k]
+        pair["log_kappa"] = log_kappa
+        pair["lower_shift"], pair["upper_shift"] = lower_shift, upper_shift
+
+    state[n - 1]["kappa"], state[n - 1]["link"] = 0.0, 0j
+    for i in range(n - 1):
+        pair, upper = state[i], state[i + 1]
+        tilt, cos, pitch, v = pair["tilt"], pair["cos"], pair["pitch"], pair["v"]
         if v >= 1:  # beyond the tables' widest gap
             pair["kappa"], pair["link"] = 0.0, 0j
             continue
-        k, lower_power = 0, 1.0
-        for p in range(WIDTH_DEGREE + 1):
-            monomial = lower_power
-            for _ in range(WIDTH_DEGREE + 1 - p):
-                pair["monomials"][k] = monomial
-                k, monomial = k + 1, monomial * upper["u"]
-            lower_power *= pair["u"]
-        node, part = _between_nodes(v, nodes)
-        for f in range(3):
-            total = 0.0
-            for k in range(PADDED_TERMS):
-                low, high = tables.pair[b, node, f, k], tables.pair[b, node + 1, f, k]
-                total += (low + part * (high - low)) * pair["monomials"][k]
-            pair["fits"][f] = total
         chi = _horner(tables.bend_coupling, b, 2 * v - 1)[0]
-        kappa = np.exp(pair["fits"][0] + chi * (upper["curvature"] - pair["curvature"]))
-        pair["own"] += kappa**2 * pair["fits"][1]
-        upper["own"] += kappa**2 * pair["fits"][2]
+        kappa = np.exp(pair["log_kappa"] + chi * (upper["curvature"] - pair["curvature"]))
+        pair["own"] += kappa**2 * pair["lower_shift"]
+        upper["own"] += kappa**2 * pair["upper_shift"]
         lag = (pair["beta"] + upper["beta"]) / 2 * tilt * cos * pitch
-        pair["kappa"], pair["link"] = kappa, kappa / cos * complex(np.cos(lag), -np.sin(lag))
+        pair["kappa"], pair["link"] = kappa, kappa / cos * phasor(-lag)
 
     for i in range(n - 1):  # the first pair's lower neighbour wraps to the last record
         neighbours = state[i - 1]["kappa"] ** 2 + state[i + 1]["kappa"] ** 2
@@ -180,7 +223,7 @@ def _evaluate_slice(tables: Coefficients, guides: Guides, b: int, z: int, state:
         state[i]["link"] *= state[i]["crowding"]
 
 
-@_inlined
+@inner_kernel
 def _far_couplings_adjoint(
     tables: Coefficients, b: int, z: int, state: Records, d_couplings: Complex, d: Records
 ) -> None:
@@ -188,7 +231,7 @@ def _far_couplings_adjoint(
     n = len(state)
     for i in range(n - 2):
         first, second = state[i]["link"], state[i + 1]["link"]
-        d_product = -_alpha(tables.log_next, b, state, i) * d_couplings[b, z, 1, i]
+        d_product = -state[i]["alpha"] * d_couplings[b, z, 1, i]
         d_log_alpha = (d_product.conjugate() * first * second).real
         d[i]["link"] += d_product * second.conjugate()
         d[i + 1]["link"] += d_product * first.conjugate()
@@ -208,18 +251,21 @@ def _far_couplings_adjoint(
         d[i + 1]["kappa_squared"] += d_crowding * tables.crowding_um2
 
 
-@_inlined
+@inner_kernel
 def _pairs_adjoint(
     tables: Coefficients,
     b: int,
     z: int,
     state: Records,
     d: Records,
+    monomials: Real,
     d_monomials: Real,
     gradient: Real,
 ) -> None:
     """Through K[i, i + 1] and the shifts that neighbours add to β."""
     nodes = tables.pair.shape[1]
+    for i in range(len(state) - 1):
+        _fill_monomials(state[i]["u"], state[i + 1]["u"], monomials, i)
     for i in range(len(state) - 1):
         pair, upper = state[i], state[i + 1]
         tilt, cos, pitch, v = pair["tilt"], pair["cos"], pair["pitch"], pair["v"]
@@ -228,27 +274,28 @@ def _pairs_adjoint(
         d_log_link = d[i]["link"].conjugate() * pair["link"]
         d_log_size, d_lag, kappa_squared = d_log_link.real, d_log_link.imag, pair["kappa"] ** 2
         d_lower, d_upper = d[i]["own"] * kappa_squared, d[i + 1]["own"] * kappa_squared
-        d_log_kappa = d_log_size + 2 * (d_lower * pair["fits"][1] + d_upper * pair["fits"][2])
+        d_log_kappa = d_log_size + 2 * (
+            d_lower * pair["lower_shift"] + d_upper * pair["upper_shift"]
+        )
         d_log_kappa += 2 * d[i]["kappa_squared"] * kappa_squared
-        d_fits = (d_log_kappa, d_lower, d_upper)
 
         chi, chi_slope = _horner(tables.bend_coupling, b, 2 * v - 1)
         d_v = d[i]["v"] + 2 * d_log_kappa * chi_slope * (upper["curvature"] - pair["curvature"])
-        (node, part), rise = _between_nodes(v, nodes), 0.0
-        for k in range(PADDED_TERMS):
-            low, high = 0.0, 0.0
-            for f in range(3):
-                low += d_fits[f] * tables.pair[b, node, f, k]
-                high += d_fits[f] * tables.pair[b, node + 1, f, k]
-            d_monomials[k] = low + part * (high - low)
-            rise += (high - low) * pair["monomials"][k]
+        node, part = _between_nodes(v, nodes)
+        low, high = tables.pair[b, node], tables.pair[b, node + 1]
+        rise = 0.0
+        for k in range(monomials.shape[1]):
+            d_low = d_log_kappa * low[0, k] + d_lower * low[1, k] + d_upper * low[2, k]
+            d_high = d_log_kappa * high[0, k] + d_lower * high[1, k] + d_upper * high[2, k]
+            rise += (d_high - d_low) * monomials[i, k]
+            d_monomials[k] = d_low + part * (d_high - d_low)
         k, d_lower_u, d_upper_u = 0, 0.0, 0.0
         for p in range(WIDTH_DEGREE + 1):
             for q in range(WIDTH_DEGREE + 1 - p):
                 if p:
-                    d_lower_u += d_monomials[k] * p * pair["monomials"][k - (WIDTH_DEGREE + 2 - p)]
+                    d_lower_u += d_monomials[k] * p * monomials[i, k - (WIDTH_DEGREE + 2 - p)]
                 if q:
-                    d_upper_u += d_monomials[k] * q * pair["monomials"][k - 1]
+                    d_upper_u += d_monomials[k] * q * monomials[i, k - 1]
                 k += 1
         d[i]["u"] += d_lower_u
         d[i + 1]["u"] += d_upper_u
@@ -265,7 +312,19 @@ def _pairs_adjoint(
             gradient[2, z, i + side] += d_tilt / 2
 
 
-@_inlined
+@inner_kernel
+def _fill_monomials(lower_u: float, upper_u: float, monomials: Real, i: int) -> None:
+    """Pair i's `WIDTH_TERMS`."""
+    k, lower_power = 0, 1.0
+    for p in range(WIDTH_DEGREE + 1):
+        monomial = lower_power
+        for _ in range(WIDTH_DEGREE + 1 - p):
+            monomials[i, k] = monomial
+            k, monomial = k + 1, monomial * upper_u
+        lower_power *= lower_u
+
+
+@inner_kernel
 def _alpha(log_next: Real, b: int, state: Records, i: int) -> float:
     """α of the guides i, i + 1 and i + 2."""
     return np.exp(
@@ -276,14 +335,14 @@ def _alpha(log_next: Real, b: int, state: Records, i: int) -> float:
     )
 
 
-@_inlined
+@inner_kernel
 def _between_nodes(v: float, nodes: int) -> tuple[int, float]:
     """The node below v, and the share of the way to the next."""
-    node = max(0, int(v * (nodes - 1)))
+    node = min(max(0, int(v * (nodes - 1))), nodes - 2)
     return node, v * (nodes - 1) - node
 
 
-@kernel(forceinline=True, fastmath=True)
+@inner_kernel
 def _horner(coefficients: Real, b: int, x: float) -> tuple[float, float]:
     """Build b's polynomial at x, and its derivative."""
     value, slope = 0.0, 0.0

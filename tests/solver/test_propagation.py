@@ -38,6 +38,15 @@ def test_the_split_step_solver_converges_at_second_order(rng):
     assert errors[0] / errors[1] == pytest.approx(4, rel=0.05)
 
 
+@pytest.mark.parametrize("n_columns", [1, 5, 16, 17, 40])
+def test_the_split_step_solver_evolves_any_number_of_columns(rng, n_columns):
+    bands = random_bands(rng, 6, 5, 0.02)
+    columns = rng.normal(size=(5, n_columns)) + 1j * rng.normal(size=(5, n_columns))
+    exact = evolve_columns(bands.part(0, slice(None)), 0.7, np.eye(5)) @ columns
+    np.testing.assert_allclose(evolve_banded(bands, 0.7, columns)[0], exact, atol=5e-3)
+    assert np.abs(exact - columns).max() > 0.05
+
+
 def test_dephasing_alone_fades_coherences_exponentially(rng):
     still = random_bands(rng, 4, 3, 0.0).part(0, slice(None))
     evolved = evolve_densities(still, 0.5, 1.5, np.ones((1, 3, 3)))[0]
