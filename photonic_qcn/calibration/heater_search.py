@@ -45,7 +45,7 @@ def guess_stage(
     powers_mw: Real,
     outputs: Real,
     rng: np.random.Generator,
-    attempts: int = 8,
+    attempts: int = 16,
 ) -> Guess:
     """The best of a few descents, for heater powers (S, H) and outputs (S, N) with NaN for none.
 
@@ -55,7 +55,11 @@ def guess_stage(
     for attempt in range(attempts):
         # Later attempts start from some of the rows, to fall into other local minima.
         rows = rng.random(len(outputs)) < (0.7 if attempt else 1)
-        found.append(problem.descend(problem.first_guess(rows)))
+        start = problem.first_guess(rows)
+        # An array far from its design can make an MZI look half a turn out.
+        if attempt > 1:
+            start[rng.integers(stage.n_inputs - 1)] += np.pi
+        found.append(problem.descend(start, heaters_first=attempt == 0 or attempt % 4 == 3))
         found.sort(key=problem.misfit)
         best, *others = map(problem.misfit, found[:2])
         if best < _CLEAN_MISFIT or (others and others[0] < 1.01 * best < 3 * _CLEAN_MISFIT):
@@ -116,16 +120,18 @@ class FreeArray:
         flat = np.ascontiguousarray(array).view(float).ravel()
         return np.r_[phases, np.full(len(phases), efficiency), splitter_rad, 0, flat]
 
-    def descend(self, start: Real) -> Real:
-        """First the heaters alone, so that the array cannot make up for a wrong one; then both."""
+    def descend(self, start: Real, *, heaters_first: bool = True) -> Real:
+        """Moving the heaters alone at first keeps the array from making up for a wrong one."""
         count = 2 * self.n_heaters + 2
 
         def heaters_only(part: Real) -> tuple[float, Real]:
             value, gradient = self.cost(np.r_[part, start[count:]])
             return value, gradient[:count]
 
-        part = minimise(heaters_only, start[:count], _STEPS, ftol=1e-4).parameters
-        return minimise(self.cost, np.r_[part, start[count:]], _STEPS, ftol=1e-5).parameters
+        if heaters_first:
+            part = minimise(heaters_only, start[:count], _STEPS, ftol=1e-4).parameters
+            start = np.r_[part, start[count:]]
+        return minimise(self.cost, start, _STEPS, ftol=1e-5).parameters
 
     def with_one_heater_dead(self, flat: Real) -> Real:
         """A start near a poor fit, without the heater whose loss improves it most."""
