@@ -1,6 +1,7 @@
 """What the examples in the package's docstrings may take for granted."""
 
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,11 @@ import pytest
 import photonic_qcn as pq
 
 WORKED_EXAMPLE = Path(__file__).parent / "calibration"
+# These modules cannot be imported, and so searched for examples, without their optional extra.
+_EXTRAS = {"gdsfactory": "gdsfactory_cell.py", "sax": "sax_models.py"}
+collect_ignore = [
+    f"photonic_qcn/interop/{module}" for extra, module in _EXTRAS.items() if not find_spec(extra)
+]
 
 
 @pytest.fixture(scope="session")

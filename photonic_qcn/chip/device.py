@@ -449,10 +449,7 @@ class Chip(Record):
         # One model per condition keeps the memory of a long sweep to that of its result.
         for index in np.ndindex(wavelengths_um.shape):
             model = self.coupling_model(float(wavelengths_um[index]), float(warmings_k[index]))
-            if wavelengths_um.ndim:
-                columns[index] = model.transfer_matrices(self.slices, guides)[0]
-            else:
-                columns[index] = model.lone_transfer(self.slices, guides)
+            columns[index] = model.transfer_matrices(self.slices, guides)[0]
         return self.with_port_gains(columns, guides)
 
 

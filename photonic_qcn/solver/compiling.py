@@ -1,6 +1,5 @@
 """Compiling with numba, also where neither the install nor the home folder can be written to."""
 
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -60,11 +59,6 @@ inner_kernel = kernel(
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
 )
-
-
-def is_numba_started() -> bool:
-    """Whether calling a kernel no longer means waiting for numba's import."""
-    return "numba" in sys.modules
 
 
 @contextmanager

@@ -18,10 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.solver.arrays import Complex, Integers, Real, require_rate
-from photonic_qcn.solver.compiling import is_numba_started
 from photonic_qcn.solver.propagation import evolve_columns
 from photonic_qcn.solver.split_step import Bands, evolve_banded
-from photonic_qcn.waveguides import kernels, uncompiled
+from photonic_qcn.waveguides import kernels
 from photonic_qcn.waveguides.geometry import Slices, pair_mean
 from photonic_qcn.waveguides.platform import Platform
 from photonic_qcn.waveguides.process import ArrayBounds
@@ -147,16 +146,6 @@ class CouplingModel:
         ]
         length = slices.step_um * len(slices.widths_um)
         return np.array(evolved) * np.exp(1j * self.reference_per_um * length)
-
-    def lone_transfer(self, slices: Slices, input_guides: Integers) -> Complex:
-        """(N, L) of `transfer_matrices` for the first build, without starting numba for it."""
-        n_slices, n_guides = slices.widths_um.shape
-        if is_numba_started() or n_slices * n_guides**2 > uncompiled.MOST_ELEMENTS:
-            return self.transfer_matrices(slices, input_guides)[0]
-        self.require_covered(slices)
-        guides = self._guides(slices)
-        transfer = uncompiled.first_build_transfer(self._coefficients, guides, slices.step_um)
-        return transfer[:, input_guides]
 
     def quick_transfer(self, slices: Slices, input_guides: Integers) -> Complex:
         """(B, N, L) columns of T by the split-step solver, up to one phase per build."""
