@@ -2,8 +2,9 @@
 
 A phase at an output changes no power, and neither does a loss that all ports share change a label.
 A phase at an input does, and no S-matrix tells a moved reference plane from a real phase error.
-So input phases are taken out only where the file would fail with them, and the result then also
-says what they would cost.
+So input phases are taken out only where the file would fail with them, and the result then gives
+every figure both ways. Real ones need no new mask: a die's routes add larger phases of their own,
+and calibration finds the sum.
 """
 
 from dataclasses import dataclass
@@ -149,21 +150,30 @@ class SignOff:
 
     def facts(self) -> list[tuple[str, str]]:
         """What was found, in words."""
-        verdict = "passed"
+        verdict, written = "passed", self.as_written
         if self.input_phases_removed:
-            verdict += ", if the input phases below are the solver's reference planes"
+            verdict = (
+                "passed ONLY with a phase taken out at each input; as written, "
+                f"{written.describe_labels()} change"
+            )
         facts = [("Violation", text) for text in self.violations] or [("Sign-off", verdict)]
         low, high = np.round([self.loss_db.min(), self.loss_db.max()], 3) + 0.0
         powers = f"within {self.power_error:.2g} of the chip's, for any state"
         if self.band_power_error is not None:
             powers += f"; {self.band_power_error:.2g} across the file's band"
+        labels = self._labels()
+        if self.input_phases_removed:
+            powers = f"{written.power_error:.2g} off as written; without input phases, {powers}"
+            labels = (
+                f"{len(written.changed_rows)} change as written; without input phases, {labels}"
+            )
         return [
             *facts,
             ("Wavelength", f"{1e3 * self.wavelength_um:.2f} nm"),
             *self._conventions(),
             ("Loss", f"{low:.3f} to {high:.3f} dB, by input"),
             ("Class powers", powers),
-            ("Labels", self._labels()),
+            ("Labels", labels),
         ]
 
     def _conventions(self) -> list[tuple[str, str]]:
@@ -183,13 +193,13 @@ class SignOff:
         facts.append(("Reference planes", planes))
         if self.input_phases_removed:
             phases = ", ".join(f"{phase:.2f}" for phase in _from_first(fit.input_phases_rad))
-            cost = (
-                f"{phases} rad, taken out. If they are real, class powers move by "
-                f"{self.as_written.power_error:.2g} and {self.as_written.describe_labels()} change "
-                "until the chip is calibrated. If your ports lie in two common planes, with modes "
-                "of one sign, they are real: set same_planes=True"
+            meaning = (
+                "the solver's reference planes, or real phases: no S-matrix can tell. Calibration "
+                "removes real ones, with the die's heaters or with your own phase shifters before "
+                "its facets. If you cannot set a phase at each input, solve with the ports in two "
+                "common planes and set same_planes=True, which fails on them"
             )
-            facts.append(("Input phases", cost))
+            facts += [("Input phases", f"{phases} rad"), ("They are", meaning)]
         return facts
 
     def _labels(self) -> str:
@@ -220,7 +230,8 @@ def verify_s_parameters(
 
     Returns:
         Whether it `passed`, its `violations`, the `loss_db` of each input, the worst `power_error`,
-        the `changed_rows`, the `convention` and any `misplaced_ports`.
+        the `changed_rows`, the `convention` and any `misplaced_ports`. If `input_phases_removed`,
+        these hold only with a phase set at each input, and `as_written` has the figures without.
 
     Example:
         >>> found = pq.verify_s_parameters(chip, chip.write_touchstone("array", 1.55), X)

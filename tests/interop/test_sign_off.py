@@ -85,8 +85,9 @@ def test_input_phases_are_never_taken_out_in_silence(sign_off, flowers):
     changed = np.sum(CHIP.predict(flowers, flipped[9:, :9].conj()) != CHIP.predict(flowers))
     assert changed > 30
     facts = dict(sign_off(flipped).facts())
-    assert facts["Sign-off"].startswith("passed, if")
-    assert f"{changed} of 150 labels change" in facts["Input phases"]
+    assert facts["Sign-off"].startswith("passed ONLY")
+    assert f"as written, {changed} of 150 labels change" in facts["Sign-off"]
+    assert facts["Labels"].startswith(f"{changed} change as written")
     strict = sign_off(flipped, same_planes=True)
     assert not strict.passed and len(strict.changed_rows) == changed
 
