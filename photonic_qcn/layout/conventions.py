@@ -202,6 +202,11 @@ class PDK(Record):
         return self.layers["waveguide"]
 
     @property
+    def slab_layer(self) -> Layer | None:
+        """None for strips, and for a foundry that leaves a rib's slab without a mask for it."""
+        return self.layers.get("slab") if self.platform.process.slab_um else None
+
+    @property
     def directional_coupler_gap_um(self) -> float:
         """The narrowest gap that the array's bounds allow, with both walls on the grid."""
         return even(self.platform.process.array.min_gap_um + GRID_UM / 2)

@@ -30,6 +30,20 @@ def cyclic_chip():
 
 
 @pytest.fixture(scope="session")
+def air_clad_rib():
+    """For drawing only: it keeps the tables of the silicon strip, which spares a build."""
+    chip = random_chip(3, 2, 60, "soi220")
+    process = chip.platform.process.replace(
+        foundry="",
+        slab_um=0.1,
+        upper_cladding={"index": 1},
+        layers={"waveguide": (1, 0), "slab": (2, 0)},
+    )
+    platform = chip.platform.model_copy(update={"process": process})
+    return chip.model_copy(update={"platform": platform})
+
+
+@pytest.fixture(scope="session")
 def die(cyclic_chip, tmp_path_factory):
     return export_chip(cyclic_chip, tmp_path_factory.mktemp("die") / "chip.gds")
 

@@ -30,6 +30,8 @@ def drc_violations(readback: Readback) -> list[Violation]:
         checks.append(_crosstalk)
     if readback.is_die:
         checks.append(_floorplan)
+    if readback.is_die or readback.is_bare_array:
+        checks.append(_slab)
     return [violation for check in checks for violation in check(readback)]
 
 
@@ -137,9 +139,17 @@ def _contacts(readback: Readback) -> Iterator[Violation]:
 def _lettering(readback: Readback) -> Iterator[Violation]:
     if readback.pdk.etched_text:
         letters = readback.region("text").extents(readback.steps(_TRENCH_UM))
-        guides = readback.islands("waveguide").region
-        if places := readback.boxes(letters.interacting(guides)):
+        walls = _edges(readback.islands("waveguide").region)
+        if places := readback.boxes(letters.interacting(walls)):
             yield Violation("text", f"etched text is within {_TRENCH_UM:g} µm of a guide", places)
+
+
+def _slab(readback: Readback) -> Iterator[Violation]:
+    """Off its slab a rib is a strip, which couples quite differently."""
+    if readback.pdk.slab_layer and (
+        places := readback.boxes(readback.region("waveguide") - readback.region("slab"))
+    ):
+        yield Violation("slab", "a rib has no slab under it", places)
 
 
 def _floorplan(readback: Readback) -> Iterator[Violation]:

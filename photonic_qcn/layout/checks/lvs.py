@@ -37,6 +37,7 @@ def lvs_violations(
     yield from _label_violations(readback, ports)
     yield from _optical_violations(readback, ports, designs)
     yield from _electrical_violations(readback, ports)
+    yield from _bridged_filaments(readback)
 
 
 def _optical_violations(
@@ -151,6 +152,19 @@ def _electrical_violations(readback: Readback, ports: Sequence[Port]) -> Iterato
     for port in (port for port in ports if port.kind == "pad" and port.heater != GROUND):
         if (count := len(driven[port.label])) != 1:
             yield _fault("short" if count else "open", port, f"drives {count} heaters")
+
+
+def _bridged_filaments(readback: Readback) -> Iterator[Violation]:
+    """Metal touches a heater only at its square ends. Any more leaves the rest to run too hot."""
+    filaments = kdb.Region()
+    for heater in readback.islands("heater").polygons:
+        box = heater.bbox()
+        end = min(box.width(), box.height()) + 1
+        ends = (-end, 0) if box.width() > box.height() else (0, -end)
+        filaments.insert(box.enlarged(*ends))
+    bridges = filaments & readback.islands("heater").region & readback.islands("metal").region
+    if places := readback.boxes(bridges):
+        yield Violation("short", "metal bridges part of a heater's filament", places)
 
 
 def _label_violations(readback: Readback, ports: Sequence[Port]) -> Iterator[Violation]:

@@ -89,6 +89,7 @@ BREAKAGES = {
     "grazed heater": ("heater overlap", add(METAL, bar(200, 1, 220, 8), cell="heater", at=0)),
     "text on a guide": ("text", add(TEXT, bar(0, -2, 20, 20), cell="grating", at=0)),
     "bridged heater": ("short", add(METAL, bar(0, -5, 1650, 5), cell="heater", at=0)),
+    "half-bridged heater": ("short", add(METAL, bar(0, -5, 800, 5), cell="heater", at=0)),
     "burnt heater": ("open", cut("heater", HEATER, slit(0.5))),
     "cut output": ("open", cut("outputs", GUIDE, slit(0.01))),
     "cut loopback": ("open", cut("route_loopback", GUIDE, slit(0.1))),
@@ -108,6 +109,15 @@ def test_what_keeps_the_rules_passes(cyclic_chip, edited):
     at_the_limits = add(GUIDE, bend(30), bar(0, -100, 100, -99.65))
     found = verify(cyclic_chip, edited(at_the_limits))
     assert found.violations == found.unchecked == ()
+
+
+@pytest.mark.parametrize("options", [{"profile": "array"}, {"test_structures": False}])
+def test_a_rib_needs_its_slab(air_clad_rib, tmp_path, options):
+    path = export_chip(air_clad_rib, tmp_path / "chip.gds", **options).path
+    library = gdstk.read_gds(path)
+    library.top_level()[0].filter([(2, 0)])
+    library.write_gds(path)
+    assert rules_broken(air_clad_rib, path) == {"slab"}
 
 
 def test_an_arm_2_nm_wider_spoils_the_states(cyclic_chip, edited):
