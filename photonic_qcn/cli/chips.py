@@ -331,11 +331,11 @@ def export(
 
 def _touchstone_files(source: Path, layout: Path) -> dict[Path, pq.Chip]:
     """chip.s18p, or chip.<design>.s18p, for each array as it is drawn."""
-    files = {}
-    for design in _designs(source)[0]:
-        endings = ["", *filter(None, [design.name]), f"s{2 * design.chip.n_guides}p"]
-        files[layout.with_suffix(".".join(endings))] = design.drawn
-    return files
+    beside = lazy.Sidecars(layout)
+    return {
+        beside.of_array(design.array, f".s{2 * design.chip.n_guides}p"): design.drawn
+        for design in _designs(source)[0]
+    }
 
 
 @command()

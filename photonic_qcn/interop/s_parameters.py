@@ -16,6 +16,7 @@ from scipy.constants import speed_of_light
 
 from photonic_qcn import lazy
 from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import chip_fingerprint
 from photonic_qcn.files.atomic import PathLike, checked_path, read_text
 from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.solver.arrays import Complex, Real
@@ -102,7 +103,8 @@ def write_touchstone(
         frequency=lazy.skrf.Frequency.from_f(_LIGHT_UM_HZ / wavelengths, unit="Hz"),
         s=matrices,
         name="array",
-        comments=" Simulated by photonic-qcn: fundamental TE modes, no loss and no reflection.\n"
+        comments=f" The array of chip {chip_fingerprint(chip)}.\n"
+        " Simulated by photonic-qcn: fundamental TE modes, no loss and no reflection.\n"
         " The guides' starts by rising y, then their ends. Fields go as exp(-j beta z).",
     )
     network.port_names = names
@@ -129,7 +131,6 @@ def read_s_parameters(path: PathLike, n_guides: int) -> SParameters:
 
 
 def _read_touchstone(path: Path) -> SParameters:
-
     text = _INFORMATION.sub("", "\n".join(read_text(path).splitlines()))
     if not (line := _OPTION_LINE.search(text)):
         raise ValueError(f"{path} is not Touchstone: it has no option line, such as # Hz S RI R 50")

@@ -252,7 +252,8 @@ def export_designs(
     sheet = handover_sheet(pdk, die, notes) if die.circuits else ()
 
     outputs = Outputs("export", overwrite)
-    outdated = outdated_by_export(path, is_die=bool(die.circuits))
+    drawn = [design.drawn for design in designs]
+    outdated = outdated_by_export(path, is_die=bool(die.circuits), chips=drawn)
     with outputs.folder(path.parent) as folder:
         staged = Sidecars(folder / path.name)
         write_cells(die.top, staged.layout, die.foreign)

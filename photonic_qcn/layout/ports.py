@@ -1,5 +1,6 @@
 """The port map, and the names of the other sidecar files beside a layout."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from photonic_qcn.chip.device import Chip
+from photonic_qcn.chip.input_stage import chip_fingerprint
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table, read_table, write_table
 from photonic_qcn.layout.polygons import ARRAY_CELL, is_named
@@ -97,7 +100,6 @@ def array_ports(design: Design) -> list[Port]:
 
 
 def write_ports(path: PathLike, ports: Sequence[Port]) -> None:
-
     columns = {
         field.name.rstrip("_"): np.array(
             [getattr(port, field.name) for port in ports], object if field.type is str else float
@@ -190,26 +192,45 @@ class Sidecars:
 
     def stage(self, array: str = ARRAY_CELL) -> Path:
         """The input stage of the design whose array is this cell."""
-        design = array.removeprefix(ARRAY_CELL).replace("_", ".", 1)
-        return self.layout.with_suffix(f"{design}.stage.json")
+        return self.of_array(array, ".stage.json")
+
+    def of_array(self, array: str, suffix: str) -> Path:
+        """chip<suffix> for the cell `array`, and chip.<design><suffix> for the others."""
+        return self.layout.with_suffix(array.removeprefix(ARRAY_CELL).replace("_", ".", 1) + suffix)
 
 
-def outdated_by_export(layout: Path, *, is_die: bool) -> list[Path]:
-    """The files of an earlier export that no longer hold once `layout` is written again."""
+def outdated_by_export(layout: Path, *, is_die: bool, chips: Sequence[Chip] = ()) -> list[Path]:
+    """The files of an earlier export that no longer hold once `layout` is drawn with `chips`."""
     beside = Sidecars(layout)
     files = [beside.rejected, beside.markers]
     if is_die or not beside.may_serve_a_die():
         files += [beside.preview, beside.ports, beside.losses, beside.layer_properties]
         files += [beside.netlist, beside.handover]
-        files += map(beside.stage, _exported_arrays(layout))
+        for array in _exported_arrays(layout):
+            files += [beside.stage(array), *_touchstone_of_others(beside, array, chips)]
     return files
+
+
+def _touchstone_of_others(beside: Sidecars, array: str, chips: Sequence[Chip]) -> list[Path]:
+    """An array's Touchstone files whose first line names none of these chips."""
+    stem, others = beside.of_array(array, ".s"), []
+    for path in filter(Path.is_file, stem.parent.glob(glob.escape(stem.name) + "[0-9]*p")):
+        with path.open("rb") as file:
+            first = file.readline()
+        if not any(chip_fingerprint(chip).encode() in first for chip in chips):
+            others.append(path)
+    return others
 
 
 def _exported_arrays(layout: Path) -> set[str]:
     """The array cells that the port map beside a layout names; none if it cannot be read."""
     ports = Sidecars(layout).ports
+    if not ports.is_file():
+        return set()
+    if not any(layout.parent.glob(glob.escape(layout.stem) + ".*.s*")):
+        return {ARRAY_CELL}  # no other design has a file, so the port map need not be read
     try:
-        named = {port.array for port in read_ports(ports)} if ports.is_file() else set()
+        named = {port.array for port in read_ports(ports)}
     except (OSError, ValueError):
         return set()
     return {array for array in named if is_named(array, ARRAY_CELL) and array.isidentifier()}

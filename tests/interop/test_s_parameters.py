@@ -69,8 +69,19 @@ def test_a_recipe_gets_a_file_for_each_array(pqcn, tmp_path):
     (tmp_path / "die.toml").write_text('[[design]]\nchip = "chip.json"\nwidth_bias_nm = [0, 30]')
     options = ["--s-parameters", "--no-preview", "--no-test-structures"]
     assert pqcn("export", "die.toml", *options).returncode == 0
-    for name, is_same in (("die.chip.s6p", True), ("die.chip-p30nm.s6p", False)):
+    for name, is_same in (("die.s6p", True), ("die.chip_p30nm.s6p", False)):
         assert (pq.verify_s_parameters(pq.load("chip.json"), name).power_error < 1e-6) == is_same
+
+
+def test_an_export_removes_only_its_own_file_of_another_chip(tmp_path, example_chip):
+    other, layout = pq.load(REFEREES / "fdtd-2-4-2.chip.json"), tmp_path / "chip.gds"
+    other.write_gds(layout, profile="array")
+    written = other.write_touchstone(tmp_path / "chip", 1.55)
+    solved = shutil.copy(written, tmp_path / "chip.s5p")
+    other.write_gds(layout, profile="array")
+    assert written.exists()
+    example_chip.write_gds(layout, profile="array")
+    assert solved.exists() and not written.exists()
 
 
 def test_the_extras_are_needed_only_when_used():
