@@ -14,6 +14,7 @@ from photonic_qcn.layout.conventions import PDK
 from photonic_qcn.layout.ports import GROUND, Port
 
 _SIDES = {0: "right (+x)", 90: "top (+y)", 180: "left (−x)", 270: "bottom (−y)"}
+_FIBRE_UM = 125  # across the cladding
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ def _fibres(pdk: PDK, die: Die) -> Iterator[str | SheetTable]:
             f"The test structures ({', '.join(tests)}) have their fibres on multiples of "
             f"{pdk.fibre_pitch_um:g} µm. The port map gives their places."
         )
+    if die.test_coupler and die.test_coupler is not out_of:
+        yield _aiming("Except for edge-loopback, they are lit and read", die.test_coupler)
 
 
 def _aiming(subject: str, coupler: FibreCoupler) -> str:
@@ -116,6 +119,11 @@ def _fibre_row(pdk: PDK, circuit: Circuit, ports: Sequence[Port]) -> Iterator[st
     channels = 1 + np.round(across / pitch).astype(int)
     if len(ports) == 1:
         yield f"The {ports[0].kind} of {name} takes one fibre, from the {side} side."
+    elif np.ptp(columns) == 0 and pitch < _FIBRE_UM:
+        yield (
+            f"{len(ports)} channels of {name} face the {side} side at a pitch of {pitch:g} µm. "
+            "Fibres cannot stand so close: use a pitch-reducing array, or free-space beams."
+        )
     elif np.ptp(columns) == 0:
         yield (
             f"One array of {channels.max()} fibres at a pitch of {pitch:g} µm serves {name}, "
@@ -213,6 +221,7 @@ def _heaters(pdk: PDK, die: Die) -> Iterator[str | SheetTable]:
 
 def _requests(pdk: PDK, die: Die) -> Iterator[str]:
     border, has_pads = pdk.dicing_border_um, die.filament is not None
+    yield _cross_section(pdk)
     if any(coupler.at_edge for coupler in die.couplers):
         angles = {port.angle_deg or 0 for port in die.ports if port.array and _is_facet(port, die)}
         sides = " and the ".join(_SIDES[angle] for angle in sorted(angles))
@@ -235,6 +244,26 @@ def _requests(pdk: PDK, die: Die) -> Iterator[str]:
     if die.foreign:
         yield f"Tell it that the cell {die.foreign[0].name} is a library cell, placed unchanged."
     yield "Ask for the wafer's measured core thickness and index, and run its own rule deck."
+
+
+def _cross_section(pdk: PDK) -> str:
+    """What the polygons do not say, and the chip works on nothing else."""
+    process, stack = pdk.platform.process, pdk.platform.process.stack()
+    etch = "etched through"
+    if process.slab_um:
+        etch = f"etched to leave a slab of {1e3 * process.slab_um:g} nm over the whole die"
+        etch += " (layer {}/{})".format(*pdk.slab_layer) if pdk.slab_layer else ""
+    walls = "upright walls"
+    if process.sidewall_angle_deg != 90:
+        walls = f"walls at {process.sidewall_angle_deg:g}°, and their drawn width halfway up them"
+    above = f"a cladding of index {stack.n_above:.3f}"
+    return (
+        "Confirm the stack, as the die works on no other. The core is "
+        f"{1e3 * process.thickness_um:g} nm thick, of index {stack.n_core:.3f}, and {etch}. "
+        + "The guides (layer {}/{}) are what the etch leaves, ".format(*pdk.guide_layer)
+        + f"with {walls}. They lie on an index of {stack.n_clad:.3f}, under "
+        f"{'air: ask for no top cladding' if process.is_air_clad else above}."
+    )
 
 
 def _is_facet(port: Port, die: Die) -> bool:

@@ -1,5 +1,6 @@
 """Polygons on the 1 nm grid, the names of cells, and the library that holds them."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -25,25 +26,25 @@ IMPORTED_CELL = "imported"
 PART_CELL = "qcnarray"  # an array with its tapers, for a layout of the user's own
 
 MAX_VERTICES = 4000  # more would need records over 32 kB, which some readers refuse
+_HALF = 0.50013  # a little over, so that rounding error cannot tip an exact half down
 _GLYPH_PIXELS = 16  # the height of gdstk's font
 GLYPH_ADVANCE = 9 / _GLYPH_PIXELS  # in text heights
 
 
 def snapped(values_um: ArrayLike) -> Real:
     """On the grid. Halves always go up, so a straight guide keeps its width, odd or even."""
-    # The offset is a little over a half, so that rounding error cannot tip an exact half down.
-    return np.floor(np.asarray(values_um) / GRID_UM + 0.50013) * GRID_UM
+    return np.floor(np.asarray(values_um) / GRID_UM + _HALF) * GRID_UM
 
 
 def snap(value_um: float) -> float:
-    return float(snapped(value_um))
+    return math.floor(value_um / GRID_UM + _HALF) * GRID_UM
 
 
 def strip(right: Real, left: Real, layer: Layer) -> list[gdstk.Polygon]:
     """A guide between two (V, 2) walls. A long one is cut at shared vertices, leaving no slit."""
     most = MAX_VERTICES // 2 - 1
     parts = (slice(start, start + most + 1) for start in range(0, len(right) - 1, most))
-    outlines = (np.r_[_corners(right[part]), _corners(left[part])[::-1]] for part in parts)
+    outlines = (np.vstack((_corners(right[part]), _corners(left[part])[::-1])) for part in parts)
     # gdstk takes a list of complex numbers several times faster than an array's rows.
     return [gdstk.Polygon(outline.view(complex).ravel().tolist(), *layer) for outline in outlines]
 
@@ -127,4 +128,4 @@ def _corners(wall: Real) -> Real:
     wall = snapped(wall)
     steps = np.diff(wall, axis=0)
     turns = steps[:-1, 0] * steps[1:, 1] - steps[:-1, 1] * steps[1:, 0]
-    return wall[np.r_[True, np.abs(turns) > GRID_UM**2 / 2, True]]
+    return wall[np.concatenate(([True], np.abs(turns) > GRID_UM**2 / 2, [True]))]

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from photonic_qcn.layout.export import export_chip
+from photonic_qcn.synthesis.splitter import tolerant_splitter
 from tests.layout.chips import random_chip
 
 
@@ -48,3 +49,30 @@ def test_no_name_is_shortened_silently(tmp_path):
     assert shortened == [name, chip.target.classes[0], "猫"]
     assert name in dict(written.facts())["Die"]
     assert r"'\<b>long" in sheet(written)[0]
+
+
+def test_a_facet_die_gives_the_angle_of_its_test_gratings(cyclic_chip, tmp_path):
+    text, _ = sheet(export_chip(cyclic_chip, tmp_path / "a.gds", inputs="facet"))
+    assert "20.0° from the normal in air" in text
+    assert "pitch of 50 µm. Fibres cannot stand so close" in text
+
+
+def test_the_foundry_is_told_the_stack(die, air_clad_rib, tmp_path):
+    assert "300 nm thick, of index 1.996, and etched through" in sheet(die)[0]
+    written = export_chip(air_clad_rib, tmp_path / "a.gds", test_structures=False)
+    text, _ = sheet(written)
+    assert "leave a slab of 100 nm over the whole die (layer 2/0)" in text
+    assert "ask for no top cladding" in text
+    assert "facet inputs, as the guides are air-clad" in text
+    assert written.budgets["classifier"].items[0].loss_db > 6  # a bare silicon facet
+
+
+def test_a_splitter_that_misses_its_tolerance_is_named(die, cyclic_chip, tmp_path, monkeypatch):
+    assert not die.notes
+    process = cyclic_chip.platform.process
+    rough = process.replace(variation=process.variation.replace(mismatch_nm=15))
+    chip = cyclic_chip.replace(platform=cyclic_chip.platform.replace(process=rough))
+    usual = tolerant_splitter(cyclic_chip.platform, die.pdk.width_um)
+    monkeypatch.setattr("photonic_qcn.synthesis.splitter._shaped_once", lambda *_: usual)
+    written = export_chip(chip, tmp_path / "a.gds", test_structures=False)
+    assert "the most tolerant splitter found for this platform keeps only" in sheet(written)[0]

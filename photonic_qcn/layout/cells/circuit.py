@@ -9,6 +9,7 @@ import numpy as np
 
 from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.files.atomic import PathLike
+from photonic_qcn.files.table import write_table
 from photonic_qcn.layout.cells.component import (
     FAR_UM,
     SMALL_TEXT,
@@ -95,8 +96,6 @@ def loss_budget(
 
 def write_budgets(path: PathLike, budgets: Mapping[str, LossBudget]) -> None:
     """One row per item, and a total, for each device."""
-    from photonic_qcn.files.table import write_table
-
     rows = [
         (device, loss.item, loss.amount, round(loss.loss_db, 3), loss.basis)
         for device, budget in budgets.items()
@@ -133,13 +132,19 @@ class CircuitDrawer:
         fed = design.chip.facet_guides if inputs == "facet" else design.chip.input_guides
         self._array = TaperedArray.of(pdk, design, guides, fed.tolist())
 
-    def bonded(self, pdk: PDK, mzi: MachZehnder, span_um: float | None = None) -> Circuit:
+    def input_stage(self, pdk: PDK, mzi: MachZehnder | None, course: Course) -> DrawnStage:
+        """Drawn apart from the rest, as one serves every arrangement of the outputs."""
+        return draw_input_stage(pdk, self.design, self._array, mzi, course)
+
+    def bonded(
+        self, pdk: PDK, mzi: MachZehnder, inputs: DrawnStage, span_um: float | None = None
+    ) -> Circuit:
         """One row of fibres on the left, and one of pads along the die's right side.
 
         The array turns back below the input stage. Edge couplers reach across `span_um`.
         """
         design, coupler, pitch = self.design, self.couplers[1], pdk.fibre_pitch_um
-        component, inputs = self._start(pdk, mzi, "returning")
+        component = self._start(pdk, inputs)
         array_end, root = inputs.array_at - self._array.span_um, inputs.entries[0]
         starts = self._array.ends_um
         routes = self._fan_out(pdk, array_end, starts[0] + pitch * np.arange(len(starts)), -1)
@@ -183,8 +188,8 @@ class CircuitDrawer:
         self,
         pdk: PDK,
         mzi: MachZehnder | None,
+        inputs: DrawnStage,
         columns: int,
-        course: Course,
         span_um: float | None = None,
     ) -> Circuit:
         """Light in on the left and out on the right, and pads beside the heaters.
@@ -192,28 +197,25 @@ class CircuitDrawer:
         The outputs stand in interleaved columns. Edge couplers reach across `span_um`.
         """
         into, out_of = self.couplers
-        component, inputs = self._start(pdk, mzi, course)
+        component = self._start(pdk, inputs)
         self._add_inputs(component, inputs)
         component.add_pads(inputs.pads, self.device, self.design.name, at_edge=False)
         last_x = -np.inf
         if span_um and out_of.at_edge:
             last_x = inputs.entries[0].real - into.length_um + span_um - out_of.length_um
         array_end = inputs.array_at + self._array.span_um
-        routes = self._add_columns(component, array_end, columns, last_x, course == "folded")
+        routes = self._add_columns(component, array_end, columns, last_x, inputs.course == "folded")
         return self._finished(component, inputs, mzi, routes, inputs.pads, Route(0, 0))
 
-    def _start(
-        self, pdk: PDK, mzi: MachZehnder | None, course: Course
-    ) -> tuple[Component, DrawnStage]:
+    def _start(self, pdk: PDK, inputs: DrawnStage) -> Component:
         """The input stage and the array."""
-        inputs = draw_input_stage(pdk, self.design, self._array, mzi, course)
         component = Component(pdk, gdstk.Cell(cell_name("circuit", self.design.name)))
-        turns = 2 if course == "returning" else 0
+        turns = 2 if inputs.course == "returning" else 0
         place(component.cell, inputs.cell, 0j)
         place(component.cell, self._array.cell, inputs.array_at, turns)
         array_parts = moved(self._array.parts, inputs.array_at, turns)
         component.parts[self.device] += [*inputs.parts, *array_parts]
-        return component, inputs
+        return component
 
     def _finished(
         self,

@@ -20,9 +20,11 @@ from photonic_qcn.layout.gratings import (
 )
 from photonic_qcn.layout.polygons import EDGE_CELL, GRATING_CELL, IMPORTED_CELL, box, snap, taper
 from photonic_qcn.waveguides.process import GRID_UM
+from photonic_qcn.waveguides.stack import Stack
 
 _AIM_WAVELENGTHS = 3.6  # past the first trench: the light leaves within about a fibre's mode radius
 _WEAK_CONTRAST = 0.05  # of index
+_LENSED_RADIUS = 0.8  # in wavelengths: the usual lensed fibre has a spot 2.5 µm across at 1550 nm
 _COMPACT_TAPER_UM = 35.0  # lets the single-input tests fit on an openEBL die
 _PORT_WIDTHS = (0.5, 2.0, 4.0)  # in route widths: the least, the most that is usual, and the most
 # A wall slope of 1/50 is below the adiabatic limit λ / (2 · width · index) up to 10 µm of silicon.
@@ -70,10 +72,22 @@ def edge_coupler(pdk: PDK) -> FibreCoupler:
     """
     edge, cell, stack = pdk.edge, gdstk.Cell(EDGE_CELL), pdk.platform.process.stack()
     is_buried = not stack.slab_um and abs(stack.n_above - stack.n_clad) < _WEAK_CONTRAST
-    tip = pdk.tip_um if is_buried and stack.n_core - stack.n_clad > _WEAK_CONTRAST else pdk.width_um
+    is_strong = stack.n_core - stack.n_clad > _WEAK_CONTRAST
+    tip, loss_db = pdk.tip_um if is_buried and is_strong else pdk.width_um, edge.loss_db
+    if is_strong and not is_buried and "loss_db" not in edge.model_fields_set:
+        loss_db = max(loss_db, _bare_facet_loss_db(stack, pdk.width_um))
     x = [-edge.taper_um - edge.lead_um, -edge.taper_um, 0]
     cell.add(taper(x, 0, [tip, tip, pdk.width_um], pdk.guide_layer))
-    return _finished(pdk, cell, x[0], edge.loss_db, at_edge=True)
+    return _finished(pdk, cell, x[0], loss_db, at_edge=True)
+
+
+def _bare_facet_loss_db(stack: Stack, width_um: float) -> float:
+    """Reflection, and the overlap of a lensed fibre with a Gaussian of about the mode's size."""
+    radii_um = np.array([width_um, stack.thickness_um]) / 2 + stack.decay_length_um()
+    ratios = radii_um / (_LENSED_RADIUS * stack.wavelength_um)
+    overlap = np.prod(2 * ratios / (1 + ratios**2))
+    passed = 4 * stack.layer_index / (1 + stack.layer_index) ** 2
+    return round(-10 * math.log10(overlap * passed), 1)
 
 
 def imported_coupler(pdk: PDK, path: PathLike, name: str, *, at_edge: bool) -> FibreCoupler:

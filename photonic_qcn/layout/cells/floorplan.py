@@ -15,7 +15,7 @@ from photonic_qcn.layout.cells.component import Component, FibreCoupler, cell_bo
 from photonic_qcn.layout.cells.fibre_couplers import edge_coupler, grating_coupler, imported_coupler
 from photonic_qcn.layout.cells.metal import Wiring
 from photonic_qcn.layout.cells.splitter import Splitter, draw_splitter
-from photonic_qcn.layout.cells.splitter_tree import Course, MachZehnder, short_splitter
+from photonic_qcn.layout.cells.splitter_tree import Course, DrawnStage, MachZehnder, short_splitter
 from photonic_qcn.layout.cells.test_structures import (
     OPENEBL_UM,
     calibration_structures,
@@ -31,7 +31,7 @@ from photonic_qcn.layout.netlist import Netlist, moved
 from photonic_qcn.layout.polygons import array_cell, box, cell_name, snap
 from photonic_qcn.layout.ports import Port
 from photonic_qcn.layout.recipe import DEFAULT_NAME, Design, DieOptions, Inputs, Packaging
-from photonic_qcn.waveguides.process import Layer
+from photonic_qcn.synthesis.splitter import TOLERANCE
 
 _WARM = 1.2  # heaters may run this much hotter than intended before the bends are tightened
 _MOST_TEST_RADIUS_UM = 1000.0  # with wider bends the test structures would fill a wafer
@@ -51,6 +51,7 @@ class Die:
     Attributes:
         foreign: The imported cells, which `top` holds only by name.
         couplers: The fibre couplers of its circuits' inputs and outputs.
+        test_coupler: That of its test structures, if it has any.
         notes: Where it differs from what its options would lead one to expect, and why.
     """
 
@@ -61,6 +62,7 @@ class Die:
     netlists: Mapping[str, Netlist] = field(default_factory=dict)
     foreign: Sequence[gdstk.RawCell] = ()
     couplers: Sequence[FibreCoupler] = ()
+    test_coupler: FibreCoupler | None = None
     packaging: Packaging = "probed"
     filament: Filament | None = None
     notes: Sequence[str] = ()
@@ -92,7 +94,7 @@ def draw_die(pdk: PDK, designs: Sequence[Design], options: DieOptions) -> Die:
         if len(designs) > 1:
             raise ValueError("the array profile writes one array; give one design")
         cell = array_cell(designs[0].drawn.walls, pdk.guide_layer)
-        if slab := _slab_layer(pdk):
+        if slab := pdk.slab_layer:
             left, bottom, right, top = cell_bounds(cell)
             cell.add(box(left, bottom - pdk.margin_um, right, top + pdk.margin_um, slab))
         return Die(cell)
@@ -108,6 +110,7 @@ def draw_die(pdk: PDK, designs: Sequence[Design], options: DieOptions) -> Die:
         return planner.assembled(*found)
     needed = planner.sized_to_fit()[1].size_um
     remedy = "a larger die" if area is None or size != area else "a shorter array, fewer inputs"
+    remedy += ", inputs='facet'" if planner.filament else ""
     heat = ", where shorter heaters would overheat" if planner.would_overheat else ""
     raise ValueError(
         f"the layout needs a die of {_size(needed)} and has {_size(size)}{heat}; "
@@ -137,6 +140,7 @@ class _Planner:
             self.packagings = (options.packaging,)
         self._mzi, self._structures = cache(self._draw_mzi), cache(self._draw_structures)
         self._circuit, self._splitter = cache(self._draw_circuit), cache(self._draw_splitter)
+        self._stage = cache(self._draw_stage)
 
     def sized_to_fit(self) -> tuple[_Plan, _Packing]:
         """The preferred arrangement, on a die just large enough."""
@@ -186,16 +190,30 @@ class _Planner:
                 "the die has no room for tolerant splitters, so it has plain directional "
                 "couplers, whose ratio moves with the wavelength and the process"
             )
+        elif plan.filament and (imbalance := self._splitter(short=False).imbalance) > TOLERANCE:
+            notes.append(
+                f"the most tolerant splitter found for this platform keeps only within "
+                f"50 ± {100 * imbalance:.1f}% over its variation, not ± {100 * TOLERANCE:g}%, so "
+                "a poor build cannot quite darken an input"
+            )
         if plan.filament and plan.filament.rise_k > _WARM * self.pdk.heater.rise_k:
             notes.append(
                 f"the heaters are only {plan.filament.length_um:g} µm long, and run about "
                 f"{plan.filament.rise_k:.0f} K above ambient at 2π"
             )
         die = _assembled(self.pdk, self.options, circuits, packing, self.couplers, quarter_turns)
-        return replace(die, packaging=plan.packaging, filament=plan.filament, notes=notes)
+        return replace(
+            die,
+            test_coupler=self._test_coupler if self.options.test_structures else None,
+            packaging=plan.packaging,
+            filament=plan.filament,
+            notes=notes,
+        )
 
     def _narrowed(self, plan: _Plan, width_um: float, warmer: float) -> _Plan | None:
         """The plan with its heaters cut to the die's width; None if they would then be too hot."""
+        if plan.filament and not self._may_fit(plan, width_um, warmer):
+            return None
         while True:
             circuits, filament = self._circuits(plan), plan.filament
             excesses = [
@@ -215,6 +233,24 @@ class _Planner:
                 return None
             plan = replace(plan, filament=filament)
 
+    def _may_fit(self, plan: _Plan, width_um: float, warmer: float) -> bool:
+        """False if heaters that are cool enough are too long, which needs no drawing to see."""
+        assert plan.filament is not None
+        coolest = replace(plan.filament, length_um=plan.filament.length_um / warmer)
+        return all(
+            self._tree_um(drawer, replace(plan, filament=coolest)) <= width_um
+            for drawer in self.drawers
+        )
+
+    def _tree_um(self, drawer: CircuitDrawer, plan: _Plan) -> float:
+        """Less than an input stage's width: its heaters and splitters alone, end to end."""
+        assert plan.filament is not None
+        count, splitter = (
+            _heaters_in_line(drawer.design),
+            self._splitter(short=plan.room == "cramped"),
+        )
+        return count * plan.filament.length_um + 2 * (count - 1) * splitter.length_um
+
     def _components(self, plan: _Plan) -> list[Component]:
         circuits = [circuit.component for circuit in self._circuits(plan)]
         mzi = self._mzi(plan.packaging, plan.room, plan.filament)
@@ -224,17 +260,21 @@ class _Planner:
 
     def _circuits(self, plan: _Plan) -> list[Circuit]:
         """Each circuit of a probed die is straight if the die is wide enough, or else folded."""
-        course: Course = "returning" if plan.packaging == "bonded" else "straight"
         # Only edge couplers make a drawing depend on the die's width.
         drawn = plan if self.couplers[1].at_edge else replace(plan, span_um=None)
-        circuits = []
-        for drawer in self.drawers:
-            circuit = self._circuit(drawer, drawn, course)
-            needed = _width_needed_um(circuit.component, circuit.component.pdk.margin_um)
-            if course == "straight" and plan.filament and needed > (plan.span_um or needed) + 1e-6:
-                circuit = self._circuit(drawer, drawn, "folded")
-            circuits.append(circuit)
-        return circuits
+
+        def course(drawer: CircuitDrawer) -> Course:
+            if plan.packaging == "bonded":
+                return "returning"
+            if not (plan.filament and plan.span_um):
+                return "straight"
+            if self._tree_um(drawer, plan) + drawer.design.chip.length_um > plan.span_um:
+                return "folded"
+            straight = self._circuit(drawer, drawn, "straight").component
+            fits = _width_needed_um(straight, straight.pdk.margin_um) <= plan.span_um + 1e-6
+            return "straight" if fits else "folded"
+
+        return [self._circuit(drawer, drawn, course(drawer)) for drawer in self.drawers]
 
     def _pdk(self, room: _Room) -> PDK:
         if room == "cramped":
@@ -258,12 +298,17 @@ class _Planner:
         wiring = Wiring(self._pdk(room), filament, bonded=packaging == "bonded")
         return MachZehnder.of(wiring, self._splitter(short=room == "cramped"))
 
+    def _draw_stage(self, drawer: CircuitDrawer, plan: _Plan, course: Course) -> DrawnStage:
+        mzi = self._mzi(plan.packaging, plan.room, plan.filament)
+        return drawer.input_stage(self._pdk(plan.room), mzi, course)
+
     def _draw_circuit(self, drawer: CircuitDrawer, plan: _Plan, course: Course) -> Circuit:
         pdk, mzi = self._pdk(plan.room), self._mzi(plan.packaging, plan.room, plan.filament)
+        inputs = self._stage(drawer, replace(plan, columns=1, span_um=None), course)
         if mzi and course == "returning":
-            return drawer.bonded(pdk, mzi, plan.span_um)
+            return drawer.bonded(pdk, mzi, inputs, plan.span_um)
         columns = plan.columns if drawer.design.chip.n_guides > _FEW_OUTPUTS else 1
-        return drawer.probed(pdk, mzi, columns, course, plan.span_um)
+        return drawer.probed(pdk, mzi, inputs, columns, plan.span_um)
 
     def _draw_structures(self, room: _Room) -> list[Component]:
         """The title, and the test structures that have no heater."""
@@ -301,10 +346,6 @@ def _inputs_and_couplers(pdk: PDK, options: DieOptions) -> tuple[Inputs, bool, l
 def _heaters_in_line(design: Design) -> int:
     """The MZIs that light passes on its longest way, and the lane's own heater."""
     return 2 + max((node.depth for node in mzi_tree(len(design.chip.input_guides))), default=-1)
-
-
-def _slab_layer(pdk: PDK) -> Layer | None:
-    return pdk.layers.get("slab") if pdk.platform.process.slab_um else None
 
 
 def _fibre_coupler(pdk: PDK, options: DieOptions, *, at_edge: bool) -> FibreCoupler:
@@ -348,7 +389,7 @@ def _assembled(
     name = pdk.top_cell.replace("{name}", options.drawn_name)
     top, ports, netlists = gdstk.Cell(cell_name(name)), [], {}
     far = corner + complex(width, height)
-    for layer in filter(None, (pdk.layers["floorplan"], _slab_layer(pdk))):
+    for layer in filter(None, (pdk.layers["floorplan"], pdk.slab_layer)):
         top.add(box(corner.real, corner.imag, far.real, far.imag, layer))
     for component, offset in zip(packing.components, packing.offsets_um, strict=True):
         at = corner + offset * 1j**quarter_turns + width * quarter_turns

@@ -95,9 +95,12 @@ class Route:
         centres, sideways = np.concatenate(self._points), 0.5j * np.concatenate(self._headings)
         # Vertices closer than this would fold back on each other once they are snapped.
         apart = np.abs(np.diff(centres)) > 3 * GRID_UM
-        kept = np.r_[True, apart[1:], True]
-        right, left = ((centres + side * width_um * sideways)[kept] for side in (-1, 1))
-        return snapped(np.c_[right.real, right.imag]), snapped(np.c_[left.real, left.imag])
+        kept = np.concatenate(([True], apart[1:], [True]))
+        right, left = (
+            snapped((centres + side * width_um * sideways)[kept].view(float).reshape(-1, 2))
+            for side in (-1, 1)
+        )
+        return right, left
 
     def _extend(self, points: Complex, headings: Complex, length_um: float) -> None:
         self._points.append(points)

@@ -9,7 +9,7 @@ import numpy as np
 from photonic_qcn.layout.conventions import PDK, even
 from photonic_qcn.layout.polygons import SPLITTER_CELL, array_cell, snap, snapped
 from photonic_qcn.solver.arrays import Real
-from photonic_qcn.synthesis.splitter import tolerant_splitter
+from photonic_qcn.synthesis.splitter import imbalance, tolerant_splitter
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.geometry import Walls
 
@@ -24,6 +24,8 @@ class Splitter:
 
     Attributes:
         angle_rad: a, which is π/4 for 50:50.
+        imbalance: How far the crossed share strays from a half over the platform's variation.
+            One that was not shaped against it promises nothing.
     """
 
     cell: gdstk.Cell
@@ -31,6 +33,7 @@ class Splitter:
     angle_rad: float
     in_rad: Real
     out_rad: Real
+    imbalance: float = 0.5
 
     @property
     def length_um(self) -> float:
@@ -54,6 +57,7 @@ def draw_splitter(pdk: PDK) -> Splitter:
         angle_rad=math.atan2(abs(transfer[1, 0]), abs(transfer[0, 0])),
         in_rad=phases[0] - phases[0, 0],
         out_rad=phases[:, 0],
+        imbalance=imbalance(pdk.platform, geometry),
     )
 
 

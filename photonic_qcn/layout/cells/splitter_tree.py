@@ -62,11 +62,13 @@ def short_splitter(pdk: PDK) -> Splitter:
     gap, steps = min(trials, key=lambda trial: abs(excess_rad(*trial)))
     walls = directional_coupler_walls(pdk, gap, steps * bounds.vertex_pitch_um)
     bar, cross = model.transfer_matrices(walls.slices())[0, :, 0]
-    cell, angle = (
-        array_cell(walls, pdk.guide_layer, SPLITTER_CELL),
-        np.arctan2(abs(cross), abs(bar)),
+    return Splitter(
+        cell=array_cell(walls, pdk.guide_layer, SPLITTER_CELL),
+        walls=walls,
+        angle_rad=float(np.arctan2(abs(cross), abs(bar))),
+        in_rad=np.zeros(2),
+        out_rad=np.angle([bar, bar]),
     )
-    return Splitter(cell, walls, float(angle), in_rad=np.zeros(2), out_rad=np.angle([bar, bar]))
 
 
 def splitter_part(pdk: PDK, splitter: Splitter) -> Part:
@@ -235,6 +237,7 @@ class DrawnStage:
     """
 
     cell: gdstk.Cell
+    course: Course
     entries: Sequence[complex]
     array_at: complex
     columns: Sequence[HeaterColumn]
@@ -348,6 +351,7 @@ def _draw_at_pitch(
     )
     return DrawnStage(
         cell=cell,
+        course=course,
         entries=entries,
         array_at=array_at,
         columns=columns,
