@@ -36,7 +36,7 @@ from photonic_qcn.files.table import Table
 from photonic_qcn.lab.classifying import UNCALIBRATED, stage_of
 from photonic_qcn.lab.heater_table import has_heater_drives, heater_readings
 from photonic_qcn.lab.manifest import Manifest, chip_readings, is_manifest, read_lab_table
-from photonic_qcn.lab.probe_table import Readings, readings_in
+from photonic_qcn.lab.probe_table import Readings, inputs_in, readings_in
 from photonic_qcn.models.measurement import Model
 from photonic_qcn.models.network import Network
 from photonic_qcn.solver.arrays import Real, single_threaded
@@ -88,7 +88,8 @@ def calibrate(
 
     Returns:
         For a chip, a `Calibration`: the corrected `chip`, `estimates` with 95% intervals (nm and
-        rad/µm), and `predict_powers`, which takes (S, L) amplitudes to (S, N) powers. For a
+        rad/µm), and `predict_powers`, which takes (S, L) amplitudes to (S, N) powers. A
+        lattice's also has `lattice`, whose `hamiltonian` is the one that was built. For a
         network, a `NetworkCalibration`, which has the refitted `network` in place of `chip`. For a
         re-trim, a `Retrim`.
 
@@ -136,7 +137,8 @@ def calibrate(
             readings, manifest = _readings_of(table, design, design_um, unit)
         span = chip.platform.coverage.wavelength if chip else None
         readings = screening.usable_rows(readings, span, design_um)
-        device = device_for(design, readings.wavelengths_um, model_error)
+        every_facet = readings.amplitudes.shape[1] > port_counts(design)[0]
+        device = device_for(design, readings.wavelengths_um, model_error, every_facet=every_facet)
         if isinstance(device, NetworkDevice):
             return network_result(device, *_passing_fit(device, readings, None, noise, rng))
 
@@ -192,7 +194,10 @@ def _readings_of(
     table: Table, design: Chip | Network, design_um: float, unit: str | None
 ) -> tuple[Readings, Manifest | None]:
     if not is_manifest(table):
-        return readings_in(table, *port_counts(design), design_um, unit), None
+        n_inputs, n_outputs = port_counts(design)
+        if isinstance(design, Chip):
+            n_inputs = inputs_in(table, n_inputs, len(design.facet_guides))
+        return readings_in(table, n_inputs, n_outputs, design_um, unit), None
     if not isinstance(design, Chip):
         raise ValueError(
             f"{table.path} lists wavelength sweeps, and a network has no wavelength; give a table"
@@ -209,10 +214,11 @@ def _passing_fit(
     rng: np.random.Generator,
 ) -> tuple[Fit, NDArray[np.bool_]]:
     """A fit that passes, and which outputs are dead."""
+    n_own = len(device.chip.input_guides) if isinstance(device, ArrayDevice) else None
 
     def fit_without(ports: NDArray[np.bool_]) -> Fit:
         rest = replace(readings, powers=np.where(ports, np.nan, readings.powers))
-        screening.require_enough(rest, device)
+        screening.require_enough(rest, device, n_own)
         sample = screening.thinned(rest, max(_SEARCH_ROWS, 8 * device.n_inputs))
         if len(rest.powers) > 2 * len(sample.powers) and _spans(sample, rest):
             return passing(rest, first=passing(sample).device_parameters)
@@ -227,7 +233,7 @@ def _passing_fit(
             raise refusal(fit, noise, rng)
         return fit
 
-    screening.require_enough(readings, device)
+    screening.require_enough(readings, device, n_own)
     weak = screening.weak_ports(readings, device)
     fit = fit_without(weak)
     dead = screening.dead_ports(readings, weak, fit.goodness.fitted)

@@ -174,7 +174,10 @@ def deviations(fit: Fit, device: ArrayDevice) -> list[Estimate]:
 
 
 class ArrayTerms:
-    """Means along a stretch of the array of each β and each |κ|, in rad/µm, and their Jacobian."""
+    """Means along a stretch of the array of each β and each |κ|, in rad/µm, and their Jacobian.
+
+    `betas`, `kappas` and `next_kappas` are rows that pick them out. The last keep their sign.
+    """
 
     def __init__(self, fit: Fit, device: ArrayDevice, stretch_um: tuple[float, float]) -> None:
         self.fit, self.device, guides = fit, device, device.n_outputs
@@ -184,7 +187,8 @@ class ArrayTerms:
         nudged = built + _NUDGE_NM * np.eye(len(built) + 1, len(built), -1)
         sampled = self._means(nudged, _stretch(drawn, (0, np.inf), _SAMPLED_SLICES))
         self.jacobian = (sampled[1:] - sampled[0]).T / _NUDGE_NM
-        self.betas, self.kappas = np.split(np.eye(2 * guides - 1), [guides])
+        rows = np.split(np.eye(len(self.fitted)), [guides, 2 * guides - 1])
+        self.betas, self.kappas, self.next_kappas = rows
 
     def combined(
         self, names: Sequence[str], rows: Real, systematic: Real | float = 0
@@ -194,13 +198,17 @@ class ArrayTerms:
             self.fit, names, "rad/µm", designed, fitted, jacobian, systematic
         )
 
+    def systematic(self, rows: Real, table_sigma: float = _COUPLING_SIGMA) -> Real:
+        """The errors that no reading shows: the tables', and that of heaters warming the array."""
+        sigmas = table_sigma * np.abs(rows @ self.fitted)
+        if not isinstance(self.fit.model.launch, HeaterTree):
+            return sigmas
+        warm = self._means(self.fit.device_parameters, self.drawn, _ARRAY_WARMING_K)[0]
+        return np.hypot(sigmas, rows @ (warm - self.fitted))
+
     def couplings(self) -> list[Estimate]:
-        """Heaters warm the array while it is read, so its cold couplings are less certain."""
-        systematic = _COUPLING_SIGMA * self.kappas @ self.fitted
-        if isinstance(self.fit.model.launch, HeaterTree):
-            warm = self._means(self.fit.device_parameters, self.drawn, _ARRAY_WARMING_K)[0]
-            systematic = np.hypot(systematic, self.kappas @ (warm - self.fitted))
-        return self.combined(_between("coupling", self.device.n_outputs), self.kappas, systematic)
+        names = _between("coupling", self.device.n_outputs)
+        return self.combined(names, self.kappas, self.systematic(self.kappas))
 
     def propagation_constants(self) -> list[Estimate]:
         return self.combined(_each("β", len(self.betas)), self.betas)
@@ -213,8 +221,8 @@ class ArrayTerms:
         builds = replace(self.device.builds(parameters), warming_k=warming_k)
         model = CouplingModel(self.device.chip.platform, builds)
         beta, couplings = model.bands(slices, checked=False)
-        kappa = np.abs(couplings[:, :, 0, :-1])
-        return np.c_[beta.mean(axis=1) + model.reference_per_um, kappa.mean(axis=1)]
+        terms = beta + model.reference_per_um, abs(couplings[..., 0, :-1]), couplings[..., 1, :-2]
+        return np.concatenate(terms, axis=2).real.mean(axis=1)
 
 
 def chain_elements(terms: ArrayTerms, sites: SiteMap) -> tuple[Network, list[Estimate]]:

@@ -70,7 +70,8 @@ def plan_probes(
 
     Args:
         subject: A `Chip`, a `Network` or a fitted QCN.
-        single_input: Never light two inputs at once; use several wavelengths instead.
+        single_input: Never light two inputs at once; use several wavelengths instead. A lattice's
+            spare inputs are lit too, so there is a column for each of its `facet_guides`.
         count: The most probes to list.
         wavelengths_nm: Where to light each input alone, besides the design wavelength.
 
@@ -87,7 +88,7 @@ def plan_probes(
     design = designed(subject)
     chip = design if isinstance(design, Chip) else None
     design_um = chip.platform.process.wavelength_um if chip else 0.0  # a network has none
-    device = device_for(design, np.array([design_um]))
+    device = device_for(design, np.array([design_um]), every_facet=single_input)
     inputs, single_input = device.n_inputs, single_input or device.n_inputs == 1
     wavelengths = _wavelengths(chip, wavelengths_nm, single_input)
     probes = np.tile(np.eye(inputs, dtype=complex), (len(wavelengths), 1))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from photonic_qcn.calibration import intervals, screening
+from photonic_qcn.calibration import hamiltonian, intervals, screening
 from photonic_qcn.calibration.forward.array import ArrayDevice
 from photonic_qcn.calibration.forward.launch import HeaterTree, PhaseShifters
 from photonic_qcn.calibration.forward.network import NetworkDevice
@@ -23,7 +23,8 @@ from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import listed
 from photonic_qcn.lab.classifying import calibration_name
 from photonic_qcn.lab.heater_table import DRIVE_UNITS
-from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM
+from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM, with_dark_spares
+from photonic_qcn.models.lattice import Lattice
 from photonic_qcn.models.network import Network
 from photonic_qcn.simulation.correction import Correction, correct
 from photonic_qcn.solver.arrays import Complex, Numbers, Real, checked_rows, expectations
@@ -194,17 +195,20 @@ class Calibration(FitResult):
 
     Its tables of estimates are "deviations", "couplings", "propagation constants", "detunings";
     "core index" for a deposited core; "powers for π", "heater offsets" and "splitters" for a die
-    with heaters; and "network" for a direct chip.
+    with heaters; "network" for a direct chip; and "hoppings", "on-site energies" and
+    "next-nearest hoppings" for a lattice.
 
     Attributes:
         phases_known: Whether superpositions at the design wavelength fixed the inputs' phases.
         network: The network that a direct chip holds as built.
+        lattice: The lattice that a lattice's chip holds as built; `chip.lattice` stays as trained.
         structures: The test structures that were read with it.
     """
 
     correction: Correction
     phases_known: bool
     network: Network | None = None
+    lattice: Lattice | None = None
     structures: Structures | None = None
 
     @property
@@ -231,6 +235,21 @@ class Calibration(FitResult):
                 "carry; put the built film in a platform of your own, and run build_platform()"
             ) from None
 
+    def predict_powers(
+        self,
+        amplitudes: ArrayLike,
+        wavelength_nm: float | None = None,
+        *,
+        phases_rad: ArrayLike | None = None,
+    ) -> Real:
+        """As for any fit. A lattice's spare inputs are dark unless they are given."""
+        counts = len(self.chip.input_guides), self.ports.input_gains.shape[1]
+        return super().predict_powers(
+            with_dark_spares(amplitudes, *counts),
+            wavelength_nm,
+            phases_rad=None if phases_rad is None else with_dark_spares(phases_rad, *counts),
+        )
+
     def save_platform(self, path: PathLike) -> None:
         """Write the chip's platform with the fitted bias, for the next design."""
         save_biased_platform(self.chip.platform, self.bias, path)
@@ -253,9 +272,11 @@ class Calibration(FitResult):
             labels = (
                 "unknown, as the inputs' phases were not measured; the correction takes them as set"
             )
+        hoppings = self.estimates.get("hoppings")
         return [
             *super().facts(),
             ("As built", ", ".join(offsets)),
+            *([("Hoppings", hamiltonian.hoppings_in_words(hoppings))] if hoppings else []),
             *heaters,
             ("Design's label", labels),
             ("Calibration", calibration_name(self.chip)),
@@ -267,6 +288,7 @@ class Calibration(FitResult):
             "phases_known": self.phases_known,
             "agreement_as_built": self.correction.before if self.phases_known else None,
             "agreement_corrected": self.correction.after if self.phases_known else None,
+            "hamiltonian": self.lattice.hamiltonian.tolist() if self.lattice else None,
             "structures": self.structures and self.structures.summary(),
         }
 
@@ -442,7 +464,8 @@ def chip_result(
     design_um = chip.platform.process.wavelength_um
     ports, builds = _fitted_ports(fit, dead, design_um), device.builds(fit.device_parameters)
     near = np.abs(readings.wavelengths_um - design_um) < _PHASES_HOLD_UM
-    phases_known = not screening.unphased_inputs(readings.amplitudes[near] != 0).size
+    own = slice(len(chip.input_guides))  # a lattice's spare inputs come after these
+    phases_known = not screening.unphased_inputs(readings.amplitudes[near, own] != 0).size
     if readings.superposed.any() and not phases_known:
         raise ValueError(
             f"{readings.source} does not fix the inputs' phases at the design wavelength, "
@@ -452,7 +475,7 @@ def chip_result(
     if drawn and drawn.heaters:
         stage, ports = _fitted_stage(fit, ports)
         heater_tables = intervals.heater_tables(fit, drawn, stage)
-    gains = ports.input_gains[ports.nearest]
+    gains = ports.input_gains[ports.nearest, own]
     built = AsBuilt(
         width_nm=np.ravel(builds.width_nm),
         pitch_nm=np.ravel(builds.pitch_nm),
@@ -480,7 +503,12 @@ def chip_result(
     if device.fits_index:
         tables["core index"] = intervals.core_index(fit, device)
     tables |= heater_tables
-    network = None
+    network, lattice = None, None
+    ambiguities = intervals.array_ambiguities(fit, phases_known)
+    if chip.lattice:
+        straight = intervals.ArrayTerms(fit, device, chip.lattice.straight_um)
+        lattice, elements = hamiltonian.lattice_elements(straight, chip.lattice)
+        tables, ambiguities = elements | tables, [*ambiguities, hamiltonian.AMBIGUITY]
     if chip.sites:
         straight = intervals.ArrayTerms(fit, device, chip.sites.straight_um)
         network, tables["network"] = intervals.chain_elements(straight, chip.sites)
@@ -491,11 +519,12 @@ def chip_result(
         converged=fit.posterior.converged,
         estimates=tables,
         directions=intervals.directions(fit, intervals.array_parameter_names(device)),
-        ambiguities=intervals.array_ambiguities(fit, phases_known),
+        ambiguities=ambiguities,
         effects_at=_DrawnEffects(device, fit.device_parameters),
         shifters=fit if isinstance(fit.model.launch, PhaseShifters) else None,
         correction=correction,
         phases_known=phases_known,
         network=network,
+        lattice=lattice,
         structures=structures,
     )

@@ -75,13 +75,16 @@ def readings_needed(device: Device, n_wavelengths: int, *, superposed: bool) -> 
     return device.unknowns + gains + superposed * (device.n_inputs - 1) + _SPARE_READINGS
 
 
-def require_enough(readings: Readings, device: Device) -> None:
-    """Refuse readings that leave an input unlit or unphased, or are fewer than the unknowns."""
-    lit, start = readings.amplitudes != 0, f"{readings.source} has too few probes"
+def require_enough(readings: Readings, device: Device, n_own: int | None = None) -> None:
+    """Refuse readings that leave an input unlit or unphased, or are fewer than the unknowns.
+
+    Inputs after the first `n_own` are spare, and need neither light nor a phase.
+    """
+    lit, start = readings.amplitudes[:, :n_own] != 0, f"{readings.source} has too few probes"
     remedy = "measure the rows that plan_probes() lists"
     if (unlit := np.flatnonzero(~lit.any(axis=0))).size:
         raise ValueError(f"{start}: no measured row lights input {listed(unlit)}; {remedy}")
-    count = int(np.isfinite(readings.powers[lit.any(axis=1)]).sum())
+    count = int(np.isfinite(readings.powers[readings.amplitudes.any(axis=1)]).sum())
     superposed = bool(readings.superposed.any())
     needed = readings_needed(device, len(np.unique(readings.wavelengths_um)), superposed=superposed)
     if count < needed:

@@ -168,7 +168,10 @@ def probes(
     out: Annotated[Path, Option("--out", "-o", help="The table to write.")] = Path("probes.csv"),
     single_input: Annotated[
         bool,
-        Option("--single-input", help="Light one input at a time, at several wavelengths."),
+        Option(
+            "--single-input",
+            help="Light one input at a time, at several wavelengths; on a lattice, every guide.",
+        ),
     ] = False,
     count: Annotated[
         int | None, Option(help="The most probes. [default: about 4 an input]")

@@ -198,6 +198,8 @@ def chip_readings(manifest: Manifest, chip: Chip) -> Readings:
     inputs, span = len(chip.input_guides), chip.platform.coverage.wavelength
     design_um = chip.platform.process.wavelength_um
     traces = _port_traces(manifest, chip)
+    if any(lit >= inputs for lit, _ in traces):
+        inputs = len(chip.facet_guides)
     low = max(span.low, *(sweep.wavelengths_um[0] for sweep, _ in traces.values()))
     high = min(span.high, *(sweep.wavelengths_um[-1] for sweep, _ in traces.values()))
     if low > high:
@@ -245,12 +247,12 @@ def _port_traces(manifest: Manifest, chip: Chip) -> dict[tuple[int, int], tuple[
             continue
         guide = _index(manifest, entry.line, "guide", entry.guide, chip.n_guides)
         for source in [entry] if entry.file else [s for s in lit_by if s.device == entry.device]:
-            lit = _index(manifest, source.line, "input", source.input, len(chip.input_guides))
-            if source is not entry and source.guide not in (None, chip.input_guides[lit]):
+            lit = _index(manifest, source.line, "input", source.input, len(chip.facet_guides))
+            if source is not entry and source.guide not in (None, chip.facet_guides[lit]):
                 raise manifest.fault(
                     source.line,
                     f"puts input {lit} on guide {source.guide:g} and the chip puts it on guide "
-                    f"{chip.input_guides[lit]}; is the manifest from another chip?",
+                    f"{chip.facet_guides[lit]}; is the manifest from another chip?",
                 )
             if (lit, guide) in traces:
                 raise manifest.fault(

@@ -225,6 +225,18 @@ class Readings:
         return replace(self, notes=(*self.notes, *notes))
 
 
+def inputs_in(table: Table, n_inputs: int, n_facets: int) -> int:
+    """How many inputs a probe table sets: a chip's own, or a lattice's spare ones as well."""
+    return n_facets if len(_numbered(table, "amp|amplitude")) > n_inputs else n_inputs
+
+
+def with_dark_spares(settings: ArrayLike, n_inputs: int, n_facets: int) -> ArrayLike:
+    """Settings of a chip's own inputs, with a zero for each spare one. Others pass unchanged."""
+    if n_facets == n_inputs or np.shape(settings)[1:] != (n_inputs,):
+        return settings
+    return np.pad(np.asarray(settings), ((0, 0), (0, n_facets - n_inputs)))
+
+
 def probes_in(table: Table, n_inputs: int) -> tuple[Probes, list[str]]:
     """The settings in a probe table, and the columns that they came from."""
     sizes = numbered_columns(table, "amp|amplitude", n_inputs, "amp", "inputs")

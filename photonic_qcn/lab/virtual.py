@@ -17,7 +17,14 @@ from photonic_qcn.lab.heater_table import (
     ratings_of,
     resistance_columns,
 )
-from photonic_qcn.lab.probe_table import Probes, output_columns, probes_in, write_simulated
+from photonic_qcn.lab.probe_table import (
+    Probes,
+    inputs_in,
+    output_columns,
+    probes_in,
+    with_dark_spares,
+    write_simulated,
+)
 from photonic_qcn.solver.arrays import Complex, Real, checked_rows
 from photonic_qcn.waveguides.coupling import COUPLING_MODEL_ERROR, CouplingModel, ProcessDeviations
 from photonic_qcn.waveguides.variation import DeviationSampler
@@ -42,11 +49,13 @@ _PHASE_PER_K = 0.01  # of each arm and lane, from their unequal lengths
 class VirtualLab:
     """One build of a chip, behind ports that the calibration is not told about.
 
+    Its F inputs are the chip's L and then, on a lattice, the spare ones of a facet die.
+
     Attributes:
         builds: What was fabricated, with a mismatch that drifts along each guide.
-        error: (N, L) what the coupling model misses of this build's transfer matrix.
-        input_gains: (L,) complex, at the design wavelength.
-        phase_slopes_per_um: (L,) how the inputs' phases turn with wavelength.
+        error: (N, F) what the coupling model misses of this build's transfer matrix.
+        input_gains: (F,) complex, at the design wavelength.
+        phase_slopes_per_um: (F,) how the inputs' phases turn with wavelength.
         output_gains: (N,).
         background_mw: (N,).
         noise: Standard deviation of each reading, as a share of it.
@@ -82,7 +91,7 @@ class VirtualLab:
                 "need spread= from 0 to 20, gain_db= from 0 to 10, noise= from 0 to 0.3"
             )
         rng = np.random.default_rng(random_state)
-        guides, inputs = chip.n_guides, len(chip.input_guides)
+        guides, inputs = chip.n_guides, len(chip.facet_guides)
         usual = chip.platform.process.variation
         variation = usual.replace(
             width_nm=spread * usual.width_nm,
@@ -108,10 +117,14 @@ class VirtualLab:
 
     def columns(self, wavelength_um: float | None = None) -> Complex:
         """(N, L) from the lab's inputs to its detectors, in √mW."""
+        return self.facet_columns(wavelength_um)[:, : len(self.chip.input_guides)]
+
+    def facet_columns(self, wavelength_um: float | None = None) -> Complex:
+        """(N, F) the same, with the spare inputs."""
         design_um = self.chip.platform.process.wavelength_um
         offset = 0.0 if wavelength_um is None else wavelength_um - design_um
         model = CouplingModel(self.chip.platform, replace(self.builds, wavelength_um=wavelength_um))
-        array = model.transfer_matrices(self.chip.slices, self.chip.input_guides)[0]
+        array = model.transfer_matrices(self.chip.slices, self.chip.facet_guides)[0]
         array *= np.exp(-1j * model.reference_per_um * self.chip.length_um)
         level = _LEVEL_MW * 0.5 ** ((offset / _GRATING_WIDTH_UM) ** 2)
         before = self.input_gains * np.exp(1j * self.phase_slopes_per_um * offset)
@@ -119,13 +132,14 @@ class VirtualLab:
 
     def powers(self, amplitudes: ArrayLike, wavelengths_um: Real | None = None) -> Real:
         """(S, N) readings in mW, without noise."""
-        rows = checked_rows(amplitudes, len(self.input_gains), "amplitude")
+        own, facets = len(self.chip.input_guides), len(self.input_gains)
+        rows = checked_rows(with_dark_spares(amplitudes, own, facets), facets, "amplitude")
         if wavelengths_um is None:
-            return np.abs(rows @ self.columns().T) ** 2 + self.background_mw
+            return np.abs(rows @ self.facet_columns().T) ** 2 + self.background_mw
         powers = np.empty((len(rows), self.chip.n_guides))
         for wavelength in np.unique(wavelengths_um):
             chosen = wavelengths_um == wavelength
-            powers[chosen] = np.abs(rows[chosen] @ self.columns(wavelength).T) ** 2
+            powers[chosen] = np.abs(rows[chosen] @ self.facet_columns(wavelength).T) ** 2
         return powers + self.background_mw
 
     def measure(self, probes: Probes, random_state: int | np.random.Generator | None = 0) -> Real:
@@ -256,12 +270,13 @@ def filled_in(bench: VirtualLab | VirtualDie, settings: Table, seed: int) -> dic
         drives = ratings_of(stage).drives(powers, stage.drive)
         columns = heater_columns(stage, drives) | resistance_columns(stage, len(drives))
         columns |= output_columns(bench.measure(drives, rng, drive=stage.drive), "mW")
-    elif (
-        settings.find("amp_0") or (fields := launches_in(settings, len(bench.input_gains))) is None
-    ):
-        probes = probes_in(settings, len(bench.input_gains))[0]
-        columns = probes.columns(bench.measure(probes, rng), "mW")
     else:
-        columns = launch_columns(fields) | output_columns(bench.measure(Probes(fields), rng), "mW")
+        count = inputs_in(settings, len(bench.chip.input_guides), len(bench.input_gains))
+        if settings.find("amp_0") or (fields := launches_in(settings, count)) is None:
+            probes = probes_in(settings, count)[0]
+            columns = probes.columns(bench.measure(probes, rng), "mW")
+        else:
+            powers = bench.measure(Probes(fields), rng)
+            columns = launch_columns(fields) | output_columns(powers, "mW")
     kept = (name for name in ("row", "status", "calibration", "label") if settings.find(name))
     return columns | {name: settings.text(name, allow_missing=True) for name in kept}

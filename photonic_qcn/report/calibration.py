@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from photonic_qcn.calibration import hamiltonian
 from photonic_qcn.calibration.coupler_fit import CouplerFit
 from photonic_qcn.calibration.diagnosis import FitError
 from photonic_qcn.calibration.intervals import Estimate
@@ -24,6 +25,7 @@ _MOST_LABELS = 16
 _SIGMAS_SHOWN = 5  # where outliers begin
 _MOST_DIRECTIONS = 40
 _PICTURED = (
+    hamiltonian.TABLES,
     ("deviations", "couplings", "detunings"),
     ("powers for π", "heater offsets", "splitters"),
     ("network",),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from textwrap import fill
 
+from photonic_qcn.calibration import hamiltonian
 from photonic_qcn.calibration.intervals import Estimate
 from photonic_qcn.calibration.result import FitResult
 
@@ -21,7 +22,8 @@ def estimate_header(name: str, table: Sequence[Estimate]) -> tuple[str, ...]:
 
 def details(result: FitResult) -> list[str]:
     """Paragraphs: the couplings or hoppings beside the designed ones, then the caveats."""
-    names = ["network"] if "network" in result.estimates else ["couplings", "propagation constants"]
+    names = [name for name in ("network", *hamiltonian.TABLES) if name in result.estimates]
+    names = names or ["couplings", "propagation constants"]
     names = [name for name in (*names, "powers for π") if name in result.estimates]
     caveats = {"Notes": result.notes, "Ambiguities": result.ambiguities}
     return [

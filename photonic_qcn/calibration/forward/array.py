@@ -28,7 +28,7 @@ from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.variation import DeviationSampler
 
 _PITCH_SIGMA_NM = 1.0  # the drawing's grid
-_HOPPING_PITCH_SIGMA_NM = 10.0  # wide enough to leave a direct chip's hoppings to the readings
+_HOPPING_PITCH_SIGMA_NM = 10.0  # wide enough to leave the hoppings to the readings
 # Beyond these a die is not this design, or has left the platform's tables.
 _MAX_WIDTH_SIGMA_NM, _MAX_SIGMA_NM = 30, 15
 INDEX_UNIT = 1e-3  # it moves the array about as much as half a nm of thickness
@@ -43,11 +43,22 @@ _ERROR_DEGREE, _ERROR_TREND = 2, 0.4
 
 
 class ArrayDevice:
-    """A drawn array at some wavelengths. It follows `readout.Device`."""
+    """A drawn array at some wavelengths. It follows `readout.Device`.
 
-    def __init__(self, chip: Chip, wavelengths_um: Real, model_error: float | None = None) -> None:
+    With `every_facet`, a lattice's spare inputs follow the chip's own.
+    """
+
+    def __init__(
+        self,
+        chip: Chip,
+        wavelengths_um: Real,
+        model_error: float | None = None,
+        *,
+        every_facet: bool = False,
+    ) -> None:
         self.chip, self.wavelengths_um = chip, wavelengths_um
-        self.n_inputs, self.n_outputs = len(chip.input_guides), chip.n_guides
+        self.input_guides = chip.facet_guides if every_facet else chip.input_guides
+        self.n_inputs, self.n_outputs = len(self.input_guides), chip.n_guides
         self.unknowns = 2 * self.n_outputs
         self.coarse = chip.geometry.slices(Scales.of(chip.platform).step_um)
         variation = chip.platform.process.variation
@@ -99,7 +110,7 @@ class ArrayDevice:
         """(N, L, L) at one wavelength, by the exact solver on the drawn walls."""
         builds = self.builds(parameters, self.wavelengths_um[band])
         model = CouplingModel(self.chip.platform, builds)
-        return _port_effects(model.transfer_matrices(self.chip.slices, self.chip.input_guides)[0])
+        return _port_effects(model.transfer_matrices(self.chip.slices, self.input_guides)[0])
 
     def single_input_powers(self, candidates: Real) -> Real:
         block = max(1, _BLOCK_ELEMENTS // (7 * self.coarse.widths_um.size))
@@ -162,7 +173,7 @@ class ArrayDevice:
             raise OutsideModel(str(error)) from None
 
     def _evolved(self, bands: Bands, slices: Slices) -> Complex:
-        start = np.eye(self.n_outputs)[:, self.chip.input_guides]
+        start = np.eye(self.n_outputs)[:, self.input_guides]
         return evolve_banded(bands, -slices.step_um, start)
 
     def _drift_error(self) -> float:
@@ -225,7 +236,7 @@ class ArrayDevice:
 
     def _derivatives(self, bands: Bands, changes: Complex) -> tuple[Complex, Complex]:
         """T's input columns (N, L), and their derivatives (L, N, P)."""
-        size, inputs = self.n_outputs, self.chip.input_guides
+        size, inputs = self.n_outputs, self.input_guides
         pairs = [band.reshape(-1, 1, 2, *band.shape[1:]) for band in bands]
         state = np.eye(size, dtype=complex)
         sums = np.zeros((size, size, changes.shape[2] * len(inputs)), complex)
@@ -290,10 +301,12 @@ def _port_effects(columns: Complex) -> Complex:
 
 
 def _pitch_priors(chip: Chip) -> dict[str, Prior]:
-    """A direct chip's hoppings are what is asked for, and each is one gap.
+    """Where guides are sites, the hoppings are what is asked for, and each is one gap.
 
     The readings fix such a gap only to a few nm, so the grid's prior would pull it to the design.
     """
+    if chip.lattice:
+        return {"pitch": Prior(chip.n_guides - 1, _HOPPING_PITCH_SIGMA_NM, _MAX_WIDTH_SIGMA_NM)}
     if chip.sites is None:
         return {"pitch": Prior(chip.n_guides - 1, _PITCH_SIGMA_NM, _MAX_SIGMA_NM)}
     below, within = int(chip.sites.guides.min()) - 1, len(chip.sites.guides) + 1

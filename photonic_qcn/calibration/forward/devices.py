@@ -31,8 +31,12 @@ def port_counts(design: Chip | Network) -> tuple[int, int]:
 
 
 def device_for(
-    design: Chip | Network, wavelengths_um: Real, model_error: float | None = None
+    design: Chip | Network,
+    wavelengths_um: Real,
+    model_error: float | None = None,
+    *,
+    every_facet: bool = False,
 ) -> ArrayDevice | NetworkDevice:
     if isinstance(design, Chip):
-        return ArrayDevice(design, np.unique(wavelengths_um), model_error)
+        return ArrayDevice(design, np.unique(wavelengths_um), model_error, every_facet=every_facet)
     return NetworkDevice(design, model_error)
