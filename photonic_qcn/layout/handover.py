@@ -238,8 +238,10 @@ def _requests(pdk: PDK, die: Die) -> Iterator[str]:
         )
     if has_pads:
         yield (
-            "Order the run with heaters. Ask for the sheet resistance and current limit of both "
-            "metal layers, and whether the pads' metal takes wire bonds."
+            f"Order the run with heaters. They are sized for {pdk.heater.over_guide_um:g} µm of "
+            f"oxide from the guides' middle up to them, and {pdk.heater.under_guide_um:g} µm down "
+            "to the substrate: confirm both. Ask for the sheet resistance and current limit of "
+            "both metal layers, and whether the pads' metal takes wire bonds."
         )
     if die.foreign:
         yield f"Tell it that the cell {die.foreign[0].name} is a library cell, placed unchanged."
