@@ -40,7 +40,8 @@ def new(
     text = templates[like].read_text(encoding="utf-8")
     with Outputs("platform new", overwrite).file(file) as scratch:
         write_text(scratch, text.replace(f'name = "{like}"', f'name = "my-{like}"', 1))
-    emit({"platform": file}, f"Edit {file}, then run: pqcn platform build {file}", as_json)
+    advice = f"Edit {file}. If you change its stack or [array], run: pqcn platform build {file}"
+    emit({"platform": file}, advice, as_json)
 
 
 @command(under=commands)

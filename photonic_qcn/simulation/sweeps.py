@@ -140,7 +140,8 @@ class Sweep:
         facts = []
         for value, cost in zip(self.values.tolist(), self.costs, strict=True):
             lost, low, high = (f"{100 * share:z.1f}" for share in (cost.value, cost.low, cost.high))
-            text = f"costs {lost} points of accuracy (95%: {low} to {high})"
+            amount = "nothing on these rows" if float(lost) < 0 else f"{lost} points of accuracy"
+            text = f"costs {amount} (95%: {low} to {high})"
             if value != self.nominal:
                 facts.append((f"  at {value:g} {self.unit}", text + self._in_other_terms(value)))
         return facts

@@ -97,6 +97,8 @@ class Verification:
         facts += [("Not checked", text) for text in self.unchecked]
         if self.power_error is not None:
             powers = f"within {self.power_error:.1g} of the chip's, for any state"
+            if not self.power_error:
+                powers = "the same as the chip's, as the walls are"
             facts += [("Measured", self.describe()), ("Class powers", powers)]
         return facts
 
