@@ -122,7 +122,6 @@ from .waveguides.platform import plan_platform as plan_platform
 from .waveguides.platform import tables_path as tables_path
 from .waveguides.table_error import compare_modes as compare_modes
 from .waveguides.table_error import require_accurate_tables as require_accurate_tables
-from .waveguides.tabulation import add_core_index as add_core_index
 from .waveguides.tabulation import build_tables as build_tables
 from .waveguides.validity import count_te_modes as count_te_modes
 from .waveguides.validity import require_uncoupled_ends as require_uncoupled_ends

@@ -21,7 +21,7 @@ def plot_modes(process: Process) -> Figure:
     modes = _named(guided_modes(stack, bounds.max_width_um, most=_MOST_DRAWN))
     drawn = list(modes)[:_MOST_DRAWN]
     figure = Figure(figsize=(WIDTH_IN, 5.6))
-    fields, indices = figure.subfigures(2, 1)
+    fields, indices = figure.subfigures(2, 1, squeeze=False)[:, 0]
     for axes, name in zip(fields.subplots(1, len(drawn), squeeze=False)[0], drawn, strict=True):
         _draw_field(axes, stack, bounds.max_width_um, modes[name])
         axes.set_title(f"{name}: index {modes[name].n_eff:.4f}")

@@ -87,18 +87,6 @@ def require_sound(platform: Platform) -> None:
         raise ValueError(f"platform {platform.process.name}: {error}") from None
 
 
-def with_core_index(platform: Platform, *, n_jobs: int = -1) -> Platform:
-    """The platform, with tables that cover the core's index; it predicts as before at its own.
-
-    Only tables that release 0.1.0 made for a user's own stack need it, and take some seconds.
-    """
-    if platform.tables.has_core_index:
-        return platform
-
-    tables = lazy.add_core_index(platform.tables, platform.process.array, n_jobs=n_jobs)
-    return platform.replace(tables=tables)
-
-
 @dataclass(frozen=True)
 class PlatformPlan:
     """A platform's file, completed and ready for its tables to be made.

@@ -54,11 +54,6 @@ def build_tables(
     yield _fit_tables(replace(survey, base=_fit_tables(survey)))
 
 
-def add_core_index(tables: Tables, bounds: ArrayBounds, *, n_jobs: int = -1) -> Tables:
-    """Tables that lack the terms in the core's index, with them."""
-    return _fit_tables(_Survey(tables.cross_section, bounds, n_jobs, rough=False, base=tables))
-
-
 @dataclass(frozen=True)
 class _Survey:
     """Mode solves and fits at scaled points: widths, gaps, then the conditions."""

@@ -10,7 +10,6 @@ import pytest
 import photonic_qcn as pq
 from photonic_qcn.waveguides import tabulation
 from photonic_qcn.waveguides.coupling import coupling_per_um
-from photonic_qcn.waveguides.platform import with_core_index
 
 SAVED = Path(__file__).parents[1] / "fixtures" / "version1"
 PAIR = {"width_um": 1.1, "gap_um": 0.8}
@@ -31,7 +30,7 @@ def test_a_platform_file_without_tables_of_its_own_keeps_every_coefficient(tmp_p
         assert table.exponents[nominal, :-1].tolist() == saved[name]["exponents"]
 
 
-def test_a_users_own_tables_gain_the_core_index_from_mode_solves(tmp_path, monkeypatch):
+def test_a_users_own_tables_lack_the_core_index_until_it_is_solved_for(tmp_path, monkeypatch):
     for name in ("platform.toml", "platform.tables.json"):
         text = (SAVED / name).read_text(encoding="utf-8")
         own = text.replace("1.996", "1.9960001")
@@ -41,7 +40,9 @@ def test_a_users_own_tables_gain_the_core_index_from_mode_solves(tmp_path, monke
         coupling_per_um(old, **PAIR, extra_core_index=0.03)
 
     monkeypatch.setattr(tabulation, "_INDEX_SOLVES", {1: (6, 0), 2: (30, 0), 4: (2, 0)})
-    gained = with_core_index(old, n_jobs=1)
+    section, bounds = old.tables.cross_section, old.process.array
+    survey = tabulation._Survey(section, bounds, n_jobs=1, rough=False, base=old.tables)
+    gained = old.replace(tables=tabulation._fit_tables(survey))
     assert coupling_per_um(gained, **PAIR) == pytest.approx(coupling_per_um(old, **PAIR), rel=1e-13)
     found, expected = (
         coupling_per_um(p, **PAIR, extra_core_index=0.066) for p in (gained, built_in)
