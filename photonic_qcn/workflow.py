@@ -372,7 +372,7 @@ def _written(
     outputs: Outputs, out: Path, model: SavedModel, chip: pq.Chip, die: Mapping[str, Any] | None
 ) -> Iterator[_StagedFiles]:
     """Save the model, the chip and the die. They reach `out` only if the block succeeds."""
-    outdated = lazy.outdated_by_export(out / "chip.gds", is_die=True)
+    outdated = lazy.outdated_by_export(out / "chip.gds", is_die=True, chips=[chip])
     with outputs.folder(out) as folder:
         model.save(folder / "model.json")
         chip.save(folder / "chip.json")

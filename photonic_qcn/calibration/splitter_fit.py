@@ -78,5 +78,5 @@ def fit_splitter(
         rms=rms,
         wavelengths_um=wavelengths_um,
         measured=shares,
-        fitted=fitted,
+        fitted=fitted.astype(float),
     )

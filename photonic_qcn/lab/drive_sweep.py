@@ -64,7 +64,9 @@ def read_drive_sweep(
 
     given = units.power_unit(unit, f"the reading of {table.path}") if unit else None
     titled = units.unit_in_title("\n".join(map(" ".join, table.title)))
-    names, light, notes = list(columns.values()), {}, []
+    names = list(columns.values())
+    light: dict[str, Real] = {}
+    notes: list[str] = []
     stated = {name: units.unit_in_heading(name) or titled for name in names}
     # Columns with one unit, or with none, are judged together.
     for one in dict.fromkeys(stated.values()):

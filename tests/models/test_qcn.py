@@ -170,7 +170,7 @@ def test_bad_input_is_named(iris_qcn):
     with pytest.raises(ValueError, match="row 0 is a zero vector"):
         QCNClassifier(encoding="raw").fit([[0, 0], [1, 0]], [0, 1])
     rows[7, 2] = np.nan
-    with pytest.raises(ValueError, match="row 7, column 2 is NaN"):
+    with pytest.raises(ValueError, match=r"row 7, column 'petal length \(cm\)' is NaN"):
         iris_qcn.predict(rows)
     with pytest.raises(ValueError, match="row 7, column 2 is NaN"):
         QCNClassifier(encoding="raw").fit(rows, IRIS[1])

@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,6 +7,7 @@ from distributed import LocalCluster
 from scipy.stats import binomtest
 from sklearn.metrics import precision_score, recall_score
 
+import photonic_qcn as pq
 from photonic_qcn import (
     Detector,
     IQCClassifier,
@@ -52,8 +54,12 @@ def test_a_chips_scores_equal_direct_simulation(case, study):
         assert point.low < value < point.high and point.value == pytest.approx(value)
 
 
-def test_the_limits_are_where_accuracy_falls(case, study):
-    (chip, rows, labels), sweep = case, study.sweeps["wavelength"]
+def test_the_limits_are_where_accuracy_falls(flowers):
+    # A fixed chip, whose labels are known to fail on both sides within the tables' band.
+    chip = pq.load(Path(__file__).parents[1] / "fixtures" / "version1" / "chip.json")
+    rows, labels = flowers, chip.predict(flowers)
+    sweeps = {"wavelength": np.linspace(1500, 1600, 21)}
+    sweep = pq.tolerance(chip, rows, labels, sweeps=sweeps, draws=0).sweeps["wavelength"]
     assert sweep.limits[0] < 1550 < sweep.limits[1] and not any(sweep.open_ended)
     for nm, outward in zip(sweep.limits, (-0.3, 0.3), strict=True):
         at, past = (
