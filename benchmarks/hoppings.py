@@ -55,7 +55,7 @@ def kept_builds():
 
 
 def another_chip():
-    """A lattice and a build that chose nothing."""
+    """A lattice and a build that played no part in sizing the intervals."""
     if not SHARED.is_dir():
         print("Skipped: needs the oracle in ../shared")
         return
