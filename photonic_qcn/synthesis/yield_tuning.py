@@ -4,6 +4,7 @@ The cost is the cross-entropy of sampled builds against the model's own softened
 labels play no part: tuning toward them would change the nominal chip's labels.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,9 +20,9 @@ from photonic_qcn.solver.arrays import (
     expectations,
 )
 from photonic_qcn.solver.parallel import tracked
-from photonic_qcn.synthesis.objective import Objective, Packing, columns_gradient
+from photonic_qcn.synthesis.objective import Objective, Packing, Score, columns_gradient
 from photonic_qcn.synthesis.shape import Term, descend
-from photonic_qcn.synthesis.sizing import Candidate, polished
+from photonic_qcn.synthesis.sizing import Candidate, polished, unmet_criteria
 from photonic_qcn.waveguides.coupling import CouplingModel
 from photonic_qcn.waveguides.process import Variation
 from photonic_qcn.waveguides.variation import DeviationSampler
@@ -35,6 +36,9 @@ _STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))
 # simulated states are scarce and real rows are not. So its nominal chip is also held to the
 # objective, with a weight that left Wine about as close to its model as it was untuned.
 _OBJECTIVE_WEIGHT = 30.0
+# Of the labels that such an array loses in tuning, firmer stages leave at least this share lost.
+# On digits they leave over a third.
+_LASTING_SHARE = 0.25
 _BUILD_PRECISION = np.float32  # its rounding is far below the noise of sampling a few builds
 _TEST_BUILDS = 200  # fresh ones, which only have to tell the tuned array from the untuned
 
@@ -116,7 +120,15 @@ def tuned_for_yield(
         tuned = polished(objective, shape, vector, ports, terms, stiffness=4.0, iterations=10)
         if tuned.meets(objective):
             return tuned if mislabelled(tuned.vector) < mislabelled(start.vector) else None
+        if has_few_guides and _is_past_recovery(objective, start.score, tuned.score):
+            break
     return None
+
+
+def _is_past_recovery(objective: Objective, start: Score, tuned: Score) -> bool:
+    """Whether the part of the lost agreement that lasts is already more than can be spared."""
+    at_best = start.agreement - _LASTING_SHARE * (start.agreement - tuned.agreement)
+    return bool(unmet_criteria(objective, replace(start, agreement=at_best)))
 
 
 def _costs(

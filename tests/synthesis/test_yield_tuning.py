@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import photonic_qcn as pq
 from photonic_qcn.solver.arrays import class_effects, expectations, random_states
 from photonic_qcn.synthesis import yield_tuning
-from photonic_qcn.synthesis.objective import Objective, Packing, assign_ports
+from photonic_qcn.synthesis.objective import Objective, Packing, Score, assign_ports
 
 
 @pytest.mark.parametrize("is_complex", [False, True])
@@ -34,3 +36,12 @@ def test_single_precision_leaves_the_cost_of_builds_as_it_is(rng, monkeypatch):
     exact_value, exact_gradient = cost()
     assert value == pytest.approx(exact_value, rel=1e-5)
     assert 0 < np.abs(gradient - exact_gradient).max() < 1e-4 * np.abs(exact_gradient).max()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_lost"),
+    [(0.9956, 0.9923, True), (0.9956, 0.9945, False), (0.998, 0.99, False)],
+)
+def test_tuning_is_given_up_only_far_below_a_slim_start(before, after, is_lost):
+    start, tuned = (Score(1.0, 0.01, agreement, 1.0) for agreement in (before, after))
+    assert yield_tuning._is_past_recovery(SimpleNamespace(kind="powers"), start, tuned) == is_lost
