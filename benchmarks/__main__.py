@@ -18,6 +18,7 @@ NAMES = (
     "heater_dies",
     "yields",
     "lattice",
+    "hoppings",
     "platforms",
     "interop",
     "papers",
