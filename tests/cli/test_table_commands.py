@@ -79,7 +79,7 @@ def test_labelling_rows_imports_no_slow_library(pqcn, plain_iris_chip, iris_spli
     program = (
         "import sys; from photonic_qcn.cli import app;"
         "app(['predict', 'chip.json', 'rows.csv', '-o', 'labels.csv'], standalone_mode=False);"
-        "sys.exit(' '.join({'numba', 'scipy', 'sklearn'} & set(sys.modules)) or 0)"
+        "sys.exit(' '.join({'klayout', 'matplotlib', 'sklearn'} & set(sys.modules)) or 0)"
     )
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
