@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.calibration.calibrator import calibrate
 from photonic_qcn.calibration.diagnosis import FitError
-from photonic_qcn.calibration.heater_die import retrim_probes, usual_probes
 from photonic_qcn.calibration.probe_design import heater_probes
 from photonic_qcn.calibration.result import Calibration, Retrim
+from photonic_qcn.calibration.screening import retrim_probes, usual_probes
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import Drive, InputStage
 from photonic_qcn.files.atomic import PathLike, read_text, write_text

@@ -13,6 +13,7 @@ from photonic_qcn.calibration.forward.launch import HeaterTree
 from photonic_qcn.calibration.forward.readout import Constraints, ForwardModel
 from photonic_qcn.calibration.heater_search import Guess, guess_stage
 from photonic_qcn.calibration.multistart import Fit, fit_readings
+from photonic_qcn.calibration.screening import least_probes, retrim_probes, usual_probes
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import InputStage, mzi_branches
 from photonic_qcn.files.table import listed
@@ -25,19 +26,6 @@ _GUESS_ERROR = 0.02  # of an element of the search's matrix
 _GOOD_GUESS = 0.1  # a misfit that the search reaches only on the right track
 _DARK_LANE = 0.03  # of the brightest one
 _MOST_SWAPS = 40  # pairs of heater columns that are tried, the nearest first
-
-
-def least_probes(stage: InputStage, *, retrim: bool = False) -> int:
-    """Fewer can be fitted closely by a stage that is wrong."""
-    return retrim_probes(stage) // 2 if retrim else max(24, 6 * stage.n_inputs)
-
-
-def usual_probes(stage: InputStage) -> int:
-    return max(70, 10 * stage.n_inputs)
-
-
-def retrim_probes(stage: InputStage) -> int:
-    return max(12, -(-stage.n_inputs * 3 // 4))
 
 
 def fit_die(

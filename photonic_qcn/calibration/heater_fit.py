@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
 
+from photonic_qcn import lazy
 from photonic_qcn.chip.input_stage import Drive
 from photonic_qcn.lab.drive_sweep import DriveSweep
 from photonic_qcn.solver.arrays import Real
@@ -158,7 +158,7 @@ class _Fringe:
 
         for _ in range(2):  # the first pass finds the noise that the second weighs the priors by
             noise = max(np.std(self.signal(parameters) - self.readings), 1e-5)
-            found = least_squares(
+            found = lazy.scipy.optimize.least_squares(
                 residuals, parameters, x_scale="jac", bounds=bounds, args=(noise,)
             )
             parameters = found.x

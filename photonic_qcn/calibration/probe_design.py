@@ -5,8 +5,14 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn.calibration.forward.devices import designed, device_for
 from photonic_qcn.calibration.forward.readout import Device, ForwardModel
-from photonic_qcn.calibration.heater_die import least_probes, retrim_probes, usual_probes
-from photonic_qcn.calibration.screening import MOST_ROWS, MOST_WAVELENGTHS, readings_needed
+from photonic_qcn.calibration.screening import (
+    MOST_ROWS,
+    MOST_WAVELENGTHS,
+    least_probes,
+    readings_needed,
+    retrim_probes,
+    usual_probes,
+)
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.lab.heater_table import ratings_of
@@ -88,7 +94,7 @@ def plan_probes(
     design = designed(subject)
     chip = design if isinstance(design, Chip) else None
     design_um = chip.platform.process.wavelength_um if chip else 0.0  # a network has none
-    device = device_for(design, np.array([design_um]), every_facet=single_input)
+    device = device_for(design, np.array([design_um]), every_facet=single_input, planning=True)
     inputs, single_input = device.n_inputs, single_input or device.n_inputs == 1
     wavelengths = _wavelengths(chip, wavelengths_nm, single_input)
     probes = np.tile(np.eye(inputs, dtype=complex), (len(wavelengths), 1))
@@ -106,7 +112,7 @@ def plan_probes(
         wanted = max(usual, np.ceil((least - len(probes)) / 2))
         if count is not None:
             wanted = (count - len(probes)) // 2
-        with single_threaded():
+        with single_threaded(with_scipy=False):
             pairs = _best_pairs(device, design_um, int(min(wanted, (MOST_ROWS - len(probes)) // 2)))
         probes, at = np.r_[probes, pairs], np.r_[at, np.full(len(pairs), design_um)]
     # Where the plan has too few different probes, repeats at least show the noise.

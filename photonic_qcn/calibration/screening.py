@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from photonic_qcn import lazy
 from photonic_qcn.calibration.forward.readout import Device
+from photonic_qcn.chip.input_stage import InputStage
 from photonic_qcn.files.table import listed
 from photonic_qcn.lab.probe_table import SAME_WAVELENGTH_UM, Readings
 from photonic_qcn.lab.units import UNIT_STEP, is_prefix_apart, mixed_units
@@ -73,6 +74,19 @@ def readings_needed(device: Device, n_wavelengths: int, *, superposed: bool) -> 
     """The unknowns of the device and the ports, and a few readings more to test the fit."""
     gains = device.n_inputs + device.n_outputs + n_wavelengths - 2
     return device.unknowns + gains + superposed * (device.n_inputs - 1) + _SPARE_READINGS
+
+
+def least_probes(stage: InputStage, *, retrim: bool = False) -> int:
+    """Fewer can be fitted closely by a stage that is wrong."""
+    return retrim_probes(stage) // 2 if retrim else max(24, 6 * stage.n_inputs)
+
+
+def usual_probes(stage: InputStage) -> int:
+    return max(70, 10 * stage.n_inputs)
+
+
+def retrim_probes(stage: InputStage) -> int:
+    return max(12, -(-stage.n_inputs * 3 // 4))
 
 
 def require_enough(readings: Readings, device: Device, n_own: int | None = None) -> None:

@@ -28,7 +28,13 @@ from photonic_qcn.solver.arrays import (
     expectations,
     normalised,
 )
-from photonic_qcn.waveguides.coupling import AS_DRAWN, CouplingModel, ProcessDeviations
+from photonic_qcn.solver.compiling import has_started
+from photonic_qcn.waveguides.coupling import (
+    AS_DRAWN,
+    CouplingModel,
+    ProcessDeviations,
+    needs_compiling,
+)
 from photonic_qcn.waveguides.geometry import Geometry, Slices, Walls
 from photonic_qcn.waveguides.platform import Platform
 
@@ -127,7 +133,6 @@ class Profile:
 
     def write_csv(self, path: PathLike) -> None:
         """One row per slice, with units in the column names."""
-
         groups = {
             "beta_{0}_rad_per_um": self.beta_per_um,
             "kappa_{0}_{1}_rad_per_um": np.abs(self.coupling_per_um),
@@ -272,11 +277,11 @@ class Chip(Record):
         return after[:, None] * columns * before[self.input_guides if guides is None else guides]
 
     def coupling_model(
-        self, wavelength_um: float | None = None, warming_k: float = 0
+        self, wavelength_um: float | None = None, warming_k: float = 0, *, compiled: bool = True
     ) -> CouplingModel:
         """The coupling model of this chip, at the design conditions or away from them."""
         builds = replace(self.builds, wavelength_um=wavelength_um, warming_k=warming_k)
-        return CouplingModel(self.platform, builds)
+        return CouplingModel(self.platform, builds, compiled=compiled)
 
     def input_amplitudes(self, X: ArrayLike) -> Numbers:
         """(S, L) amplitudes to put on the inputs, with unit total power."""
@@ -387,7 +392,6 @@ class Chip(Record):
         Example:
             >>> chip.write_gds("array.gds", profile="array")
         """
-
         lazy.export_chip(
             self,
             path,
@@ -414,12 +418,10 @@ class Chip(Record):
             >>> chip.write_touchstone("array", [1.54, 1.55, 1.56]).name
             'array.s18p'
         """
-
         return lazy.write_touchstone(self, path, wavelengths_um, overwrite=overwrite)
 
     def sax_model(self) -> "Callable[..., SDict]":
         """`transfer_matrix` as a SAX model of `wl` in µm, with ports in0, … and out0, …."""
-
         return lazy.array_model(self)
 
     def to_gdsfactory(self) -> "ArrayComponent":
@@ -427,11 +429,9 @@ class Chip(Record):
 
         It also carries the platform's `layer_stack` and `indices`, and routes' `cross_section`.
         """
-
         return lazy.array_component(self)
 
     def _repr_png_(self) -> bytes:
-
         return lazy.chip_png(self)
 
     @cached_property
@@ -446,9 +446,11 @@ class Chip(Record):
             wavelength_um = self.platform.process.wavelength_um
         wavelengths_um, warmings_k = np.broadcast_arrays(wavelength_um, warming_k)
         columns = np.empty((*wavelengths_um.shape, self.n_guides, len(guides)), complex)
+        compiled = has_started() or needs_compiling(self.slices, wavelengths_um.size)
         # One model per condition keeps the memory of a long sweep to that of its result.
         for index in np.ndindex(wavelengths_um.shape):
-            model = self.coupling_model(float(wavelengths_um[index]), float(warmings_k[index]))
+            condition = float(wavelengths_um[index]), float(warmings_k[index])
+            model = self.coupling_model(*condition, compiled=compiled)
             columns[index] = model.transfer_matrices(self.slices, guides)[0]
         return self.with_port_gains(columns, guides)
 

@@ -72,15 +72,16 @@ def random_states(count: int, size: int, rng: np.random.Generator, *, real: bool
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
-    import_module("scipy.linalg")  # SciPy's own BLAS must be loaded to be found
+def _thread_pools(with_scipy: bool) -> ThreadpoolController:
+    if with_scipy:
+        import_module("scipy.linalg")  # SciPy's own BLAS must be loaded to be found
     return ThreadpoolController()
 
 
 @contextmanager
-def single_threaded() -> Iterator[None]:
+def single_threaded(*, with_scipy: bool = True) -> Iterator[None]:
     """Keep BLAS on one thread: on small matrices its threads cost more than they save."""
-    with _thread_pools().limit(limits=1):
+    with _thread_pools(with_scipy).limit(limits=1):
         yield
 
 

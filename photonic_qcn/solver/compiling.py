@@ -1,5 +1,6 @@
 """Compiling with numba, also where neither the install nor the home folder can be written to."""
 
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -13,8 +14,9 @@ from photonic_qcn import lazy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
 _HANDING_OVER = threading.Lock()
+_INNER_KERNELS: list[Callable[..., Any]] = []  # those that numba has yet to hear of
+_INNER_OPTIONS = {"forceinline": True, "fastmath": True, "error_model": "numpy"}
 
 
 class _Kernel:
@@ -27,6 +29,8 @@ class _Kernel:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         with _HANDING_OVER:
+            while _INNER_KERNELS:
+                lazy.numba.extending.register_jitable(**_INNER_OPTIONS)(_INNER_KERNELS.pop())
             dispatcher = self._handed_over()
         return dispatcher(*arguments, **keywords)
 
@@ -51,14 +55,15 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return deferred
 
 
-# For a function that only kernels call. Having no way in from Python, it compiles much sooner.
-inner_kernel = kernel(
-    forceinline=True,
-    fastmath=True,
-    error_model="numpy",
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-)
+def inner_kernel(function: Function) -> Function:
+    """A function that is compiled into the kernels that call it, and is plain Python elsewhere."""
+    _INNER_KERNELS.append(function)
+    return function
+
+
+def has_started() -> bool:
+    """Whether this process has paid for numba's start already."""
+    return "numba" in sys.modules
 
 
 @contextmanager

@@ -42,6 +42,13 @@ def evolve_columns(bands: Bands, step: float, columns: Numbers) -> Complex:
     return _evolved(bands, step, columns, fading=0.0, two_sided=False)
 
 
+def evolve_dense(bands: Bands, step: float, columns: Numbers) -> Complex:
+    """The same for B systems, as (B, N, M), by their `propagators`. Nothing is compiled for it."""
+    for matrices in propagators(bands.dense(), step).swapaxes(0, 1):
+        columns = matrices @ columns
+    return columns
+
+
 def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Numbers) -> Complex:
     """Evolve Hermitian (K, N, N) by dρ/dt = −i[H, ρ] − dephasing · (ρ off its diagonal).
 

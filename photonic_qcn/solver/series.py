@@ -24,4 +24,4 @@ def phasor(angle: float) -> complex:
     for even, odd in _COSINE_AND_SINC:
         cosine, sinc = cosine * half * half + even, sinc * half * half + odd
     sine = sinc * half
-    return complex(cosine * cosine - sine * sine, 2 * sine * cosine)
+    return cosine * cosine - sine * sine + 2j * sine * cosine

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from photonic_qcn.solver.arrays import Complex, Integers, Real, require_rate
-from photonic_qcn.solver.propagation import evolve_columns
+from photonic_qcn.solver.propagation import evolve_columns, evolve_dense
 from photonic_qcn.solver.split_step import Bands, evolve_banded
 from photonic_qcn.waveguides import kernels
 from photonic_qcn.waveguides.geometry import Slices, pair_mean
@@ -29,6 +29,7 @@ COUPLING_MODEL_ERROR = 0.003  # in an element of T, against a full-vector solve
 
 # The kernels interpolate linearly between this many gaps, which errs by about 1e-5 in ln κ.
 _GAP_NODES = 128
+_UNCOMPILED_CELLS = 25_000  # slices × guides that NumPy solves in half of numba's time to start
 
 
 @dataclass(frozen=True)
@@ -55,16 +56,25 @@ class ProcessDeviations:
 AS_DRAWN = ProcessDeviations()
 
 
+def needs_compiling(slices: Slices, solves: int = 1) -> bool:
+    """Whether so many solves of an array are worth waiting for numba."""
+    return solves * slices.widths_um.size > _UNCOMPILED_CELLS
+
+
 class CouplingModel:
     """A platform's tables, evaluated for given builds.
+
+    Unless it is `compiled`, `bands` and `transfer_matrices` run as NumPy, to the same results.
 
     Attributes:
         reference_per_um: The β that `bands` leaves out of the diagonal, to keep phases small.
     """
 
-    def __init__(self, platform: Platform, deviations: ProcessDeviations = AS_DRAWN) -> None:
+    def __init__(
+        self, platform: Platform, deviations: ProcessDeviations = AS_DRAWN, *, compiled: bool = True
+    ) -> None:
         process, cover, tables = platform.process, platform.coverage, platform.tables
-        self._cover = cover
+        self._cover, self._compiled = cover, compiled
         self._width_um = (np.asarray(deviations.width_nm, float) + process.bias.width_nm) * 1e-3
         self._pitch_um = np.asarray(deviations.pitch_nm, float) * 1e-3
         wavelength_um = deviations.wavelength_um
@@ -124,6 +134,8 @@ class CouplingModel:
         """K(z) − reference for each build. Only an optimiser may leave it unchecked."""
         if checked:
             self.require_covered(slices)
+        if not self._compiled:
+            return kernels.forward_uncompiled(self._coefficients, self._guides(slices))
         return kernels.forward(self._coefficients, self._guides(slices), recording=False)[0]
 
     def differentiable_bands(self, slices: Slices) -> tuple[Bands, Callable[[Bands], Real]]:
@@ -140,12 +152,13 @@ class CouplingModel:
         columns, bands = np.eye(slices.widths_um.shape[1]), self.bands(slices)
         if input_guides is not None:
             columns = columns[:, input_guides]
-        evolved = [
-            evolve_columns(bands.part(build, slice(None)), -slices.step_um, columns)
-            for build in range(self.count)
-        ]
+        if self._compiled:
+            builds = (bands.part(build, slice(None)) for build in range(self.count))
+            evolved = np.array([evolve_columns(one, -slices.step_um, columns) for one in builds])
+        else:
+            evolved = evolve_dense(bands, -slices.step_um, columns)
         length = slices.step_um * len(slices.widths_um)
-        return np.array(evolved) * np.exp(1j * self.reference_per_um * length)
+        return evolved * np.exp(1j * self.reference_per_um * length)
 
     def quick_transfer(self, slices: Slices, input_guides: Integers) -> Complex:
         """(B, N, L) columns of T by the split-step solver, up to one phase per build."""
@@ -195,7 +208,7 @@ class Scales:
             [[width, width], [width, width], [width, width], [width + nudge, width]],
             bounds.min_gap_um + np.array([[0], [nudge], [bounds.end_gap_um], [bounds.end_gap_um]]),
         )
-        model = CouplingModel(platform)
+        model = CouplingModel(platform, compiled=False)
         bands = model.bands(probes)
         closest, further = bands.couplings[0, :2, 0, 0].real
         narrow, wide = bands.diagonal[0, 2:, 0] + model.reference_per_um

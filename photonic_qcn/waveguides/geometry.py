@@ -119,26 +119,27 @@ class Geometry(Record):
 
     def slices(self, step_um: float) -> Slices:
         """The smooth geometry in slices of at most `step_um`."""
-        sampler = Sampler.of(self.length_um, len(self.widths_um), step_um)
-        return sampler.slices(self.widths_um, self.centres_um)
+        z = _slice_middles(self.length_um, step_um)
+        return Slices(self.length_um / len(z), *self._at(z))
 
     def walls(self, pitch_um: float) -> Walls:
         """The walls as drawn, with a vertex on the 1 nm grid about every `pitch_um`."""
         z = np.linspace(0, self.length_um, max(4, round(self.length_um / pitch_um)) + 1)
         z[[1, -2]] = z[[0, -1]]  # square ends, which routes join and rule decks accept
-        knots, (values, slopes, _) = _spline_weights(z, self.length_um, len(self.widths_um))
-
-        def along(weights: Real, points: Real) -> Real:  # a sparse product would import SciPy
-            return (weights[:, :, None] * points[knots]).sum(axis=1)
-
-        widths_um, centres_um = along(values, self.widths_um), along(values, self.centres_um)
-        spans = widths_um * np.hypot(1, along(slopes, self.centres_um)) / GRID_UM
+        widths_um, centres_um, slopes, _ = self._at(z)
+        spans = widths_um * np.hypot(1, slopes) / GRID_UM
         # Half a nanometre of width shifts the light visibly. Rounding the running sum carries each
         # vertex's error on to the next, so it never builds up, and whole widths are drawn exactly.
         spans[2:-2] = np.diff(np.round(np.cumsum(spans[2:-2], axis=0)), axis=0, prepend=0)
         spans = np.round(spans)
         lower = np.floor(centres_um / GRID_UM - spans / 2 + 0.5 + 1e-6)
         return Walls(self.length_um, lower * GRID_UM, (lower + spans) * GRID_UM, self.smoothing_um)
+
+    def _at(self, z: Real) -> tuple[Real, ...]:
+        """(len(z), N) widths, centres, slopes and bends. A `Sampler` would import SciPy."""
+        knots, weights = _spline_weights(z, self.length_um, len(self.widths_um))
+        splines = [(weights[0], self.widths_um), *((order, self.centres_um) for order in weights)]
+        return tuple((order[:, :, None] * points[knots]).sum(axis=1) for order, points in splines)
 
 
 @dataclass(frozen=True)
@@ -152,9 +153,8 @@ class Sampler:
 
     @classmethod
     def of(cls, length_um: float, n_knots: int, step_um: float) -> Sampler:
-        count = 2 * int(np.ceil(length_um / step_um / 2))  # the split-step solver works in pairs
-        middles = (np.arange(count) + 0.5) * length_um / count
-        return cls(length_um / count, *_spline_matrices(middles, length_um, n_knots))
+        z = _slice_middles(length_um, step_um)
+        return cls(length_um / len(z), *_spline_matrices(z, length_um, n_knots))
 
     def slices(self, widths_um: Real, centres_um: Real) -> Slices:
         derived = (matrix @ centres_um for matrix in (self.values, self.slopes, self.bends))
@@ -197,6 +197,11 @@ def bound_violations(slices: Slices, bounds: ArrayBounds) -> list[str]:
     if np.abs(slices.slopes[ends]).max() > _END_SLOPE:
         found.append("the guides do not start and end parallel to x")
     return found
+
+
+def _slice_middles(length_um: float, step_um: float) -> Real:
+    count = 2 * int(np.ceil(length_um / step_um / 2))  # the split-step solver works in pairs
+    return (np.arange(count) + 0.5) * length_um / count
 
 
 def _spline_matrices(z: Real, length_um: float, n_knots: int) -> tuple[csr_array, ...]:

@@ -3,9 +3,13 @@
 The forward kernel visits each slice of each build and fills one record per guide, which the adjoint
 reads. A record also holds the pair that its guide forms with the next one. The last guide has no
 pair, and its κ is 0.
+
+The functions that evaluate a slice never branch on a value. So they also run uncompiled, as NumPy,
+with arrays of all the builds' and slices' numbers for b and z. A short job is done that way before
+numba would have started.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,17 +80,31 @@ _ADJOINT = np.dtype(
     + [("link", complex)]
 )
 Records = NDArray[np.void]
+Each = Any  # one number where the code is compiled, and (B, Z) of them where it is not
 
 _compiled = kernel(fastmath=True, nogil=True, error_model="numpy")
 
 
 def forward(tables: Coefficients, guides: Guides, *, recording: bool) -> tuple[Bands, Records]:
     """The bands of K − reference, and if `recording`, the (B, Z, N) records for `adjoint`."""
-    n_builds, n_slices, n = shape = guides.width_offsets.shape
-    bands = Bands(np.empty(shape), np.zeros((n_builds, n_slices, 3, n), complex))
-    states = np.empty(shape if recording else (1, 1, n), _STATE)
+    *_, n = shape = guides.width_offsets.shape
+    bands, states = _blank_bands(*shape), np.empty(shape if recording else (1, 1, n), _STATE)
     _forward(tables, guides, states, np.zeros((n, PADDED_TERMS)), *bands)
     return bands, states
+
+
+def forward_uncompiled(tables: Coefficients, guides: Guides) -> Bands:
+    """The same bands, from the same functions run on all builds and slices at once."""
+    n_builds, n_slices, n = shape = guides.width_offsets.shape
+    bands, states = _blank_bands(*shape), np.empty((n, n_builds, n_slices), _STATE)
+    b, z = np.ogrid[:n_builds, :n_slices]
+    _evaluate_slice(tables, guides, b, z, states, np.zeros((n, PADDED_TERMS, n_builds, n_slices)))
+    _fill_bands(tables, b, z, states, *bands)
+    return bands
+
+
+def _blank_bands(n_builds: int, n_slices: int, n: int) -> Bands:
+    return Bands(np.empty((n_builds, n_slices, n)), np.zeros((n_builds, n_slices, 3, n), complex))
 
 
 def adjoint(tables: Coefficients, guides: Guides, states: Records, d_bands: Bands) -> Real:
@@ -111,22 +129,12 @@ def _forward(
     diagonal: Real,
     couplings: Complex,
 ) -> None:
-    n_builds, n_slices, n = diagonal.shape
+    n_builds, n_slices, _ = diagonal.shape
     for b in range(n_builds):
         for z in range(n_slices):
             state = states[b % states.shape[0], z % states.shape[1]]
             _evaluate_slice(tables, guides, b, z, state, monomials)
-            for i in range(n):
-                diagonal[b, z, i] = state[i]["own"] * state[i]["sec"] - tables.reference_per_um
-            for i in range(n - 1):
-                couplings[b, z, 0, i] = state[i]["link"]
-            for i in range(n - 2):
-                alpha = state[i]["alpha"] = _alpha(tables.log_next, b, state, i)
-                couplings[b, z, 1, i] = -alpha * state[i]["link"] * state[i + 1]["link"]
-            for i in range(n - 3):
-                couplings[b, z, 2, i] = (
-                    tables.third_um2 * state[i]["link"] * state[i + 1]["link"]
-                ) * state[i + 2]["link"]
+            _fill_bands(tables, b, z, state, diagonal, couplings)
 
 
 @_compiled
@@ -165,7 +173,7 @@ def _adjoint(
 
 @inner_kernel
 def _evaluate_slice(
-    tables: Coefficients, guides: Guides, b: int, z: int, state: Records, monomials: Real
+    tables: Coefficients, guides: Guides, b: Each, z: Each, state: Records, monomials: Real
 ) -> None:
     n, nodes = len(state), tables.pair.shape[1]
     for i in range(n):
@@ -184,7 +192,7 @@ def _evaluate_slice(
         pitch = guides.centres[z, i + 1] - guides.centres[z, i] + guides.pitch_offsets[b, i]
         width = ((pair["u"] + upper["u"]) / 2 - tables.width_origin) / tables.width_scale
         # An optimiser's trial step may cross two guides, and the root must stay real.
-        v = tables.gap_scale * np.sqrt(max(pitch * cos - width, 1e-6)) + tables.gap_origin
+        v = tables.gap_scale * np.sqrt(np.maximum(pitch * cos - width, 1e-6)) + tables.gap_origin
         pair["tilt"], pair["cos"], pair["pitch"], pair["v"] = tilt, cos, pitch, v
         _fill_monomials(pair["u"], upper["u"], monomials, i)
 
@@ -192,14 +200,14 @@ def _evaluate_slice(
     for i in range(n - 1):
         pair = state[i]
         node, part = _between_nodes(pair["v"], nodes)
-        low, high = tables.pair[b, node], tables.pair[b, node + 1]
+        table, above = tables.pair, node + 1
         log_kappa = lower_shift = upper_shift = 0.0
         for k in range(monomials.shape[1]):
             at_high = part * monomials[i, k]
             at_low = monomials[i, k] - at_high
-            log_kappa += at_low * low[0, k] + at_high * high[0, k]
-            lower_shift += at_low * low[1, k] + at_high * high[1, k]
-            upper_shift += at_low * low[2, k] + at_high * high[2, k]
+            log_kappa += at_low * table[b, node, 0, k] + at_high * table[b, above, 0, k]
+            lower_shift += at_low * table[b, node, 1, k] + at_high * table[b, above, 1, k]
+            upper_shift += at_low * table[b, node, 2, k] + at_high * table[b, above, 2, k]
         pair["log_kappa"] = log_kappa
         pair["lower_shift"], pair["upper_shift"] = lower_shift, upper_shift
 
@@ -207,11 +215,9 @@ def _evaluate_slice(
     for i in range(n - 1):
         pair, upper = state[i], state[i + 1]
         tilt, cos, pitch, v = pair["tilt"], pair["cos"], pair["pitch"], pair["v"]
-        if v >= 1:  # beyond the tables' widest gap
-            pair["kappa"], pair["link"] = 0.0, 0j
-            continue
-        chi = _horner(tables.bend_coupling, b, 2 * v - 1)[0]
+        chi = _horner(tables.bend_coupling, b, 2 * np.minimum(v, 1.0) - 1)[0]
         kappa = np.exp(pair["log_kappa"] + chi * (upper["curvature"] - pair["curvature"]))
+        kappa *= v < 1  # none is left beyond the tables' widest gap
         pair["own"] += kappa**2 * pair["lower_shift"]
         upper["own"] += kappa**2 * pair["upper_shift"]
         lag = (pair["beta"] + upper["beta"]) / 2 * tilt * cos * pitch
@@ -221,6 +227,23 @@ def _evaluate_slice(
         neighbours = state[i - 1]["kappa"] ** 2 + state[i + 1]["kappa"] ** 2
         state[i]["crowding"] = 1 + tables.crowding_um2 * neighbours
         state[i]["link"] *= state[i]["crowding"]
+
+
+@inner_kernel
+def _fill_bands(
+    tables: Coefficients, b: Each, z: Each, state: Records, diagonal: Real, couplings: Complex
+) -> None:
+    n = len(state)
+    for i in range(n):
+        diagonal[b, z, i] = state[i]["own"] * state[i]["sec"] - tables.reference_per_um
+    for i in range(n - 1):
+        couplings[b, z, 0, i] = state[i]["link"]
+    for i in range(n - 2):
+        alpha = state[i]["alpha"] = _alpha(tables.log_next, b, state, i)
+        couplings[b, z, 1, i] = -alpha * state[i]["link"] * state[i + 1]["link"]
+    for i in range(n - 3):
+        first, second, third = state[i]["link"], state[i + 1]["link"], state[i + 2]["link"]
+        couplings[b, z, 2, i] = tables.third_um2 * first * second * third
 
 
 @inner_kernel
@@ -313,7 +336,7 @@ def _pairs_adjoint(
 
 
 @inner_kernel
-def _fill_monomials(lower_u: float, upper_u: float, monomials: Real, i: int) -> None:
+def _fill_monomials(lower_u: Each, upper_u: Each, monomials: Real, i: int) -> None:
     """Pair i's `WIDTH_TERMS`."""
     k, lower_power = 0, 1.0
     for p in range(WIDTH_DEGREE + 1):
@@ -325,25 +348,25 @@ def _fill_monomials(lower_u: float, upper_u: float, monomials: Real, i: int) -> 
 
 
 @inner_kernel
-def _alpha(log_next: Real, b: int, state: Records, i: int) -> float:
+def _alpha(log_next: Real, b: Each, state: Records, i: int) -> Each:
     """α of the guides i, i + 1 and i + 2."""
     return np.exp(
         log_next[b, 0]
         + log_next[b, 1] * (state[i]["u"] + state[i + 2]["u"])
         + log_next[b, 2] * state[i + 1]["u"]
-        + log_next[b, 3] * (min(state[i]["v"], 1.0) + min(state[i + 1]["v"], 1.0))
+        + log_next[b, 3] * (np.minimum(state[i]["v"], 1.0) + np.minimum(state[i + 1]["v"], 1.0))
     )
 
 
 @inner_kernel
-def _between_nodes(v: float, nodes: int) -> tuple[int, float]:
+def _between_nodes(v: Each, nodes: int) -> tuple[Each, Each]:
     """The node below v, and the share of the way to the next."""
-    node = min(max(0, int(v * (nodes - 1))), nodes - 2)
+    node = np.minimum(np.maximum(0, np.int64(v * (nodes - 1))), nodes - 2)
     return node, v * (nodes - 1) - node
 
 
 @inner_kernel
-def _horner(coefficients: Real, b: int, x: float) -> tuple[float, float]:
+def _horner(coefficients: Real, b: Each, x: Each) -> tuple[Each, Each]:
     """Build b's polynomial at x, and its derivative."""
     value, slope = 0.0, 0.0
     for k in range(coefficients.shape[1] - 1, -1, -1):

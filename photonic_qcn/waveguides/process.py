@@ -218,7 +218,7 @@ class Process(CrossSection):
     rules: Rules
     layers: dict[str, Layer]
     variation: Variation
-    bias: Bias = Bias()
+    bias: Bias = Field(default_factory=Bias)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

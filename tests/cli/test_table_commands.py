@@ -73,18 +73,23 @@ def test_words_and_gaps_go_from_train_to_predict(pqcn, wafers):
     assert "filled 1 empty cell of 'width' (line 6)" in predicted["warnings"][0]
 
 
-def test_labelling_rows_imports_no_slow_library(pqcn, plain_iris_chip, iris_split):
+@pytest.mark.parametrize(
+    "line", ["predict chip.json rows.csv", "settings chip.json rows.csv", "probes chip.json"]
+)
+def test_short_commands_import_no_slow_library(pqcn, plain_iris_chip, iris_split, line):
     plain_iris_chip.save("chip.json")
     iris_split[1].write_csv("rows.csv")
+    pqcn("export", "chip.json", "-o", "chip.gds", "--inputs", "facet")
+    slow = {"klayout", "matplotlib", "numba", "scipy", "sklearn"}
     program = (
         "import sys; from photonic_qcn.cli import app;"
-        "app(['predict', 'chip.json', 'rows.csv', '-o', 'labels.csv'], standalone_mode=False);"
-        "sys.exit(' '.join({'klayout', 'matplotlib', 'sklearn'} & set(sys.modules)) or 0)"
+        f"app({line.split()} + ['-o', 'alone.csv'], standalone_mode=False);"
+        f"sys.exit(' '.join({slow} & set(sys.modules)) or 0)"
     )
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    powers = pd.read_csv("labels.csv").filter(like="power_")
-    np.testing.assert_allclose(powers, plain_iris_chip.class_powers(iris_split[1].rows), atol=1e-9)
+    pqcn(*line.split(), "-o", "compiled.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("alone.csv"), pd.read_csv("compiled.csv"), rtol=1e-8)
 
 
 def test_classes_are_counted_without_held_out_rows(pqcn):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -105,3 +107,29 @@ def test_the_core_index_is_sampled_independently_and_kept_within_the_tables():
     drawn, outside = wide.draw(4000, rng)
     assert np.abs(drawn.core_index).max() == platform.coverage.core_index.high
     assert outside.mean() == pytest.approx(0.32, abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["sin300", "soi220"])
+@pytest.mark.parametrize("n_guides", [2, 6])
+def test_the_model_gives_the_same_uncompiled(name, n_guides):
+    platform, rng = load_platform(name), np.random.default_rng(0)
+    bounds, shape = platform.process.array, (30, n_guides)
+    gaps = rng.uniform(bounds.min_gap_um + 0.05, bounds.end_gap_um, (30, n_guides - 1))
+    gaps[0] = 100  # far beyond the tables
+    slices = replace(
+        Slices.straight(rng.uniform(bounds.min_width_um, bounds.max_width_um, shape), gaps),
+        slopes=rng.normal(0, 0.05, shape),
+        bends_per_um=rng.normal(0, 1e-3, shape),
+    )
+    builds = ProcessDeviations(
+        width_nm=rng.normal(0, 3, (3, *shape)),
+        pitch_nm=rng.normal(0, 3, (3, n_guides - 1)),
+        thickness_nm=[-4, 0, 5],
+    )
+    compiled, plain = (CouplingModel(platform, builds, compiled=c) for c in (True, False))
+    np.testing.assert_allclose(
+        plain.bands(slices).dense(), compiled.bands(slices).dense(), atol=1e-13
+    )
+    np.testing.assert_allclose(
+        plain.transfer_matrices(slices), compiled.transfer_matrices(slices), atol=1e-11
+    )

@@ -10,19 +10,21 @@ where U(z) carries light from the start to z, so one pass gives every derivative
 pitch touches only nearby rows of K, so every fifth width and fourth pitch share one difference.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from photonic_qcn.calibration.forward.readout import OutsideModel, Prior, Response
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.solver.arrays import Complex, Integers, Real
+from photonic_qcn.solver.propagation import evolve_dense
 from photonic_qcn.solver.split_step import Bands, evolve_banded
 from photonic_qcn.waveguides.coupling import (
     COUPLING_MODEL_ERROR,
     CouplingModel,
     ProcessDeviations,
     Scales,
+    needs_compiling,
 )
 from photonic_qcn.waveguides.geometry import Slices
 from photonic_qcn.waveguides.variation import DeviationSampler
@@ -37,6 +39,7 @@ _INDEX_PRIOR, _CRYSTAL_INDEX = Prior(1, 20, 100), 3.0
 _NUDGE_NM = 0.01  # the step of the finite differences of K
 _WIDTH_COLOURS, _PITCH_COLOURS = 5, 4  # the rows of K that one width, or one pitch, touches
 _REACH = 2  # couplings further than this are left out of the derivatives
+_PLANNING_SOLVES = 7  # about as much work as the drift error and one Jacobian
 _BLOCK_ELEMENTS = 2**21  # bounds the memory of a batch
 # The model's error is a polynomial in the wavelength, each term this much smaller than the last.
 _ERROR_DEGREE, _ERROR_TREND = 2, 0.4
@@ -45,7 +48,8 @@ _ERROR_DEGREE, _ERROR_TREND = 2, 0.4
 class ArrayDevice:
     """A drawn array at some wavelengths. It follows `readout.Device`.
 
-    With `every_facet`, a lattice's spare inputs follow the chip's own.
+    With `every_facet`, a lattice's spare inputs follow the chip's own. One that is only
+    `planning` probes is solved a few times, so a small array is then spared numba's start.
     """
 
     def __init__(
@@ -55,12 +59,16 @@ class ArrayDevice:
         model_error: float | None = None,
         *,
         every_facet: bool = False,
+        planning: bool = False,
     ) -> None:
         self.chip, self.wavelengths_um = chip, wavelengths_um
         self.input_guides = chip.facet_guides if every_facet else chip.input_guides
         self.n_inputs, self.n_outputs = len(self.input_guides), chip.n_guides
         self.unknowns = 2 * self.n_outputs
         self.coarse = chip.geometry.slices(Scales.of(chip.platform).step_um)
+        compiled = not planning or needs_compiling(self.coarse, _PLANNING_SOLVES)
+        self._model = partial(CouplingModel, chip.platform, compiled=compiled)
+        self._evolve = evolve_banded if compiled else evolve_dense
         variation = chip.platform.process.variation
         self.priors = {
             "width": Prior(1, max(variation.width_nm, 1), _MAX_WIDTH_SIGMA_NM),
@@ -109,7 +117,7 @@ class ArrayDevice:
     def drawn_effects(self, parameters: Real, band: int) -> Complex:
         """(N, L, L) at one wavelength, by the exact solver on the drawn walls."""
         builds = self.builds(parameters, self.wavelengths_um[band])
-        model = CouplingModel(self.chip.platform, builds)
+        model = self._model(builds)
         return _port_effects(model.transfer_matrices(self.chip.slices, self.input_guides)[0])
 
     def single_input_powers(self, candidates: Real) -> Real:
@@ -119,7 +127,7 @@ class ArrayDevice:
         for start in range(0, len(candidates), block):
             for band, wavelength in enumerate(self.wavelengths_um):
                 builds = self.builds(candidates[start : start + block], wavelength)
-                bands = CouplingModel(self.chip.platform, builds).bands(self.coarse, checked=False)
+                bands = self._model(builds).bands(self.coarse, checked=False)
                 powers[start : start + block, band] = np.abs(self._evolved(bands, self.coarse)) ** 2
         return powers
 
@@ -168,13 +176,13 @@ class ArrayDevice:
 
     def _bands(self, builds: ProcessDeviations, slices: Slices) -> Bands:
         try:
-            return CouplingModel(self.chip.platform, builds).bands(slices)
+            return self._model(builds).bands(slices)
         except ValueError as error:
             raise OutsideModel(str(error)) from None
 
     def _evolved(self, bands: Bands, slices: Slices) -> Complex:
         start = np.eye(self.n_outputs)[:, self.input_guides]
-        return evolve_banded(bands, -slices.step_um, start)
+        return self._evolve(bands, -slices.step_um, start)
 
     def _drift_error(self) -> float:
         """What the fit cannot follow: the platform's mismatch changes along each guide."""
@@ -182,7 +190,7 @@ class ArrayDevice:
         sampler = DeviationSampler(platform, platform.process.variation, self.coarse)
         widths = np.asarray(sampler.draw(4, np.random.default_rng(0))[0].width_nm)
         drift = widths - widths.mean(axis=1, keepdims=True)
-        model = CouplingModel(self.chip.platform, ProcessDeviations(np.r_[0 * drift[:1], drift]))
+        model = self._model(ProcessDeviations(np.r_[0 * drift[:1], drift]))
         drawn, *built = self._evolved(model.bands(self.coarse, checked=False), self.coarse)
         columns = np.array(built)
         for axis in (1, 2, 1):  # the ports' own phases are fitted, or unseen
@@ -213,7 +221,7 @@ class ArrayDevice:
         changes = []
         for wavelength in self.wavelengths_um:
             try:
-                model = CouplingModel(self.chip.platform, self.builds(nudged, wavelength))
+                model = self._model(self.builds(nudged, wavelength))
             except ValueError as error:
                 raise OutsideModel(str(error)) from None
             diagonal, couplings = (
@@ -247,7 +255,7 @@ class ArrayDevice:
             for edge in range(start, start + len(part)):
                 if edge:
                     pair = Bands(pairs[0][edge - 1], pairs[1][edge - 1])
-                    state = evolve_banded(pair, -self.coarse.step_um, state)[0]
+                    state = self._evolve(pair, -self.coarse.step_um, state)[0]
                 path[edge - start] = state
             lit = np.zeros((len(part), size + 2 * _REACH, len(inputs)), complex)
             lit[:, _REACH:-_REACH] = path[:, :, inputs]

@@ -36,7 +36,9 @@ def device_for(
     model_error: float | None = None,
     *,
     every_facet: bool = False,
+    planning: bool = False,
 ) -> ArrayDevice | NetworkDevice:
     if isinstance(design, Chip):
-        return ArrayDevice(design, np.unique(wavelengths_um), model_error, every_facet=every_facet)
+        bands = np.unique(wavelengths_um)
+        return ArrayDevice(design, bands, model_error, every_facet=every_facet, planning=planning)
     return NetworkDevice(design, model_error)
