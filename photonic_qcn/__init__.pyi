@@ -19,6 +19,7 @@ from .layout.checks.verification import verify as verify
 from .layout.export import RejectedLayout as RejectedLayout
 from .layout.export import export_chip as export_chip
 from .layout.export import export_recipe as export_recipe
+from .loading import load as load
 from .models.datasets import Dataset as Dataset
 from .models.datasets import load_dataset as load_dataset
 from .models.iqc import IQCClassifier as IQCClassifier
@@ -56,6 +57,5 @@ from .waveguides.platform import Platform as Platform
 from .waveguides.platform import build_platform as build_platform
 from .waveguides.platform import load_platform as load_platform
 from .waveguides.process import Variation as Variation
-from .workflow import load as load
 from .workflow import run as run
 from .workflow import run_network as run_network

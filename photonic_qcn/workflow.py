@@ -1,4 +1,4 @@
-"""The whole job in one call, and opening what it saved."""
+"""The whole job in one call."""
 
 from __future__ import annotations
 
@@ -8,20 +8,17 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import photonic_qcn as pq
 from photonic_qcn import lazy
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.lazy import np
+from photonic_qcn.loading import Estimator, SavedModel
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-Estimator: TypeAlias = "pq.QCNClassifier | pq.LatticeClassifier | pq.IQCClassifier"
-SavedModel: TypeAlias = "Estimator | pq.Network"
-Labeller: TypeAlias = "pq.Chip | SavedModel | lazy.SavedQCN"
 
 TEST_SHARE = 0.25  # as in scikit-learn's train_test_split
 # What `run` writes beside the die, and the command that may write each again.
@@ -31,43 +28,7 @@ OWN_FILES = {
     "report.html": "run",
     "held_out.csv": "run",
 }
-_MODEL_KINDS = ("qcn-model", "lattice-model", "iqc-model", "network")
 _RANDOM_STATES = 1000  # on which a network's chip is judged, if no states are given
-
-
-def load(path: PathLike) -> pq.Chip | SavedModel:
-    """Open a saved chip, classifier or network.
-
-    Returns:
-        A `Chip`, a fitted `QCNClassifier`, `LatticeClassifier` or `IQCClassifier`, or a `Network`.
-
-    Example:
-        >>> pq.load("chip.json").n_guides
-        9
-    """
-    kind, body = lazy.read_document(path, "chip", *_MODEL_KINDS)
-    return lazy.load_chip(path) if kind == "chip" else _model_from(kind, body, path)
-
-
-def load_model(path: PathLike) -> SavedModel:
-    """Like `load`, but a chip is refused."""
-    return _model_from(*lazy.read_document(path, *_MODEL_KINDS), path)
-
-
-def load_to_label(path: PathLike) -> Labeller:
-    """Like `load`, but a QCN can only label rows, and opens in half the time."""
-    kind, body = lazy.read_document(path, "chip", *_MODEL_KINDS)
-    return lazy.SavedQCN.from_fields(body, path) if kind == "qcn-model" else load(path)
-
-
-def _model_from(kind: str, body: Mapping[str, object], path: PathLike) -> SavedModel:
-    if kind == "network":
-        return pq.Network.from_record(lazy.parse(lazy.NetworkRecord, body, path))
-    if kind == "lattice-model":
-        return pq.LatticeClassifier.from_record(lazy.parse(lazy.LatticeRecord, body, path))
-    if kind == "iqc-model":
-        return pq.IQCClassifier.from_record(lazy.parse(lazy.IQCRecord, body, path))
-    return pq.QCNClassifier.from_record(lazy.parse(lazy.QCNRecord, body, path))
 
 
 def given(**options: object) -> dict[str, Any]:
@@ -89,7 +50,27 @@ def fit_and_validate(
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunResult:
+class _JudgedDie:
+    """What every run makes: a chip, its die, and how they did on some rows."""
+
+    chip: pq.Chip
+    export: lazy.Export
+    study: lazy.Tolerance
+    agreement: float
+    folder: Path
+
+    def _die_facts(self) -> list[tuple[str, str]]:
+        array = self.chip.describe()
+        if self.chip.match.tuned_for_yield:
+            array += ", tuned for yield"
+        if self.chip.match.matched == "sites":
+            array += ", one guide per site"
+        read_back = f"no violations; {self.export.describe()}"
+        return [("Array", array), *self.export.facts()[:1], ("GDS read back", read_back)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult(_JudgedDie):
     """What `run` made. Every share but the validation's is of the held-out rows.
 
     Attributes:
@@ -106,16 +87,11 @@ class RunResult:
     """
 
     model: Estimator
-    chip: pq.Chip
     training: pq.Dataset
     held_out: pq.Dataset
-    export: lazy.Export
-    study: lazy.Tolerance
     validation: lazy.Validation | None
     model_accuracy: float
     assessment: lazy.Assessment
-    agreement: float
-    folder: Path
 
     @property
     def chip_accuracy(self) -> float:
@@ -128,7 +104,7 @@ class RunResult:
         return [
             ("Table", self.training.describe()),
             ("Inputs", lazy.describe_inputs(self.model.encoding_)),
-            *_die_facts(self.chip, self.export),
+            *self._die_facts(),
             *(self.validation.facts() if self.validation else ()),
             ("Held-out accuracy", accuracy),
             ("Same label", agreement),
@@ -138,7 +114,7 @@ class RunResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkRunResult:
+class NetworkRunResult(_JudgedDie):
     """What `run_network` made.
 
     Attributes:
@@ -149,32 +125,17 @@ class NetworkRunResult:
     """
 
     network: pq.Network
-    chip: pq.Chip
     states: pq.Dataset
-    export: lazy.Export
-    study: lazy.Tolerance
     model_accuracy: float | None
     chip_accuracy: float | None
-    agreement: float
-    folder: Path
 
     def facts(self) -> list[tuple[str, str]]:
         """The headline results, in words."""
-        facts = _die_facts(self.chip, self.export)
+        facts = self._die_facts()
         facts.append(("Scored on", f"{len(self.states.rows)} states ({self.states.name})"))
         if self.model_accuracy is not None and self.chip_accuracy is not None:
             facts.append(("Accuracy", _accuracies(self.model_accuracy, self.chip_accuracy)))
         return [*facts, ("Same label", f"on {self.agreement:.1%}"), *self.study.yield_facts()]
-
-
-def _die_facts(chip: pq.Chip, export: lazy.Export) -> list[tuple[str, str]]:
-    array = chip.describe()
-    if chip.match.tuned_for_yield:
-        array += ", tuned for yield"
-    if chip.match.matched == "sites":
-        array += ", one guide per site"
-    read_back = f"no violations; {export.describe()}"
-    return [("Array", array), *export.facts()[:1], ("GDS read back", read_back)]
 
 
 def _accuracies(of_model: float, of_chip: float) -> str:
@@ -215,7 +176,7 @@ def run(
         platform, method, for_yield, max_guides, max_length_um: As for `design`, whose default
             holds where one is None. A lattice is also trained for that platform and variation.
         variation: The fabrication error to tune for and report on, if not the platform's.
-        die: Options for `Chip.write_gds`, such as {"inputs": "facet"}.
+        die: Options for `export_chip`, such as {"inputs": "facet"}.
         seed: Seed of the split, the default model and the design.
         overwrite: Replace edited files too, and a chip that has been measured or calibrated.
 
@@ -250,33 +211,23 @@ def run(
 
     with _written(outputs, out, fitted, chip, die) as files:
         truth, by_model = held_out.required_labels(), fitted.predict(held_out.rows)
-        by_chip = chip.predict(held_out.rows, files.export.transfer_matrix)
-        _require_same_labels(
-            by_chip == by_model,
-            "held-out rows",
-            "give more rows, or train and then design without X=",
-        )
+        remedy = "give more rows, or train and then design without X="
+        judged, by_chip = _judged(files, held_out, by_model, variation, seed, remedy)
         result = RunResult(
+            **vars(judged),
             model=fitted,
-            chip=chip,
             training=training,
             held_out=held_out,
-            export=files.export,
-            study=_yield_study(chip, held_out, variation, seed),
             validation=validation,
             model_accuracy=float(np.mean(by_model == truth)),
             assessment=lazy.assess(by_chip, held_out, training),
-            agreement=float(np.mean(by_chip == by_model)),
-            folder=out,
         )
-        predictions = {"Network": by_model, "Drawn chip": by_chip}
         caption = f"The {len(truth)} held-out rows, which neither training nor design saw."
-        sections = [
-            lazy.model_section(fitted),
-            lazy.accuracy_section(chip, held_out, predictions, caption),
-        ]
+        accuracy = _accuracy_section(chip, held_out, by_model, by_chip, caption)
         held_out.write_csv(files.report.with_name("held_out.csv"))
-        _write_report(files, training.name, result, sections, held_out)
+        _write_report(
+            files, training.name, result, [lazy.model_section(fitted), accuracy], held_out
+        )
     return result
 
 
@@ -323,28 +274,21 @@ def run_network(
     chip = pq.design(network, platform, random_state=seed, **options)
 
     with _written(outputs, out, network, chip, die) as files:
-        by_chip, truth = chip.predict(states.rows, files.export.transfer_matrix), states.labels
-        _require_same_labels(
-            by_chip == by_model, "states", "check whether the network gives them near ties"
-        )
+        truth, remedy = states.labels, "check whether the network gives them near ties"
+        judged, by_chip = _judged(files, states, by_model, variation, seed, remedy)
         result = NetworkRunResult(
+            **vars(judged),
             network=network,
-            chip=chip,
             states=states,
-            export=files.export,
-            study=_yield_study(chip, states, variation, seed),
             model_accuracy=None if truth is None else float(np.mean(by_model == truth)),
             chip_accuracy=None if truth is None else float(np.mean(by_chip == truth)),
-            agreement=float(np.mean(by_chip == by_model)),
-            folder=out,
         )
         sections = [lazy.network_section(network)]
         if truth is None:
             states = replace(states, labels=by_model)
         else:
-            predictions = {"Network": by_model, "Drawn chip": by_chip}
             caption = f"The {len(truth)} states of {states.name}, which the design did not see."
-            sections.append(lazy.accuracy_section(chip, states, predictions, caption))
+            sections.append(_accuracy_section(chip, states, by_model, by_chip, caption))
         _write_report(files, "your network", result, sections, states)
     return result
 
@@ -353,6 +297,7 @@ def run_network(
 class _StagedFiles:
     """A run's files, still in their scratch folder. The export names their final places."""
 
+    chip: pq.Chip
     export: lazy.Export
     preview_png: bytes
     report: Path
@@ -361,9 +306,11 @@ class _StagedFiles:
 def _outputs(out: Path, overwrite: bool) -> Outputs:
     """Refuse, before the work, a folder in which something would be lost."""
     outputs = Outputs("export", overwrite, on_behalf_of=OWN_FILES)
-    outputs.require_replaceable(out / "chip.gds", *(out / name for name in OWN_FILES))
+    beside = lazy.Sidecars(out / "chip.gds")
+    outputs.require_replaceable(beside.layout, *(out / name for name in OWN_FILES))
     if not overwrite:
         lazy.require_no_lab_work(out / "chip.json")
+    outputs.require_replaceable(*beside.of_die, beside.stage())
     return outputs
 
 
@@ -380,32 +327,47 @@ def _written(
         preview = pq.save_preview(export)
         files = tuple(out / file.name for file in (*export.files, preview))
         yield _StagedFiles(
-            replace(export, files=files), preview.read_bytes(), folder / "report.html"
+            chip, replace(export, files=files), preview.read_bytes(), folder / "report.html"
         )
     outputs.remove(set(outdated) - set(files))
 
 
-def _yield_study(
-    chip: pq.Chip, scored: pq.Dataset, variation: pq.Variation | None, seed: int
-) -> lazy.Tolerance:
-    return pq.tolerance(
-        chip,
-        scored.rows,
-        scored.labels,
-        sweeps={},
-        variation=variation,
-        random_state=seed,
-    )
-
-
-def _require_same_labels(same: NDArray[np.bool_], rows: str, remedy: str) -> None:
-    """Refuse more changed labels than a true rate of 1% would give, one time in a thousand."""
-    changed = int(np.sum(~same))
-    if changed and lazy.scipy.special.bdtrc(changed - 1, len(same), 0.01) < 1e-3:
+def _judged(
+    files: _StagedFiles,
+    scored: pq.Dataset,
+    by_model: NDArray[Any],
+    variation: pq.Variation | None,
+    seed: int,
+    remedy: str,
+) -> tuple[_JudgedDie, NDArray[Any]]:
+    """The die on rows that its design did not see, and the labels that its polygons give them."""
+    chip, rows = files.chip, scored.rows
+    by_chip = chip.predict(rows, files.export.transfer_matrix)
+    changed = int(np.sum(by_chip != by_model))
+    # Refuse more changed labels than a true rate of 1% would give, one time in a thousand.
+    if changed and lazy.scipy.special.bdtrc(changed - 1, len(rows), 0.01) < 1e-3:
         raise ValueError(
-            f"nothing was written, as the chip and the network label {changed} of the {len(same)} "
-            f"{rows} differently; {remedy}"
+            f"nothing was written, as the chip and the network label {changed} of the {len(rows)} "
+            f"unseen rows differently; {remedy}"
         )
+    study = pq.tolerance(
+        chip, rows, scored.labels, sweeps={}, variation=variation, random_state=seed
+    )
+    judged = _JudgedDie(
+        chip=chip,
+        export=files.export,
+        study=study,
+        agreement=1 - changed / len(rows),
+        folder=files.export.path.parent,
+    )
+    return judged, by_chip
+
+
+def _accuracy_section(
+    chip: pq.Chip, scored: pq.Dataset, by_model: NDArray[Any], by_chip: NDArray[Any], caption: str
+) -> lazy.Section:
+    predictions = {"Network": by_model, "Drawn chip": by_chip}
+    return lazy.accuracy_section(chip, scored, predictions, caption)
 
 
 def _exported(chip: pq.Chip, path: Path, options: Mapping[str, Any]) -> lazy.Export:

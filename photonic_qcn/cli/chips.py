@@ -29,6 +29,7 @@ from photonic_qcn.cli.samples import (
 )
 from photonic_qcn.files.atomic import checked_path
 from photonic_qcn.files.outputs import Outputs
+from photonic_qcn.loading import SavedModel, load_model
 from photonic_qcn.workflow import given
 
 SourceArgument = Annotated[
@@ -73,7 +74,7 @@ class DesignOptions:
         float | None, Option(help="Cap on the array's length. [default: 12000]")
     ] = None
 
-    def keywords(self, model: workflow.SavedModel) -> dict[str, Any]:
+    def keywords(self, model: SavedModel) -> dict[str, Any]:
         """As `design` and `run` take them, for this model."""
         platform = lazy.platform_for(model, self.platform)
         return given(
@@ -169,7 +170,7 @@ def _run_network(
     array: DesignOptions,
     options: dict[str, Any],
 ) -> tuple[workflow.NetworkRunResult, dict[str, object]]:
-    network = workflow.load_model(source)
+    network = load_model(source)
     if not isinstance(network, pq.Network):
         raise ValueError(f"{source} is a trained model; give its table, or use `pqcn design`")
     reading = vars(TrainingOptions(label=training.label, **training.keywords))
@@ -220,7 +221,7 @@ def design(
         lazy.require_no_lab_work(out)
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--plot {plot} must end in .png, .pdf or .svg")
-    trained = workflow.load_model(model)
+    trained = load_model(model)
     keywords = array.keywords(trained)
     if sites and not isinstance(trained, pq.LatticeClassifier):
         with outputs.file(sites) as scratch:
@@ -367,10 +368,11 @@ def verify(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Reread a layout, check its rules and connections, and simulate its polygons.
+    """Reread a layout, check it, and simulate its polygons.
 
-    Give the chip or recipe, the layout, or both. --modes and --s-parameters need no layout, and
-    with them one is read only if it is named. The exit status is 1 if a check fails.
+    It checks the design rules and the connections. Give the chip or recipe, the layout, or both.
+    --modes and --s-parameters need no layout, and with them one is read only if it is named. The
+    exit status is 1 if a check fails.
     """
 
     if same_planes and not s_parameters:

@@ -69,9 +69,10 @@ def settings(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Give each heater's phase and drive for each sample; for facets, the light to launch.
+    """Give the settings that load each row of a table.
 
-    Fill in the table's out_j columns, and give it to `predict`.
+    They are each heater's phase and drive, or for facets the light to launch. Fill in the table's
+    out_j columns, and give it to `predict`.
     """
 
     require_distinct([out], chip, data)
@@ -243,7 +244,7 @@ def virtual_lab(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fill in a table of settings from a simulated, randomly mis-built chip.
+    """Fill in a table of settings from a simulated faulty die.
 
     A table of heater drives is applied through unknown heaters, with curvature, crosstalk, unequal
     splitters and stray light.
@@ -394,11 +395,12 @@ def structures(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Fit test structures: a coupler sweep, loopbacks, loss spirals, a splitter and a heater.
+    """Fit a die's test structures to their measurements.
 
-    The manifest is the die's port map with file and channel columns added, or just the columns
-    file, channel, port (bar or cross) and length_um. It needs no platform. A heater's file is a
-    table of its drives (T0_mw, T0_ma or T0_v) and the light at each.
+    They are a coupler sweep, loopbacks, loss spirals, a splitter and a heater. The manifest is the
+    die's port map with file and channel columns added, or just the columns file, channel, port
+    (bar or cross) and length_um. It needs no platform. A heater's file is a table of its drives
+    (T0_mw, T0_ma or T0_v) and the light at each.
     """
 
     require_distinct([report], *lazy.files_of(manifest, **dialect.keywords))

@@ -35,7 +35,8 @@ from photonic_qcn.cli.samples import (
     with_ids,
 )
 from photonic_qcn.files.outputs import Outputs
-from photonic_qcn.workflow import Labeller, fit_and_validate, load_to_label
+from photonic_qcn.loading import Labeller, load_to_label
+from photonic_qcn.workflow import fit_and_validate
 
 _PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d|[MP]\d+[ _(]", re.IGNORECASE)
 _SITE_RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")
@@ -307,10 +308,11 @@ def reproduce(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a paper's experiments: published, its method, and this project's.
+    """Repeat the experiments of one of the two papers.
 
-    Writes results.md, and a table and a figure for each experiment. One whose data cannot be had
-    is skipped and named.
+    Sets the published results beside those of the paper's method and of this project's. Writes
+    results.md, and a table and a figure for each experiment. One whose data cannot be had is
+    skipped and named.
     """
 
     folder = output or Path(f"reproduction-{paper.lower()}")

@@ -11,7 +11,8 @@ from typer import Argument, Option
 
 import photonic_qcn as pq
 from photonic_qcn.files.atomic import PathLike
-from photonic_qcn.workflow import TEST_SHARE, Estimator, given
+from photonic_qcn.loading import Estimator
+from photonic_qcn.workflow import TEST_SHARE, given
 
 DataArgument = Annotated[
     str,

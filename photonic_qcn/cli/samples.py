@@ -12,7 +12,7 @@ from photonic_qcn import lazy
 from photonic_qcn.cli.errors import in_command_terms
 from photonic_qcn.cli.options import TableOptions
 from photonic_qcn.lazy import np
-from photonic_qcn.workflow import Labeller
+from photonic_qcn.loading import Labeller
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

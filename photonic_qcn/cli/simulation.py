@@ -78,7 +78,7 @@ def simulate(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Simulate a table's rows in a chip or a model, under loss and dephasing."""
+    """Simulate a table's rows under loss and dephasing."""
 
     require_distinct([out, blackbird], file, data)
     outputs = Outputs("simulate", overwrite)
@@ -257,7 +257,7 @@ def tolerance(
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Find how much dephasing, loss, drift and fabrication error is survived.
+    """Find how much dephasing, drift and error a chip survives.
 
     Every sweep runs unless values are given for some. Unless its guides are its model's sites, a
     chip's dephasing and its model's are separate studies: run this on each file.

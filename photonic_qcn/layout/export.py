@@ -171,21 +171,8 @@ def export_chip(
         >>> written.top_cell, written.size_um
         ('Cell0_MyInstitute', (11470.0, 15450.0))
     """
-    options = {
-        "packaging": packaging,
-        "name": name,
-        "inputs": inputs,
-        "couplers": couplers,
-        "profile": profile,
-        "die_um": die_um,
-        "test_structures": test_structures,
-        "coupler_gds": coupler_gds,
-        "coupler_cell": coupler_cell,
-        "conventions": conventions or {},
-    }
-    return export_designs(
-        [Design(chip)], parse(DieOptions, options, "export"), path, overwrite=overwrite
-    )
+    options = parse(DieOptions, _die_options(locals()), "export")
+    return export_designs([Design(chip)], options, path, overwrite=overwrite)
 
 
 def export_recipe(
@@ -218,21 +205,15 @@ def export_recipe(
         >>> list(pq.export_recipe("die.toml", "die.gds", test_structures=False).stages)
         ['array', 'array_chip_p10nm']
     """
-    given = {
-        "packaging": packaging,
-        "name": name,
-        "inputs": inputs,
-        "couplers": couplers,
-        "profile": profile,
-        "die_um": die_um,
-        "test_structures": test_structures,
-        "coupler_gds": coupler_gds,
-        "coupler_cell": coupler_cell,
-        "conventions": conventions,
-    }
+    changes = _die_options(locals())
     designs, options = read_recipe(recipe)
-    changes = {option: value for option, value in given.items() if value is not None}
     return export_designs(designs, options.replace(**changes), path, overwrite=overwrite)
+
+
+def _die_options(arguments: Mapping[str, object]) -> dict[str, object]:
+    """Those of a function's arguments that are given, and say how a die is drawn."""
+    options = {name: arguments[name] for name in DieOptions.model_fields}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def export_designs(

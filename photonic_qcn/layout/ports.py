@@ -185,6 +185,12 @@ class Sidecars:
     def rejected(self) -> Path:
         return self.layout.with_suffix(".rejected" + self.layout.suffix)
 
+    @property
+    def of_die(self) -> list[Path]:
+        """What every die has, apart from its input stages."""
+        for_people = [self.preview, self.losses, self.handover, self.layer_properties]
+        return [self.ports, self.netlist, *for_people]
+
     def may_serve_a_die(self) -> bool:
         """Whether these files may belong to a die of the same name in the other format."""
         suffixes = {*GDS_SUFFIXES, *OASIS_SUFFIXES} - {self.layout.suffix}
@@ -204,8 +210,7 @@ def outdated_by_export(layout: Path, *, is_die: bool, chips: Sequence[Chip] = ()
     beside = Sidecars(layout)
     files = [beside.rejected, beside.markers]
     if is_die or not beside.may_serve_a_die():
-        files += [beside.preview, beside.ports, beside.losses, beside.layer_properties]
-        files += [beside.netlist, beside.handover]
+        files += beside.of_die
         for array in _exported_arrays(layout):
             files += [beside.stage(array), *_touchstone_of_others(beside, array, chips)]
     return files

@@ -94,3 +94,10 @@ def test_run_and_its_stages_share_a_folder_until_the_chip_is_measured(pqcn, tmp_
     for command in (run, ("design", "out/model.json", "-o", "out/chip.json")):
         assert "die1.csv holds a calibration or measurements" in pqcn(*command).stderr
     assert Path("out/chip.json").read_bytes() == chip
+
+
+@pytest.mark.parametrize("name", ["held_out.csv", "chip.ports.csv", "chip.handover.md"])
+def test_a_run_refuses_before_it_reads_its_table(tmp_path, name):
+    (tmp_path / name).write_text("my notes")
+    with pytest.raises(pq.OverwriteError, match=name):
+        pq.run("no-such-table.csv", tmp_path)
