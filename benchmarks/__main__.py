@@ -16,7 +16,6 @@ NAMES = (
     "die",
     "components",
     "heater_dies",
-    "yields",
     "lattice",
     "hoppings",
     "platforms",

@@ -32,6 +32,10 @@ from .files.table import write_table as write_table
 from .interop.gdsfactory_cell import array_component as array_component
 from .interop.s_parameters import write_touchstone as write_touchstone
 from .interop.sax_models import array_model as array_model
+from .interop.sax_models import circuit_of as circuit_of
+from .interop.sax_models import coupled_guides_model as coupled_guides_model
+from .interop.sax_models import fibre_coupler_model as fibre_coupler_model
+from .interop.sax_models import route_model as route_model
 from .lab.classifying import calibration_column as calibration_column
 from .lab.classifying import calibration_name as calibration_name
 from .lab.classifying import drawn_stage_near as drawn_stage_near

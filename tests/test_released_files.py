@@ -52,7 +52,8 @@ def test_a_platform_opens_with_its_tables():
 def test_a_die_verifies(layout):
     found = pq.verify(pq.load(SAVED / "chip.json"), SAVED / layout)
     assert not found.violations
-    assert not found.unchecked
+    (unchecked,) = found.unchecked
+    assert "no netlist" in unchecked  # that release wrote none
 
 
 def test_a_recipe_exports(tmp_path):

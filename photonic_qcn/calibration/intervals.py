@@ -29,6 +29,10 @@ _UNPHASED = (
     "No probe lit two inputs at once, so the inputs' phases are unknown and are taken as set. "
     "Predictions for superpositions hold only if that is so."
 )
+UNFITTED_INDEX = (
+    "This chip's tables do not cover the core's index, so any error in that index is counted as "
+    "width and thickness."
+)
 _SCALE = "Only the products of input and output gains are known; the largest of each is set to 1."
 _TIED = 0.8  # correlation beyond which two parameters are known only together
 

@@ -122,7 +122,8 @@ class FitResult:
             "Readings": f"{len(fit.fitted)} probes{where}, {fit.outliers.sum()} outliers set aside",
             "Fit": f"passes: χ² {fit.chi_square:.2f} per degree of freedom, noise {fit.noise:.1%}",
             "Left-out probes": f"port shares to {fit.left_out_rms:.4f} rms (fitted: {fit.rms:.4f})",
-            "Determined": f"{determined} of {n_directions} directions; the rest are the prior",
+            "Determined": f"the readings fix {determined} of the {n_directions} ways in which the "
+            "build can be off; the others change them too little",
         }
         if not n_directions:
             del facts["Determined"]
@@ -505,6 +506,8 @@ def chip_result(
     tables |= heater_tables
     network, lattice = None, None
     ambiguities = intervals.array_ambiguities(fit, phases_known)
+    if device.is_film and not device.fits_index:
+        ambiguities.append(intervals.UNFITTED_INDEX)
     if chip.lattice:
         straight = intervals.ArrayTerms(fit, device, chip.lattice.straight_um)
         lattice, elements = hamiltonian.lattice_elements(straight, chip.lattice)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from photonic_qcn import lazy
 from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import InputStage, load_stage
 from photonic_qcn.files.atomic import PathLike
@@ -43,8 +44,7 @@ def sax_circuit(chip: Chip, layout: PathLike, device: str | None = None) -> "Cal
         >>> powers_mw = written.stage.powers_mw(chip.input_amplitudes(X))  # doctest: +SKIP
         >>> s = pq.sax_circuit(chip, "die.gds")(wl=1.55, powers_mw=powers_mw)  # doctest: +SKIP
     """
-    from photonic_qcn.interop.sax_models import circuit_of
-
+    circuit_of = lazy.circuit_of  # first, as it says how to install SAX
     pdk, beside = PDK.of(chip.platform), Sidecars(Path(layout))
     netlist = _netlist(beside, device)
     stage = _stage(chip, beside, netlist)
@@ -113,16 +113,14 @@ def _stage(chip: Chip, beside: Sidecars, netlist: Netlist) -> InputStage | None:
 
 
 def _model(pdk: PDK, chip: Chip, part: Instance) -> "Callable[..., SDict]":
-    from photonic_qcn.interop import sax_models
-
     numbers = {name: v for name, v in part.settings.items() if isinstance(v, int | float)}
     amplitude = 10 ** (-numbers.get("loss_db", 0) / 20)
     match part.component:
         case "fibre_coupler":
-            return sax_models.fibre_coupler_model(amplitude)
+            return lazy.fibre_coupler_model(amplitude)
         case "waveguide":
             factor = amplitude * np.exp(1j * numbers["phase_rad"])
-            return sax_models.route_model(pdk.platform, pdk.width_um, numbers["length_um"], factor)
+            return lazy.route_model(pdk.platform, pdk.width_um, numbers["length_um"], factor)
         case "splitter":
             walls = draw_splitter(pdk).walls
         case "directional_coupler":
@@ -133,4 +131,4 @@ def _model(pdk: PDK, chip: Chip, part: Instance) -> "Callable[..., SDict]":
     centres = (walls.lower_um[:, 0] + walls.upper_um[:, 0]) / 2
     if abs(drawn_um - np.hypot(walls.length_um, centres[-1] - centres[0])) > MEET_UM:
         raise ValueError(f"the die's {part.component} is not this chip's; export the die again")
-    return sax_models.coupled_guides_model(pdk.platform, walls, amplitude)
+    return lazy.coupled_guides_model(pdk.platform, walls, amplitude)

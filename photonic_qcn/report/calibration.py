@@ -21,7 +21,7 @@ from photonic_qcn.report.structures import splitter_and_heater_pictures
 from photonic_qcn.report.text import estimate_header, with_unit
 
 _INK, _GREY, _ALARM = "#35557a", "#9aa3ae", "#c8402f"
-_MOST_LABELS = 16
+_MOST_LABELS = 20
 _SIGMAS_SHOWN = 5  # where outliers begin
 _MOST_DIRECTIONS = 40
 _PICTURED = (
@@ -99,10 +99,9 @@ def plot_estimates(tables: Mapping[str, Sequence[Estimate]]) -> Figure:
         axes.axhline(0, color=_GREY, linewidth=0.8)
         axes.vlines(places, low - designed, high - designed, colours, linewidth=1.2)
         axes.scatter(places, fitted - designed, 14 if few else 4, colours)
-        if few:
-            axes.set_xticks(places, [estimate.name for estimate in table], rotation=90)
-        else:
-            axes.set_xlabel("row of the table")
+        step = -(-len(table) // _MOST_LABELS)
+        named = table[::step]
+        axes.set_xticks(places[::step], [estimate.name for estimate in named], rotation=90)
         axes.set(
             title=title[0].upper() + title[1:], ylabel=with_unit("fitted − designed", table[0].unit)
         )

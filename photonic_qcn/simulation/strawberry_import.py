@@ -10,6 +10,7 @@ from importlib.resources import files
 from types import ModuleType
 from typing import Any
 
+from photonic_qcn import lazy
 from photonic_qcn.solver.compiling import cache_folder_for
 
 
@@ -28,8 +29,6 @@ def the_walrus() -> Any:
 @cache
 def strawberry_fields() -> Any:
     """The `strawberryfields` module."""
-    import scipy.integrate  # slow, and only this engine needs it
-
     the_walrus()
     resources = ModuleType("pkg_resources")
     vars(resources)["resource_filename"] = _resource_filename
@@ -37,7 +36,7 @@ def strawberry_fields() -> Any:
         (space, name, value)
         for space, name, value in (
             (sys.modules, "pkg_resources", resources),
-            (vars(scipy.integrate), "simps", scipy.integrate.simpson),
+            (vars(lazy.scipy.integrate), "simps", lazy.scipy.integrate.simpson),
         )
         if name not in space
     ]

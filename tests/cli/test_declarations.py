@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+import tomllib
 from inspect import getdoc, signature
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from photonic_qcn.cli.app import app
 from photonic_qcn.cli.errors import in_command_terms
 
 PACKAGE = Path(pq.__file__).parent
+STUBS = "".join(path.read_text("utf-8") for path in PACKAGE.glob("*.pyi"))
+LAZY = {name: module for module, name in re.findall(r"from \.(\S+) import (\w+)", STUBS)}
 SAVED = Path(__file__).parents[1] / "fixtures" / "version1"
 
 
@@ -23,8 +26,26 @@ def test_the_internal_names_are_those_in_use_and_all_exist():
     listed = set(re.findall(r"import \w+ as (\w+)", (PACKAGE / "lazy.pyi").read_text("utf-8")))
     sources = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
     assert listed == set(re.findall(r"\blazy\.(?!pyi)(\w+)", sources))
-    of_extras = {"array_component", "array_model"}  # they need gdsfactory and SAX
+    of_extras = {name for name, module in LAZY.items() if re.search("gdsfactory|sax", module)}
     assert [name for name in listed - of_extras if not hasattr(lazy, name)] == []
+
+
+def test_put_off_imports_keep_the_order_of_the_packages():
+    """import-linter cannot see them. Only exports and notebook pictures may reach upward."""
+    settings = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    upward = set()
+    for path in PACKAGE.glob("*/**/*.py"):
+        own = path.relative_to(PACKAGE).parts[0]
+        for name in set(re.findall(r"\blazy\.(\w+)", path.read_text("utf-8"))) & LAZY.keys():
+            if layers.index(LAZY[name].split(".")[0]) < layers.index(own):
+                upward.add(name)
+    exports = {"export_chip", "write_touchstone", "array_model", "array_component"}
+    assert upward == exports | {"chip_png", "model_png"}
+
+
+def test_the_list_of_commands_cuts_no_description_short(pqcn):
+    assert "...\n" not in pqcn("--help").stdout.split("Commands:")[1]
 
 
 @pytest.mark.parametrize("name", pq.__all__)

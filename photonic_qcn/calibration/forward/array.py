@@ -75,8 +75,9 @@ class ArrayDevice:
             "thickness": Prior(1, max(variation.thickness_nm, 0.5), _MAX_SIGMA_NM),
             "mismatch": Prior(self.n_outputs, max(variation.mismatch_nm, 0.1), _MAX_SIGMA_NM),
         } | _pitch_priors(chip)
-        is_film = variation.core_index or chip.platform.process.core.index < _CRYSTAL_INDEX
-        self.fits_index = bool(is_film and chip.platform.tables.has_core_index)
+        core_index = chip.platform.process.core.index
+        self.is_film = bool(variation.core_index) or core_index < _CRYSTAL_INDEX
+        self.fits_index = self.is_film and chip.platform.tables.has_core_index
         if self.fits_index:
             self.priors["core index"] = _INDEX_PRIOR
         self.size = 2 * self.n_outputs + 1 + self.fits_index

@@ -181,6 +181,10 @@ def check_file(
         else:
             findings += lvs_violations(readback, ports, designs)
             findings += netlist_violations(readback, ports, netlists)
+            if not netlists:
+                unchecked += (
+                    "the routes' ends and lengths: there is no netlist beside the layout",
+                )
             extracted = _input_stages(readback, designs, ports, stages)
             findings += extracted.findings
             unchecked, fidelity = unchecked + extracted.unchecked, extracted.fidelity
