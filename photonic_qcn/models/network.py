@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,14 +30,12 @@ _TRAPPED_SHARE = 1e-12  # less than this is rounding
 _USUAL_DRAINS = (0.01, 100)  # in mean hoppings; beyond them, a slip of units is likely
 
 
-@runtime_checkable
 class _Sparse(Protocol):
     """A matrix of SciPy's."""
 
     def toarray(self) -> Numbers: ...
 
 
-@runtime_checkable
 class _Qobj(Protocol):
     """An operator of QuTiP's."""
 
@@ -211,7 +209,6 @@ class Network:
         return f"Network({self.n_inputs}-{self.n_hidden}-{self.n_exits})"
 
     def _repr_png_(self) -> bytes:
-
         return lazy.model_png(self)
 
     def replace(self, **changes: Any) -> "Network":
@@ -233,7 +230,7 @@ class Network:
     @property
     def is_in_layers(self) -> bool:
         """Whether the rows of H are the inputs, then the hidden sites, then the exits."""
-        return bool((np.diff(self.site_order) == 1).all())
+        return self.site_order.tolist() == list(range(len(self.site_order)))
 
     def in_layers(self) -> "Network":
         """The same network with its sites in that order, which the solver needs."""
@@ -435,9 +432,9 @@ def _checked_hamiltonian(hamiltonian: MatrixLike) -> Numbers:
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise ValueError(f"the hamiltonian must be a square matrix, got shape {shape}")
     require_few_sites(shape[0])
-    if isinstance(hamiltonian, _Sparse):
+    if hasattr(hamiltonian, "toarray"):
         hamiltonian = hamiltonian.toarray()
-    elif isinstance(hamiltonian, _Qobj):  # which holds even a real matrix as complex
+    elif hasattr(hamiltonian, "full"):  # QuTiP holds even a real matrix as complex
         elements = hamiltonian.full()
         hamiltonian = elements if elements.imag.any() else elements.real
     matrix = checked_rows(hamiltonian, shape[0], "hamiltonian element")
