@@ -11,6 +11,7 @@ NAMES = (
     "simulation",
     "calls",
     "commands",
+    "features",
     "calibration",
     "yields",
     "die",

@@ -1,6 +1,8 @@
 """A chip: a drawn array, its ports, and the model that it stands for."""
 
+import os
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -449,11 +451,15 @@ class Chip(Record):
         wavelengths_um, warmings_k = np.broadcast_arrays(wavelength_um, warming_k)
         columns = np.empty((*wavelengths_um.shape, self.n_guides, len(guides)), complex)
         compiled = has_started() or needs_compiling(self.slices, wavelengths_um.size)
+
         # One model per condition keeps the memory of a long sweep to that of its result.
-        for index in np.ndindex(wavelengths_um.shape):
+        def solve(index: tuple[int, ...]) -> None:
             condition = float(wavelengths_um[index]), float(warmings_k[index])
             model = self.coupling_model(*condition, compiled=compiled)
             columns[index] = model.transfer_matrices(self.slices, guides)[0]
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # the kernels release the GIL
+            list(pool.map(solve, np.ndindex(wavelengths_um.shape)))
         return self.with_port_gains(columns, guides)
 
 

@@ -19,6 +19,7 @@ Matrix: TypeAlias = NDArray[Any] | sparse.sparray | sparse.spmatrix
 
 _MOST_VALUES = 10**7  # of one array, so that a huge one is refused before it fills the memory
 _COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0!
+_PLAIN = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
 _DAMAGED = (OSError, EOFError, ValueError, IndexError, zipfile.BadZipFile, matlab.MatReadError)
 
 
@@ -139,6 +140,8 @@ def _text_matrix(path: Path) -> NDArray[Any]:
 
 def _number(cell: str) -> complex | None:
     """As Python, NumPy, MATLAB or a spreadsheet writes it."""
+    if _PLAIN.fullmatch(cell):  # nearly every cell, and a tenth of the work
+        return float(cell)
     if not re.search(r"\d", cell):  # to Python, a lone J is the imaginary unit
         return None
     if re.fullmatch(r"\([^ij]*\)", cell):  # to a spreadsheet (2) is −2, and to Python it is 2
