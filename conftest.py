@@ -34,11 +34,11 @@ def example_names():
 
 @pytest.fixture(autouse=True)
 def example_setting(request):
-    """Give each docstring those names, and a scratch folder with chip.json and measured.csv."""
+    """Give each docstring those names, and a scratch folder with the chip and measured.csv."""
     if not isinstance(request.node, pytest.DoctestItem):
         return
     request.getfixturevalue("doctest_namespace").update(request.getfixturevalue("example_names"))
     folder = request.getfixturevalue("tmp_path")
-    for name in ("chip.json", "measured.csv"):
+    for name in ("chip.json", "chip.stage.json", "measured.csv"):
         shutil.copy(WORKED_EXAMPLE / name, folder)
     request.getfixturevalue("monkeypatch").chdir(folder)

@@ -39,6 +39,7 @@ from .interop.sax_models import route_model as route_model
 from .lab.classifying import calibration_column as calibration_column
 from .lab.classifying import calibration_name as calibration_name
 from .lab.classifying import drawn_stage_near as drawn_stage_near
+from .lab.classifying import is_bench_column as is_bench_column
 from .lab.classifying import measured_class_powers as measured_class_powers
 from .lab.classifying import measurement_notes as measurement_notes
 from .lab.classifying import row_settings as row_settings

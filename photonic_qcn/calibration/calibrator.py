@@ -70,7 +70,8 @@ def calibrate(
         subject: A `Chip`, calibrated before or not; a `Network`; or a fitted QCN.
         path: A filled-in table of heater drives or of probes, a manifest of sweep files, or a
             folder with manifest.csv.
-        stage: The die's input stage, from `export_chip`, if it is not the default die's.
+        stage: The die's input stage, from `export_chip`. By default it is the one beside the
+            chip's file, or else the default die's.
         drive: "power", "current" or "voltage": what the settings shall be in, if the table gives
             its heaters in several ways. By default it is that of its first heater column.
         retrim: Refit only a calibrated die's offsets, efficiencies and gains, after a drift.

@@ -166,7 +166,7 @@ def calibrate_die(
     """
     if retrim and not (chip.as_built and chip.as_built.stage and chip.as_built.stage.calibrated):
         raise ValueError("retrim=True needs the chip that an earlier calibration of the die gave")
-    stage = stage_of(chip)[0] if retrim or stage is None else stage
+    stage = stage_of(chip, drive=drive)[0] if retrim or stage is None else stage
     stage = on_bench(
         stage if retrim else stage.replace(calibrated=False),
         drive=drive,

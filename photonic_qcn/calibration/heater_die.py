@@ -18,6 +18,7 @@ from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import InputStage, mzi_branches
 from photonic_qcn.files.table import listed
 from photonic_qcn.lab.classifying import ANOTHER_DIE_MISFIT, misfits
+from photonic_qcn.lab.heater_table import DRIVE_UNITS
 from photonic_qcn.lab.probe_table import Readings
 from photonic_qcn.lab.units import in_other_units
 from photonic_qcn.solver.arrays import Complex, Real
@@ -45,9 +46,10 @@ def fit_die(
         rest = replace(readings, powers=np.where(ports, np.nan, readings.powers))
         guess = _guess(stage, design, rest, rng)
         if guess.dead and guess.misfit < 2 * _GOOD_GUESS:
+            unit = f", and that it is driven in {DRIVE_UNITS[stage.drive]}"
             raise ValueError(
                 f"heater {listed(guess.dead)} is dead: it has next to no effect on the outputs in "
-                f"{readings.source}; check its bond, its wire and its source"
+                f"{readings.source}; check its bond, its wire and its source{unit}"
             )
         if guess.misfit < _GOOD_GUESS:
             _require_lit_lanes(stage, np.linalg.norm(guess.matrix, axis=0), readings.source)
@@ -94,9 +96,12 @@ def _require_telling(stage: InputStage, readings: Readings, least: int, usual: i
     if stage.n_inputs == 1:
         raise ValueError("one input needs no heater; calibrate it by the table of plan_probes()")
     if (count := len(np.unique(readings.drives, axis=0))) < least:
+        other = (
+            ", or set retrim=True if these are for that" if count == retrim_probes(stage) else ""
+        )
         raise ValueError(
             f"{readings.source} has too few readings: {count} different rows, and this die needs "
-            f"at least {least}; measure the {usual} that heater_probes() lists"
+            f"at least {least}; measure the {usual} that heater_probes() lists{other}"
         )
     if (still := np.ptp(readings.drives, axis=0) < stage.pi_power_mw / 4).any():
         raise ValueError(
@@ -192,6 +197,13 @@ def _slips(
     for unit, converted in in_other_units(powers):
         if search(drives, converted):
             yield f"It fits if the powers are not linear: give the unit as {unit.name}"
+    shifts = {"above": (drives[1:], powers[:-1]), "below": (drives[:-1], powers[1:])}
+    for side, shifted in shifts.items():
+        if search(*shifted):
+            yield (
+                f"It fits if each row's drives go with the readings {side} them: check how the "
+                "columns were pasted, and that the heaters settle before each reading"
+            )
     for rows in np.array_split(np.arange(len(powers)), 2):
         if part := search(drives[rows], powers[rows]):
             expected = np.abs(part.stage.prepared(drives) @ part.matrix.T) ** 2

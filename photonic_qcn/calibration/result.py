@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -67,6 +67,8 @@ class FitResult:
         converged: Whether further steps of the fit would gain next to nothing.
         shifters: The fit, if it has the faults of the lab's own phase shifters.
     """
+
+    reference: ClassVar[str] = "designed"  # what the estimates' `designed` values are
 
     goodness: Goodness
     ports: Ports
@@ -172,6 +174,8 @@ class NetworkCalibration(FitResult):
 class Retrim(FitResult):
     """A calibrated die's `chip`, after a drift. Its estimates stand beside the earlier values."""
 
+    reference = "earlier"
+
     chip: Chip
 
     def facts(self) -> list[tuple[str, str]]:
@@ -258,11 +262,11 @@ class Calibration(FitResult):
     def facts(self) -> list[tuple[str, str]]:
         correction = self.correction
         offsets = [
-            f"{one.name} {one.fitted:+.1f} nm ({one.low:+.1f} to {one.high:+.1f})"
+            f"{one.name} {one.fitted:+.1f} nm ({one.low:+.1f} to {one.high:+.1f}{_doubt(one)})"
             for one in self.estimates["deviations"][:2]
         ]
         offsets += [
-            f"{one.name} {one.fitted:.3f} ({one.low:.3f} to {one.high:.3f})"
+            f"{one.name} {one.fitted:.3f} ({one.low:.3f} to {one.high:.3f}{_doubt(one)})"
             for one in self.estimates.get("core index", ())
         ]
         before, heaters = f"{correction.before:.1%} as built, ", []
@@ -312,6 +316,10 @@ def _through_shifters(
     bands = np.full(len(fields), band)
     shapes = model.device.error_shapes(fit.device_parameters, fields * gains, bands)
     return fields, np.sum(shapes * fit.posterior.error_weights, axis=2)
+
+
+def _doubt(estimate: Estimate) -> str:
+    return "" if estimate.determined else ", mostly the prior"
 
 
 def _heaters_in_words(stage: InputStage) -> str:

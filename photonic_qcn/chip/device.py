@@ -187,6 +187,7 @@ class Chip(Record):
     target: Measurement
     geometry: Geometry
     platform: Platform
+    _source: Path | None = None
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -215,6 +216,11 @@ class Chip(Record):
 
     def describe(self) -> str:
         return f"{self.n_guides} guides, {self.length_um:.0f} µm, on {self.platform.process.name}"
+
+    @property
+    def source(self) -> Path | None:
+        """The file that it was opened from, beside which its die's files are looked for."""
+        return self._source
 
     @property
     def n_guides(self) -> int:

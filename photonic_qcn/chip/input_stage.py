@@ -330,7 +330,8 @@ def load_chip(path: PathLike) -> "Chip":
     if chip.as_built and not chip.as_built.stage and beside.is_file():
         stage = load_stage(beside, chip)
         if stage.calibrated:
-            return chip.replace(as_built=chip.as_built.replace(stage=stage))
+            chip = chip.replace(as_built=chip.as_built.replace(stage=stage))
+    chip._source = Path(path).absolute()
     return chip
 
 

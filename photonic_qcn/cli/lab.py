@@ -28,6 +28,7 @@ from photonic_qcn.cli.samples import (
     is_chip,
     read_samples,
     warn_if_unlike_model,
+    with_ids,
 )
 from photonic_qcn.files.outputs import Outputs, OverwriteError
 from photonic_qcn.lazy import np
@@ -77,11 +78,11 @@ def settings(
 
     require_distinct([out], chip, data)
     loaded = lazy.load_chip(chip)
-    stage, origin = lazy.stage_for_settings(loaded, chip)
+    stage, origin = lazy.stage_for_settings(loaded, chip, drive)
     if stage.heaters or drive or max_total_mw:
         stage = lazy.on_bench(stage, drive=drive, max_total_mw=max_total_mw)
     samples = read_samples(loaded, data, table)
-    columns = lazy.row_settings(loaded, stage, samples.rows, samples.labels)
+    columns = with_ids(lazy.row_settings(loaded, stage, samples.rows, samples.labels), samples)
     count, name = len(samples.rows), lazy.calibration_name(loaded)
     status = f"Calibrated, as {name}"
     if not stage.calibrated:
@@ -130,7 +131,7 @@ def plan_heater_probes(
 
     require_distinct([out], chip, resistances)
     loaded = lazy.load_chip(chip)
-    stage, origin = lazy.stage_of(loaded, chip)
+    stage, origin = lazy.stage_of(loaded, chip, drive=drive)
     if retrim and (resistances or not (loaded.as_built and stage.calibrated)):
         raise ValueError(
             "--retrim takes the file that `pqcn calibrate` wrote, and no --resistances"
@@ -195,7 +196,7 @@ def probes(
     """
 
     require_distinct([out], chip, data)
-    labels, warnings, made_by = None, {}, {}
+    warnings, of_rows = {}, {}
     if data is None:
         saved = pq.load(chip)
         plan = pq.plan_probes(
@@ -207,12 +208,13 @@ def probes(
         saved = lazy.load_chip(chip)
         samples = read_samples(saved, data, table)
         plan = lazy.Probes(saved.input_amplitudes(samples.rows).astype(complex))
-        labels, warnings = samples.labels, warn_if_unlike_model(saved, samples)
+        warnings = warn_if_unlike_model(saved, samples)
         made_by = lazy.calibration_column(saved, len(plan))
+        of_rows = with_ids(made_by | lazy.label_column(samples.labels), samples)
     outputs = lazy.port_counts(lazy.designed(saved))[1]
     with Outputs("probes", overwrite).file(out) as scratch:
         columns = plan.columns(lazy.blank_powers(len(plan), outputs))
-        lazy.write_table(scratch, columns | made_by | lazy.label_column(labels))
+        lazy.write_table(scratch, columns | of_rows)
     text = (
         f"{len(plan)} settings in {out}. Fill in out_0 to out_{outputs - 1}, then run: "
         f"pqcn {'predict' if data else 'calibrate'} {chip} {out}"
@@ -256,7 +258,8 @@ def virtual_lab(
     faults = {"spread": spread, "gain_db": gain_db, "noise": noise}
     bench: pq.VirtualLab | pq.VirtualDie
     if lazy.has_heater_drives(settings):
-        die = pq.VirtualDie.random(design, lazy.stage_of(design, chip)[0], seed, **faults)
+        stage, _ = lazy.stage_of(design, chip)
+        die = pq.VirtualDie.random(design, stage, seed, **faults)
         bench = die.drifted(warming_k=10 * drift, ageing=0.03 * drift, gain_db=0.5 * drift)
         lab = die.lab
     elif drift:
@@ -336,6 +339,8 @@ def calibrate(
     out = out or Path("retrimmed.json" if retrim else "calibrated.json")
     if retrim and (save_platform or structures or data or model_error):
         raise ValueError("--retrim keeps the array and its correction; drop the options for those")
+    if measured.suffix.lower() == ".json" != chip.suffix.lower():
+        raise ValueError(f"the chip comes before its readings: pqcn calibrate {measured} {chip}")
     files_read = lazy.files_of(measured, **table.keywords)
     structures_read = lazy.files_of(structures) if structures else ()
     require_distinct([out, report, save_platform], chip, *files_read, *structures_read, data)

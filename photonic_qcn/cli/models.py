@@ -38,7 +38,6 @@ from photonic_qcn.files.outputs import Outputs
 from photonic_qcn.loading import Labeller, load_to_label
 from photonic_qcn.workflow import fit_and_validate
 
-_PORT_COLUMN = re.compile(r"(out|output|in|amp|phase)[ _-]*\d|[MP]\d+[ _(]", re.IGNORECASE)
 _SITE_RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")
 _FIRST_OUTPUT = re.compile(r"out(put)?[ _-]*0", re.IGNORECASE)
 
@@ -262,7 +261,7 @@ def _measured_samples(
     shares = lazy.measured_class_powers(chip, table, unit)
     notes = lazy.measurement_notes(chip, table, unit)
     encoding, classes = chip.encoding, chip.classes.tolist()
-    ports = [name for name in table.columns if _PORT_COLUMN.match(name)]
+    ports = list(filter(lazy.is_bench_column, table.columns))
     others = [name for name in table.columns if name not in ports]
     if label:
         label = table.require(label)

@@ -99,6 +99,6 @@ def class_columns(name: str, classes: NDArray[Any], values: lazy.Real) -> dict[s
     return {f"{name}_{label}": column for label, column in zip(classes, values.T, strict=True)}
 
 
-def with_ids(columns: dict[str, NDArray[Any]], samples: pq.Dataset) -> dict[str, NDArray[Any]]:
+def with_ids(columns: dict[str, Any], samples: pq.Dataset) -> dict[str, Any]:
     """Columns of results, followed by those of the table that say which row is which."""
     return columns | {name: cells for name, cells in samples.ids.items() if name not in columns}

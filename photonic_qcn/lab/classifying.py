@@ -1,6 +1,7 @@
 """Classifying on the bench: the settings for rows of features, and labels from what was read."""
 
 import hashlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from photonic_qcn import lazy
 from photonic_qcn.chip.device import Chip
-from photonic_qcn.chip.input_stage import InputStage, chip_fingerprint, load_stage
+from photonic_qcn.chip.input_stage import Drive, InputStage, chip_fingerprint, load_stage
 from photonic_qcn.files.table import Table, listed_lines
 from photonic_qcn.lab.heater_table import (
     drives_within_ratings,
@@ -32,6 +33,13 @@ UNCALIBRATED = "uncalibrated"
 ANOTHER_DIE_MISFIT = 0.3
 _USUAL_MISFIT = 0.04  # for a calibration that did not record its own
 _DRIFT_RATIO = 1.6  # of the misfit to the calibration's own
+_BENCH_COLUMN = re.compile(
+    r"(out|output|in|amp|phase)[ _-]*\d|[MP]\d+[ _(]|total_mw$|wavelength_[nu]m$", re.IGNORECASE
+)
+_UNCHECKED = (
+    "these readings come without their settings, so nothing shows whether they are from this die "
+    "with its outputs in order; keep the columns of the settings beside them"
+)
 _MOST_FOREIGN = 0.1  # share of the rows; fewer are slips of the lab
 
 
@@ -53,22 +61,36 @@ def drawn_stage_near(chip: Chip, chip_file: Path) -> tuple[InputStage, str] | No
     return next(((stage, name) for name, stage in found.items()), None)
 
 
-def stage_of(chip: Chip, chip_file: Path | None = None) -> tuple[InputStage, str]:
-    """A chip's own stage, the one beside its file, or the default die's; and which it is."""
+def stage_of(
+    chip: Chip, chip_file: Path | None = None, *, drive: Drive | None = None
+) -> tuple[InputStage, str]:
+    """A chip's own stage, the one beside its file, or the default die's; and which it is.
+
+    A heater's power for π hardly depends on its length, and its resistance does. So the default
+    die cannot stand in for a saved chip's under a `drive` by current or voltage.
+    """
+    chip_file = chip_file or chip.source
     if chip.as_built and chip.as_built.stage:
         return chip.as_built.stage, str(chip_file)
     if chip_file and (near := drawn_stage_near(chip, chip_file)):
         return near
-
+    if chip_file and drive in ("current", "voltage"):
+        raise ValueError(
+            f"there is no {chip_file.with_suffix('.stage.json').name} beside {chip_file}, and "
+            f"another die's {drive}s could burn its heaters out; copy the one that was written "
+            "with the layout, or run export_chip() if there is no die yet"
+        )
     return lazy.default_stage(chip), "the default die"
 
 
-def stage_for_settings(chip: Chip, chip_file: Path) -> tuple[InputStage, str]:
+def stage_for_settings(
+    chip: Chip, chip_file: Path, drive: Drive | None = None
+) -> tuple[InputStage, str]:
     """As `stage_of`, so that no phase is corrected twice or never.
 
     A calibration without heaters runs from the light launched, so it takes in a facet die's routes.
     """
-    stage, origin = stage_of(chip, chip_file)
+    stage, origin = stage_of(chip, chip_file, drive=drive)
     if (built := chip.as_built) is None or (stage.heaters and stage.calibrated):
         return stage, origin
     if stage.heaters:
@@ -122,6 +144,11 @@ def row_settings(
     else:
         columns |= launch_columns(stage.facet_amplitudes(states))
     return columns | output_columns(blank_powers(len(states), chip.n_guides)) | label_column(labels)
+
+
+def is_bench_column(name: str) -> bool:
+    """Whether a column holds a setting or a reading, and so is neither an id nor a label."""
+    return bool(_BENCH_COLUMN.match(name))
 
 
 def launch_columns(fields: Numbers) -> dict[str, Real]:
@@ -260,7 +287,7 @@ def _table_against_calibration(chip: Chip, table: Table, powers: Real) -> list[s
     elif _knows_phases(chip):
         launched = launches_in(table, len(chip.input_guides))
     if launched is None:
-        return []
+        return [_UNCHECKED] if _knows_phases(chip) or (stage and stage.heaters) else []
     return against_calibration(chip, launched, powers, str(table.path), table.lines)
 
 

@@ -18,12 +18,16 @@ _CLUE = re.compile(rb"photonic-qcn/(chip|input-stage)|out(put)?[ _-]*\d|file", r
 
 
 def require_no_lab_work(chip_file: Path) -> None:
-    """Refuse to replace a chip if its calibration, or any measurements, lie in its folder."""
+    """Refuse to replace a chip if its calibration, or any measurements, lie in its folder.
+
+    Calibrations are often written to the current folder, so that is searched for them too.
+    """
     try:
         chip = load_chip(chip_file)
     except (OSError, ValueError):
         return
-    for path in sorted(chip_file.parent.iterdir()):
+    here = [path for path in sorted(Path().glob("*.json")) if not path.match("*.stage.json")]
+    for path in [*sorted(chip_file.parent.iterdir()), *here]:
         is_lab_work = False
         with suppress(OSError, ValueError):
             is_lab_work = _is_lab_work(path, chip)

@@ -10,7 +10,7 @@ from photonic_qcn.chip.device import Chip
 from photonic_qcn.chip.input_stage import Drive, InputStage, as_designed
 from photonic_qcn.files.atomic import PathLike
 from photonic_qcn.files.table import Table
-from photonic_qcn.lab.classifying import launch_columns, launches_in, stage_of
+from photonic_qcn.lab.classifying import is_bench_column, launch_columns, launches_in, stage_of
 from photonic_qcn.lab.heater_table import (
     heater_columns,
     heater_powers,
@@ -195,7 +195,7 @@ class VirtualDie:
         gain_db: float = 2.0,
         noise: float = 0.01,
     ) -> "VirtualDie":
-        """The chip that `VirtualLab.random` builds, behind `stage` or the default die's heaters."""
+        """The chip that `VirtualLab.random` builds, behind `stage` or its own die's heaters."""
         chip = as_designed(chip)
         lab = VirtualLab.random(chip, random_state, spread=spread, gain_db=gain_db, noise=noise)
         stage = stage or stage_of(chip)[0]
@@ -262,7 +262,7 @@ class VirtualDie:
 
 
 def filled_in(bench: VirtualLab | VirtualDie, settings: Table, seed: int) -> dict[str, Any]:
-    """The table's settings and labels, with simulated readings in mW."""
+    """The table's settings and its other columns, with simulated readings in mW."""
     rng = np.random.default_rng([seed, len(settings)])
     columns: dict[str, Any]
     if isinstance(bench, VirtualDie):
@@ -278,5 +278,5 @@ def filled_in(bench: VirtualLab | VirtualDie, settings: Table, seed: int) -> dic
         else:
             powers = bench.measure(Probes(fields), rng)
             columns = launch_columns(fields) | output_columns(powers, "mW")
-    kept = (name for name in ("row", "status", "calibration", "label") if settings.find(name))
-    return columns | {name: settings.text(name, allow_missing=True) for name in kept}
+    kept = (name for name in settings.columns if name not in columns and not is_bench_column(name))
+    return columns | {name: settings.spellings(name, allow_missing=True) for name in kept}

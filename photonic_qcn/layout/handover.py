@@ -113,7 +113,7 @@ def _fibre_row(pdk: PDK, circuit: Circuit, ports: Sequence[Port]) -> Iterator[st
     spots = np.array([complex(port.fibre_x_um or 0, port.fibre_y_um or 0) for port in ports])
     turned = spots / 1j ** (angle // 90)
     across, columns = turned.imag - turned.imag.min(), turned.real.round(1)
-    name, side = circuit.device, _SIDES[angle]
+    name, side = f"the device “{circuit.device}”", _SIDES[angle]
     steps = np.diff(np.sort(across)).round(2)
     pitch = steps.min() if steps.size else pdk.fibre_pitch_um
     channels = 1 + np.round(across / pitch).astype(int)
@@ -211,9 +211,10 @@ def _heaters(pdk: PDK, die: Die) -> Iterator[str | SheetTable]:
             yield SheetTable(header, rows)
             watts, rated = stage.pi_power_mw.sum() / 1000, ratings.max_mw.sum() / 1000
             yield (
-                f"In total, {circuit.device} takes about {watts:.2f} W with its heaters at π on "
-                f"average, {2 * watts:.2f} W with all at 2π, and {rated:.2f} W with all at their "
-                "ratings. Mount the die on a temperature-controlled stage that can remove this."
+                f"In total, the device “{circuit.device}” takes about {watts:.2f} W with its "
+                f"heaters at π on average, {2 * watts:.2f} W with all at 2π, and {rated:.2f} W "
+                "with all at their ratings. Mount the die on a temperature-controlled stage that "
+                "can remove this."
             )
     if any(port.kind == "heater" for port in die.ports):
         yield f"The test heater T0 has the same filament: give it at most {filament.max_ma:.1f} mA."

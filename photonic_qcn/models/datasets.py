@@ -92,10 +92,10 @@ class Dataset:
         return frame
 
     def write_csv(self, path: PathLike) -> None:
-        """Write the rows and their labels as a table that the commands read."""
+        """Write the rows, their labels and their ids as a table that the commands read."""
         columns = {str(name): cells.to_numpy() for name, cells in self.frame().items()}
         labels = {} if self.labels is None else {self.label_name or "label": self.labels}
-        write_table(path, columns | labels)
+        write_table(path, columns | labels | dict(self.ids))
 
     def class_counts(self) -> dict[Any, int]:
         """How many rows each class has."""
@@ -148,14 +148,16 @@ class Dataset:
         )
         return replace(self.take(~is_rare[codes]), rare_classes=rare, notes=(*self.notes, note))
 
-    def split(self, test_share: float, rng: np.random.Generator) -> tuple["Dataset", "Dataset"]:
+    def split(
+        self, test_share: float, rng: np.random.Generator | int
+    ) -> tuple["Dataset", "Dataset"]:
         """Training and held-out rows, with every class in both and in proportion.
 
         A class of one row is in neither, and is named in their notes.
         """
         if not 0 < test_share < 1:
             raise ValueError(f"the held-out share must lie between 0 and 1, got {test_share}")
-        kept = self.without_rare_classes()
+        kept, rng = self.without_rare_classes(), np.random.default_rng(rng)
         codes, classes = pd.factorize(kept.required_labels(), sort=True)
         held_out = np.zeros(len(codes), bool)
         for code in range(len(classes)):
@@ -210,7 +212,8 @@ def load_dataset(
     if not (label or candidates):
         raise ValueError(f"{table.path} has no column left for the classes; ignore or keep fewer")
     label = table.require(label) if label else guessed_label(table, candidates)
-    ignored += identifiers(table, [name for name in candidates if name != label])
+    naming = identifiers(table, [name for name in candidates if name != label])
+    ignored += naming
     unused = {label, *ignored}
     roles = {name: role_in(table, name) for name in others if name not in unused}
     for name in kept:
@@ -254,6 +257,7 @@ def load_dataset(
         ignored=(*ignored, *aside),
         notes=(*notes, *gaps),
         lines=table.lines,
+        ids=_ids_in(table, naming),
         one_hot=one_hot,
         has_gaps=bool(gaps),
     )
@@ -430,11 +434,7 @@ def labelled_rows(
     others = [name for name in table.columns if name not in taken]
     ignored = set(map(column_key, training.ignored if training else ()))
     naming = set(identifiers(table, others))
-    ids: dict[str, NDArray[Any]] = {
-        name or "index": table.spellings(name, allow_missing=True)
-        for name in others
-        if column_key(name) in ignored or name in naming
-    }
+    ids = _ids_in(table, [name for name in others if column_key(name) in ignored or name in naming])
     if table.skipped_lines:
         ids.setdefault("line", table.lines)
     return Dataset(
@@ -448,6 +448,10 @@ def labelled_rows(
         ids=ids,
         is_labelled=None if labels is None or labels.is_labelled.all() else labels.is_labelled,
     )
+
+
+def _ids_in(table: Table, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+    return {name or "index": table.spellings(name, allow_missing=True) for name in names}
 
 
 def open_table(

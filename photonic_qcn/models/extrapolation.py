@@ -9,6 +9,7 @@ from photonic_qcn.models.encoding import Encoding
 from photonic_qcn.solver.arrays import Numbers, Real
 
 _LEAST_ROWS_FOR_A_SHIFT = 8
+_SMALLEST_SHARE = 0.01  # of a positive feature's least value; less is a lost prefix such as kilo
 _NOTABLE_SHARE = 0.1  # of training rows; fewer hardly move an accuracy
 
 
@@ -25,7 +26,7 @@ def far_rows(encoding: Encoding, rows: Numbers) -> FarRows:
 
     A value is far if it lies outside the training range by more than (1/4 + 12/n) of that range,
     since a few rows n span less of what is normal. If most of a column lies outside the range,
-    as in other units, all of those values are far.
+    as in other units, all of those values are far. So is a tiny value of a positive feature.
     """
     training = encoding.training
     if training is None:
@@ -39,6 +40,7 @@ def far_rows(encoding: Encoding, rows: Numbers) -> FarRows:
         n_outside = np.count_nonzero((rows.real < least) | (rows.real > greatest), axis=0)
         margin = np.where(n_outside > 0.75 * len(rows), 0, margin)
     is_far = (rows.real < least - margin) | (rows.real > greatest + margin)
+    is_far |= (rows.real > 0) & (rows.real < _SMALLEST_SHARE * least)
     is_far &= width > 0  # a constant feature is not used
     if not is_far.any():
         return FarRows(np.zeros(len(rows), bool))

@@ -77,8 +77,11 @@ def plot_fit(goodness: Goodness) -> Figure:
 
 
 @styled
-def plot_estimates(tables: Mapping[str, Sequence[Estimate]]) -> Figure:
+def plot_estimates(tables: Mapping[str, Sequence[Estimate]], reference: str = "designed") -> Figure:
     """Fitted less designed, with 95% intervals; one panel for each table.
+
+    Args:
+        reference: What the axes call the values that the fit started from.
 
     Returns:
         A figure in each table's own unit. Quantities that are mostly the prior are grey.
@@ -102,9 +105,8 @@ def plot_estimates(tables: Mapping[str, Sequence[Estimate]]) -> Figure:
         step = -(-len(table) // _MOST_LABELS)
         named = table[::step]
         axes.set_xticks(places[::step], [estimate.name for estimate in named], rotation=90)
-        axes.set(
-            title=title[0].upper() + title[1:], ylabel=with_unit("fitted − designed", table[0].unit)
-        )
+        label = with_unit(f"fitted − {reference}", table[0].unit)
+        axes.set(title=title[0].upper() + title[1:], ylabel=label)
     return figure
 
 
@@ -194,12 +196,12 @@ def _estimates_section(result: FitResult) -> Section:
     shown = [[name for name in names if name in tables] for names in _PICTURED]
     caption = "95% intervals. Grey ones are mostly the prior."
     blocks: list[str | Grid | Picture] = [
-        Picture(plot_estimates({name: tables[name] for name in names}), caption)
+        Picture(plot_estimates({name: tables[name] for name in names}, result.reference), caption)
         for names in shown
         if names
     ]
     for name, table in tables.items():
-        blocks.append(Grid([one.cells() for one in table], estimate_header(name, table)))
+        blocks.append(Grid([one.cells() for one in table], estimate_header(result, name)))
     return Section("As built", blocks)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from textwrap import fill
 
 from photonic_qcn.calibration import hamiltonian
-from photonic_qcn.calibration.intervals import Estimate
 from photonic_qcn.calibration.result import FitResult
 
 _MOST_PRINTED = 24
@@ -14,10 +13,10 @@ def with_unit(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 
 
-def estimate_header(name: str, table: Sequence[Estimate]) -> tuple[str, ...]:
-    """The headings over `Estimate.cells`."""
-    title = with_unit(name.capitalize(), table[0].unit)
-    return title, "Designed", "Fitted", "95% interval", "Known from"
+def estimate_header(result: FitResult, name: str) -> tuple[str, ...]:
+    """The headings over the `Estimate.cells` of one table."""
+    title = with_unit(name.capitalize(), result.estimates[name][0].unit)
+    return title, result.reference.capitalize(), "Fitted", "95% interval", "Known from"
 
 
 def details(result: FitResult) -> list[str]:
@@ -27,14 +26,15 @@ def details(result: FitResult) -> list[str]:
     names = [name for name in (*names, "powers for π") if name in result.estimates]
     caveats = {"Notes": result.notes, "Ambiguities": result.ambiguities}
     return [
-        *(_estimate_table(name, result.estimates[name]) for name in names),
+        *(_estimate_table(result, name) for name in names),
         *(_bullets(title, sentences) for title, sentences in caveats.items() if sentences),
     ]
 
 
-def _estimate_table(name: str, table: Sequence[Estimate]) -> str:
+def _estimate_table(result: FitResult, name: str) -> str:
+    table = result.estimates[name]
     shown = sorted(table, key=lambda one: one.name.startswith("energy"))[:_MOST_PRINTED]
-    rows = [estimate_header(name, table), *(one.cells() for one in shown)]
+    rows = [estimate_header(result, name), *(one.cells() for one in shown)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if len(table) > len(shown):

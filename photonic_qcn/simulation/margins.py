@@ -33,6 +33,10 @@ from photonic_qcn.solver.parallel import Workers
 from photonic_qcn.waveguides.process import Variation
 
 NOISE_CORRELATION_UM = 1.0  # assumed: no foundry publishes one
+_ARRAY_ALONE = (
+    "these limits leave out the input stage, whose phases also drift; calibrate a die at the "
+    "wavelength of use, and re-trim it after a change of temperature"
+)
 _LISTED_VALUES = 6  # a sweep this short, with its nominal value, is printed value by value
 
 
@@ -59,6 +63,8 @@ class Tolerance:
             facts.append((sweep.title, sweep.describe()))
             if len(sweep.values) <= _LISTED_VALUES:
                 facts += sweep.cost_facts()
+        if self.sweeps.keys() & {"bandwidth", "wavelength", "temperature"}:
+            facts.append(("Array alone", _ARRAY_ALONE))
         if sampled := self.fabrication or self.calibrated:
             facts.append(("Variation", sampled.variation.describe()))
         if self.calibrated and self.calibrated.calibration:

@@ -105,6 +105,7 @@ FAULTS = {
     "heater M1 is dead": lambda measure, mw: (mw, measure(mw * (np.arange(9) != 1))),
     "out_3 is guide 2": lambda measure, mw: (mw, measure(mw)[:, [0, 1, 3, 2, 4, 5, 6, 7, 8]]),
     "outputs in reversed order": lambda measure, mw: (mw, measure(mw)[:, ::-1]),
+    "the readings below them": lambda measure, mw: (mw, np.roll(measure(mw), 1, axis=0)),
     "M1 and M2 swapped": lambda measure, mw: (mw, measure(mw[:, [0, 2, 1, 3, 4, 5, 6, 7, 8]])),
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from photonic_qcn import load, load_dataset
+from photonic_qcn import calibrate_die, load, load_dataset
 from photonic_qcn.chip.input_stage import load_stage
 from photonic_qcn.lab.classifying import misfits
 from photonic_qcn.lab.spectra import read_sweep
@@ -35,6 +35,8 @@ def designed_accuracy(example_chip, flowers):
 def calibrate_a_tunable_die(run, seed, drive="power"):
     """The commands of docs/calibrate.md; returns the accuracy on the die's readings."""
     lab = f"virtual-lab out/chip.json --seed {seed} --spread 2"
+    if drive != "power":
+        run("export out/chip.json --no-preview")
     run(f"heaters probes out/chip.json --drive {drive} -o heaters.csv")
     run(f"{lab} heaters.csv -o heaters-read.csv")
     run("calibrate out/chip.json heaters-read.csv -o calibrated.json")
@@ -89,8 +91,8 @@ def test_two_dies_files_cannot_be_mixed(run, pqcn, example_chip):
 
 def test_a_drift_is_named_and_retrimmed(run, pqcn, example_chip, designed_accuracy):
     example_chip.save("out/chip.json")
-    calibrate_a_tunable_die(run, 0, "current")
-    later = "virtual-lab out/chip.json --spread 2 --drift 1"
+    calibrate_a_tunable_die(run, 1, "current")
+    later = "virtual-lab out/chip.json --seed 1 --spread 2 --drift 1"
     run(f"{later} rows.csv")
     assert "--retrim" in pqcn("predict", "calibrated.json", "simulated.csv").stderr
     assert run("heaters probes calibrated.json --retrim -o short.csv")["probes"] == 12
@@ -103,10 +105,36 @@ def test_a_drift_is_named_and_retrimmed(run, pqcn, example_chip, designed_accura
     assert not any("drifted" in warning for warning in found["warnings"])
 
 
+def test_the_default_die_stands_in_for_powers_only(run, pqcn, example_chip):
+    example_chip.save("chip.json")
+    assert run("settings chip.json iris")["stage"] == "the default die"
+    for command in (("heaters", "probes", "chip.json"), ("settings", "chip.json", "iris")):
+        assert "no chip.stage.json beside" in pqcn(*command, "--drive", "current").stderr
+    with pytest.raises(ValueError, match="could burn its heaters out"):
+        calibrate_die(load("chip.json"), pytest.fail, drive="voltage")
+
+
+def test_ids_reach_the_labels_and_bare_readings_are_called_unchecked(run, pqcn, example_chip):
+    example_chip.save("out/chip.json")
+    calibrate_a_tunable_die(run, 0)
+    ids = [f"pot-{number:03}" for number in range(150)]
+    load_dataset("iris").frame().assign(sample_id=ids).to_csv("pots.csv", index=False)
+    run("settings calibrated.json pots.csv -o pots-set.csv")
+    run("virtual-lab out/chip.json pots-set.csv --spread 2")
+    checked = pqcn("predict", "calibrated.json", "simulated.csv", "-o", "labels.csv")
+    assert "without their settings" not in checked.stderr
+    assert pd.read_csv("labels.csv")["sample_id"].tolist() == ids
+
+    pd.read_csv("simulated.csv", comment="#").filter(like="out_").to_csv("bare.csv", index=False)
+    assert "without their settings" in pqcn("predict", "calibrated.json", "bare.csv").stderr
+    assert "chip comes before" in pqcn("calibrate", "heaters-read.csv", "out/chip.json").stderr
+
+
 def test_heater_tables_take_any_unit_and_are_not_written_over(run, pqcn, example_chip):
     example_chip.save("chip.json")
     ohms = "".join(f"{name},3000\n" for name in load_stage(SAVED / "chip.stage.json").heaters)
     Path("ohms.csv").write_text("heater,resistance_ohm\n" + ohms)
+    run("export chip.json --no-preview")
     run("heaters probes chip.json --drive voltage --resistances ohms.csv")
     run("virtual-lab chip.json heater_probes.csv -o mw.csv")
     run("calibrate chip.json mw.csv")

@@ -78,6 +78,16 @@ def test_a_chip_with_lab_work_beside_it_is_kept(folder, name):
         require_no_lab_work(folder / "chip.json")
 
 
+def test_a_calibration_in_the_current_folder_keeps_its_chip(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("out").mkdir()
+    shutil.copy(SAVED / "chip.json", "out")
+    require_no_lab_work(Path("out/chip.json"))
+    shutil.copy(SAVED / "calibrated.json", tmp_path)
+    with pytest.raises(FileExistsError, match=r"calibrated\.json"):
+        require_no_lab_work(Path("out/chip.json"))
+
+
 def test_run_and_its_stages_share_a_folder_until_the_chip_is_measured(pqcn, tmp_path):
     table = pq.load_dataset("iris").frame().iloc[:100, 2:].assign(label=["a"] * 50 + ["b"] * 50)
     table.to_csv("two.csv", index=False)

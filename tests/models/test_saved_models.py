@@ -65,6 +65,13 @@ def test_rows_in_other_units_are_far(model, iris_split, remembers_range):
         assert far_rows(encoding, rows * factors).is_far.mean() > 0.9
 
 
+def test_one_value_that_lost_its_prefix_is_far(rng):
+    rows = rng.uniform(200, 2000, (200, 3))
+    model = pq.QCNClassifier(random_state=0).fit(rows, rows[:, 0] > 1000)
+    rows[3, 1] /= 1000
+    assert np.flatnonzero(far_rows(model.encoding_, rows).is_far).tolist() == [3]
+
+
 def test_fresh_rows_are_not_far_from_a_small_wide_table(rng):
     model = pq.QCNClassifier(random_state=0).fit(rng.normal(size=(20, 30)), [0, 1] * 10)
     assert far_rows(model.encoding_, rng.normal(size=(1000, 30))).is_far.mean() < 0.01
