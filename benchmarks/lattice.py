@@ -1,7 +1,7 @@
 """The lattice: five-fold accuracy, the Iris chip, and its GDS against the oracle in ../shared."""
 
-import os
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from photonic_qcn.studies.qcn_localisation import localisation_task
 from tests.references import oracle_transfer
 
 # The defaults were chosen on other folds, other splits, and other draws of the generated tables.
-SEED = 4700
+SEED = 5900
 
 
 def validated(rows, labels, encoding="bias", shuffles=1):
@@ -78,28 +78,30 @@ def lattice_for(table, seed, **settings):
 
 
 def iris_chip():
-    """What `pqcn run iris --model lattice` makes, and the same on ten fresh splits."""
+    """What `pqcn run iris --model lattice` makes, and the same on twenty fresh splits."""
     _, chip, held_out = lattice_for("iris", 0)
     report("Iris: guides", chip.n_guides, most=9)
     report("  length, µm", chip.length_um, most=400)
     report("  yield as built", yield_as_built(chip, held_out), least=0.95)
-    chips = [lattice_for("iris", SEED + seed)[1:] for seed in range(10)]
+    chips = [lattice_for("iris", SEED + seed)[1:] for seed in range(20)]
     yields = [yield_as_built(*pair) for pair in chips]
-    report("Ten more splits: most guides", max(chip.n_guides for chip, _ in chips), most=9)
+    report("Twenty more splits: most guides", max(chip.n_guides for chip, _ in chips), most=9)
     report("  greatest length, µm", max(chip.length_um for chip, _ in chips), most=400)
     report("  mean yield as built", np.mean(yields), least=0.95, note=f"least {min(yields):.3f}")
 
 
 def speed():
-    def cpu_s(model):
-        before = os.times()
+    def seconds(model):
+        start = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             command("run", "iris", "--model", model, folder=folder)
-        return sum(os.times()[2:4]) - sum(before[2:4])
+        return time.perf_counter() - start
 
-    ours, default = np.min([[cpu_s("lattice"), cpu_s("qcn")] for _ in range(2)], axis=0)
+    ours, default = np.min([[seconds("lattice"), seconds("qcn")] for _ in range(3)], axis=0)
     note = f"{ours:.1f} s against {default:.1f} s"
-    report("pqcn run iris --model lattice, of the default's CPU", ours / default, most=1, note=note)
+    report(
+        "pqcn run iris --model lattice, of the default's time", ours / default, most=1, note=note
+    )
 
 
 def against_oracle(n_sites, most):

@@ -47,8 +47,8 @@ class LatticeClassifier(Classifier):
     for each site.
 
     Args:
-        n_sites: "auto" starts from the inputs plus the classes. It tries up to four more while
-            the lattice falls short of a `QCNClassifier` on the training rows.
+        n_sites: "auto" starts from the inputs plus the classes plus one. It tries up to three more
+            while the lattice falls short of a `QCNClassifier` on the training rows.
         platform: A built-in platform's name, a platform's TOML file, or a `Platform`. It sets
             the range of the hoppings and on-site energies, and the fabrication error.
         encoding: "bias" for ordinary tables, whose features are then stretched where the classes
@@ -71,7 +71,7 @@ class LatticeClassifier(Classifier):
     Example:
         >>> lattice = pq.LatticeClassifier(random_state=0).fit(X, y)
         >>> lattice.hamiltonian_.shape
-        (6, 6)
+        (7, 7)
         >>> lattice.score(X, y) > 0.95
         True
     """

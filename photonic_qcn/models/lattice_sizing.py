@@ -16,13 +16,13 @@ from photonic_qcn.models.encoding import (
     fit_encoding,
     without_wild_values,
 )
-from photonic_qcn.models.lattice_training import Limits, Objective, Trained, train
+from photonic_qcn.models.lattice_training import LONG, SHORT, Limits, Objective, Trained, train
 from photonic_qcn.models.qcn import QCNClassifier
 from photonic_qcn.solver.arrays import Integers, Numbers, expectations
 
 MAX_SITES = 64  # as many guides as `design` draws by default
 _MORE_COMPONENTS = (0, 1, 2, 4, 7, 11)  # beyond the C − 1 directions that part the classes' means
-_MORE_SITES = (0, 1, 2, 4)  # beyond the inputs plus the classes
+_MORE_SITES = (1, 2, 4)  # beyond the inputs plus the classes
 _NEAR_ENOUGH = 0.01  # in accuracy; two rows are allowed on top, for chance in small tables
 _WORTHWHILE_SHARE = 0.95  # of the cost, which a larger lattice must get under
 _ERROR_MARGIN = 2.0  # yield is lost on the worst builds, which a mean over usual ones hardly feels
@@ -103,8 +103,8 @@ def smallest_lattice(
 ) -> Trained:
     """Go up the sizes while the lattice falls short of a QCN on these rows; keep those that pay.
 
-    The smallest is first trained under more than the platform's errors. That buys yield on an easy
-    task and costs accuracy on a hard one, so it is kept only if it does not fall short.
+    The smallest is first trained short, and under more than the platform's errors. That buys yield
+    on an easy task and costs accuracy on a hard one, so it is kept only if it does not fall short.
     """
     sample = np.concatenate(_sample(labels, rng))
     free = _free_network(states[sample], labels[sample], rng)
@@ -114,14 +114,16 @@ def smallest_lattice(
         found = expectations(trained.lattice.effects(), states).argmax(axis=1)
         return bool(np.sum(found == labels) >= wanted)
 
-    sturdy = train(Objective(states, labels, sizes[0], limits.with_errors(_ERROR_MARGIN)), rng)
+    sturdy = train(
+        Objective(states, labels, sizes[0], limits.with_errors(_ERROR_MARGIN), SHORT), rng
+    )
     if is_enough(sturdy):
         return sturdy
-    best = train(Objective(states, labels, sizes[0], limits), rng)
+    best = train(Objective(states, labels, sizes[0], limits, LONG), rng)
     for n_sites in sizes[1:]:
         if is_enough(best):
             break
-        grown = train(Objective(states, labels, n_sites, limits), rng)
+        grown = train(Objective(states, labels, n_sites, limits, LONG), rng)
         if grown.cost < _WORTHWHILE_SHARE * best.cost:
             best = grown
     return best

@@ -1,14 +1,16 @@
 """Training a lattice within what a platform can draw, and under its fabrication error.
 
-Rates here are in units of `Limits.unit_per_um`, and lengths in the inverse of that.
+Rates here are in units of `Limits.unit_per_um`, and lengths in the inverse of that. B lattices
+are trained side by side, and lie along the last axis of every array.
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.optimize import linear_sum_assignment
-from scipy.special import softmax
 
 from photonic_qcn.models.lattice import Lattice
 from photonic_qcn.solver.adam import adam
@@ -23,9 +25,10 @@ GAIN = 20.0  # on class powers: a lead of 5% of the light counts as one unit of 
 _COUPLING_SHARE, _DETUNING_SHARE = 0.85, 0.8
 _WEAKEST_COUPLING = 0.05
 _WIDEST_DETUNING = 2.1  # beyond this, neighbours hardly trade light
-# Light crosses two sites per unit of length, so the longest lattice lets it cross most of them.
-# Longer ones gain nothing, as the guides' errors add up along them.
-_LENGTH_PER_SITE, _SPARE_LENGTH, _SHORTEST_SHARE = 0.3, 0.4, 0.75
+_SPARE_LENGTH = 0.4  # on top of the length per site
+_SHORTEST_IN_FANS = (
+    2.0  # in a shorter lattice the fans would leave no evolution to the straight part
+)
 _FINAL_SHARPNESS = 6.0  # of the softmax that gives each site its class, when it is hardened
 
 
@@ -66,7 +69,7 @@ class Limits:
         )
         return cls(
             scales=scales,
-            unit_per_um=unit,
+            unit_per_um=float(unit),
             detuning=min(_DETUNING_SHARE * reach / unit, _WIDEST_DETUNING),
             next_coupling=float(-far / near**2 * unit),
             coupling_sigma=float(np.linalg.norm(np.log(np.divide(nudged, drawn)))),
@@ -81,26 +84,34 @@ class Limits:
             detuning_sigma=factor * self.detuning_sigma,
         )
 
-    def hamiltonians(self, couplings: Real, detunings: Real) -> Real:
-        """(B, n, n) H = −K for couplings (B, n − 1) and detunings (B, n)."""
-        sites = np.arange(detunings.shape[1])
-        matrices = np.zeros((*detunings.shape, len(sites)))
-        matrices[:, sites, sites] = -detunings
-        past = self.next_coupling * couplings[:, :-1] * couplings[:, 1:]
-        for reach, band in ((1, -couplings), (2, past)):
-            matrices[:, sites[:-reach], sites[reach:]] = band
-            matrices[:, sites[reach:], sites[:-reach]] = band
-        return matrices
+    def bands(self, couplings: Real, detunings: Real) -> Real:
+        """(3, n, B) the diagonals of H = −K, for couplings (n − 1, B) and detunings (n, B)."""
+        bands = np.zeros((3, *detunings.shape), detunings.dtype)
+        bands[0], bands[1, :-1] = -detunings, -couplings
+        bands[2, :-2] = self.next_coupling * couplings[:-1] * couplings[1:]
+        return bands
+
+
+class Search(NamedTuple):
+    """Among which lengths to look, and how hard. Light crosses two sites per unit of length."""
+
+    length_per_site: float  # of the longest lattice
+    patience: float  # multiplies every stage's steps
+
+
+# Errors add up along the guides, so a short lattice has the better yield where it will do. A long
+# one lets light cross most of the sites, and a longer one gains nothing.
+SHORT, LONG = Search(0.2, patience=1), Search(0.3, patience=2.5)
 
 
 class Parameters(NamedTuple):
     """The parts of B parameter vectors."""
 
-    couplings: Real  # (B, n − 1)
-    detunings: Real  # (B, n)
-    length: Real  # (B, 1)
-    phases: Real  # (B, L) at launch
-    votes: Real  # (B, C · n) logits of each site's class
+    couplings: Real  # (n − 1, B)
+    detunings: Real  # (n, B)
+    length: Real  # (1, B)
+    phases: Real  # (L, B) at launch
+    votes: Real  # (C · n, B) logits of each site's class
 
 
 class Stage(NamedTuple):
@@ -116,33 +127,47 @@ class Stage(NamedTuple):
 
 # Most starts end in poor minima, and the good ones show early.
 _STAGES = (
-    Stage(starts=128, steps=80, rate=0.12, builds=1, rows=96, sharpness=(1, 2)),
-    Stage(starts=24, steps=120, rate=0.06, builds=4, rows=192, sharpness=(2, _FINAL_SHARPNESS)),
-    Stage(starts=4, steps=200, rate=0.025, builds=16, rows=384, sharpness=None),
+    Stage(starts=128, steps=40, rate=0.16, builds=1, rows=48, sharpness=(1, 2)),
+    Stage(starts=24, steps=50, rate=0.08, builds=4, rows=128, sharpness=(2, _FINAL_SHARPNESS)),
+    Stage(starts=4, steps=70, rate=0.04, builds=16, rows=384, sharpness=None),
 )
 
 
 class Objective:
     """Cross-entropy of softmax(gain · class powers), averaged over mis-built lattices."""
 
-    def __init__(self, states: Numbers, labels: Integers, n_sites: int, limits: Limits) -> None:
-        self.states, self.labels, self.n_sites, self.limits = states, labels, n_sites, limits
+    def __init__(
+        self,
+        states: Numbers,
+        labels: Integers,
+        n_sites: int,
+        limits: Limits,
+        search: Search,
+        precision: DTypeLike = np.float32,  # its rounding is far below the sampling noise
+    ) -> None:
+        self.labels, self.n_sites, self.limits, self.search = labels, n_sites, limits, search
+        self._precision = precision
         self.n_inputs, self.n_classes = states.shape[1], int(labels.max()) + 1
-        self._sizes = [n_sites - 1, n_sites, 1, self.n_inputs, self.n_classes * n_sites]
-        longest = _LENGTH_PER_SITE * n_sites + _SPARE_LENGTH
-        self._lengths = shortest, _ = _SHORTEST_SHARE * longest, longest
+        self._states = states.astype(
+            np.result_type(precision, 1j if np.iscomplexobj(states) else 1)
+        )
+        sizes = [n_sites - 1, n_sites, 1, self.n_inputs, self.n_classes * n_sites]
+        self._parts = [slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]))]
+        # The guides' errors in β also act while they fan in, and turn the launch phases.
+        self._fan_length = float(limits.scales.fan_length_um(n_sites) * limits.unit_per_um)
+        shortest = _SHORTEST_IN_FANS * self._fan_length
+        longest = max(shortest, search.length_per_site * n_sites + _SPARE_LENGTH)
+        self._lengths = shortest, longest
         low = [_WEAKEST_COUPLING, -limits.detuning, shortest, -np.inf, -np.inf]
         high = [1, limits.detuning, longest, np.inf, np.inf]
-        self.bounds = np.repeat(low, self._sizes), np.repeat(high, self._sizes)
-        # The guides' errors in β also act while they fan in, and turn the launch phases.
-        self._fan_length = limits.scales.fan_length_um(n_sites) * limits.unit_per_um
+        self._low, self._high = np.repeat([low, high], sizes, axis=1)[..., None].astype(precision)
 
     def split(self, points: Real) -> Parameters:
-        return Parameters(*np.split(points, np.cumsum(self._sizes)[:-1], axis=1))
+        return Parameters(*(points[part] for part in self._parts))
 
     def starts(self, count: int, rng: np.random.Generator) -> tuple[Real, Integers]:
-        """Random points (B, P), and the input sites (B, L) that each keeps throughout."""
-        points = np.empty((count, sum(self._sizes)))
+        """Random points (P, B), and the input sites (L, B) that each keeps throughout."""
+        points = np.empty((len(self._low), count), self._precision)
         parts = self.split(points)
         parts.couplings[:] = rng.uniform(0.4, 1, parts.couplings.shape)
         parts.detunings[:] = rng.normal(0, 0.5, parts.detunings.shape)
@@ -150,11 +175,15 @@ class Objective:
         parts.phases[:] = rng.uniform(-np.pi, np.pi, parts.phases.shape)
         parts.votes[:] = rng.normal(0, 0.3, parts.votes.shape)
         orders = rng.permuted(np.tile(np.arange(self.n_sites), (count, 1)), axis=1)
-        return points.clip(*self.bounds), orders[:, : self.n_inputs]
+        return points.clip(self._low, self._high), orders.T[: self.n_inputs]
+
+    def votes(self, points: Real) -> Real:
+        """(C, n, B)."""
+        return self.split(points).votes.reshape(self.n_classes, self.n_sites, -1)
 
     def site_classes(self, points: Real) -> Integers:
         """(B, n) each site's favourite class, except that every class gets a site."""
-        votes = self.split(points).votes.reshape(len(points), self.n_classes, -1)
+        votes = np.moveaxis(self.votes(points), -1, 0)
         classes = votes.argmax(axis=1)
         for chosen, regrets in zip(classes, votes.max(axis=1, keepdims=True) - votes, strict=True):
             numbers, sites = linear_sum_assignment(regrets)
@@ -168,104 +197,115 @@ class Objective:
         readouts: Real,
         stage: Stage,
         rng: np.random.Generator,
-    ) -> tuple[Real, Parameters]:
-        """Costs (B,) under readouts (B, C, n), and gradients, with the readouts' as `votes`.
+    ) -> tuple[Real, Real]:
+        """Costs (B,) under readouts (C, n, B), and gradients (P, B), with the readouts' as votes.
 
         All starts meet the same fresh rows and builds, so their costs can be compared.
         """
-        count, limits = len(points), self.limits
-        drawn = self.split(np.repeat(points, stage.builds, axis=0))
-        inputs = inputs.repeat(stage.builds, axis=0)
-        readouts = readouts.repeat(stage.builds, axis=0)
-        normals = np.tile(_build_errors(stage.builds, 1 + self.n_sites, rng), (count, 1))
-        stretch = np.exp(limits.coupling_sigma * normals[:, :1])
-        mismatch = limits.detuning_sigma * normals[:, 1:]
+        count, limits = points.shape[1], self.limits
+        copies = np.arange(stage.builds * count) % count
+        drawn, inputs = self.split(points.take(copies, 1)), inputs.take(copies, 1)
+        errors = _build_errors(stage.builds, 1 + self.n_sites, rng).astype(self._precision)
+        normals = errors.T.repeat(count, axis=1)
+        stretch = np.exp(limits.coupling_sigma * normals[0])
+        mismatch = limits.detuning_sigma * normals[1:]
 
         couplings = drawn.couplings * stretch
-        hamiltonians = limits.hamiltonians(couplings, drawn.detunings + mismatch)
-        evolution = Exponential(hamiltonians * drawn.length[:, :, None], inputs)
-        strays = self._fan_length * np.take_along_axis(mismatch, inputs, axis=1)
-        launch = np.exp(1j * (drawn.phases + strays))[:, None, :]
+        bands = limits.bands(couplings, drawn.detunings + mismatch)
+        evolution = Exponential(bands * drawn.length, inputs)
+        strays = self._fan_length * mismatch[inputs, np.arange(len(copies))]
+        phases = (drawn.phases + strays)[:, None]
+        launch = np.cos(phases) + 1j * np.sin(phases)
         columns = evolution.columns * launch
-        costs, d_columns, d_readouts = self._cross_entropy(columns, readouts, stage.rows, rng)
+        costs, d_columns, d_readouts = self._cross_entropy(
+            columns, readouts.take(copies, 2), stage.rows, rng
+        )
 
         d_exponents = evolution.gradient(d_columns * launch.conj())
-        d_sites, d_near, d_far = (drawn.length * d_exponents.diagonal(k, 1, 2) for k in range(3))
-        d_couplings = -2 * d_near
-        d_couplings[:, :-1] += 2 * limits.next_coupling * d_far * couplings[:, 1:]
-        d_couplings[:, 1:] += 2 * limits.next_coupling * d_far * couplings[:, :-1]
+        d_sites, d_near, d_far = drawn.length * d_exponents
+        d_couplings, d_past = -d_near[:-1], limits.next_coupling * d_far[:-2]
+        d_couplings[:-1] += d_past * couplings[1:]
+        d_couplings[1:] += d_past * couplings[:-1]
         gradients = Parameters(
             couplings=d_couplings * stretch,
             detunings=-d_sites,
-            length=np.einsum("bij,bij->b", d_exponents, hamiltonians)[:, None],
-            phases=np.einsum("bil,bil->bl", d_columns, columns.conj()).imag,
-            votes=d_readouts,
+            length=np.einsum("rib,rib->b", d_exponents, bands)[None],
+            phases=(d_columns * columns.conj()).imag.sum(axis=1),
+            votes=d_readouts.reshape(-1, len(copies)),
         )
-        means = [part.reshape(count, stage.builds, -1).mean(axis=1) for part in gradients]
-        return costs.reshape(count, -1).mean(axis=1), Parameters(*means)
+        both = np.concatenate([costs[None], *gradients]).reshape(-1, stage.builds, count)
+        means = np.einsum("pdb->pb", both) / stage.builds
+        return means[0], means[1:]
 
     def _cross_entropy(
         self, columns: Complex, readouts: Real, most_rows: int, rng: np.random.Generator
     ) -> tuple[Real, Complex, Real]:
-        """Costs (B,) of columns (B, n, L), with the gradients in them and in the readouts."""
-        states, labels = self.states, self.labels
+        """Costs (B,) of columns (L, n, B), with the gradients in them and in the readouts."""
+        states, labels = self._states, self.labels
         if len(labels) > most_rows:
             rows = rng.choice(len(labels), most_rows, replace=False)
             states, labels = states[rows], labels[rows]
-        flat, count = projectors(states), len(columns)
-        by_site: Numbers = (columns.conj()[..., None] * columns[:, :, None, :]).reshape(
-            count, self.n_sites, -1
-        )
-        if np.iscomplexobj(states):  # as pairs of real numbers, whose dot product is ψ†Eψ
-            flat, by_site = flat.view(float), by_site.view(float)
+        flat, by_site = projectors(states), (columns.conj()[:, None] * columns)
+        by_site = by_site.reshape(-1, *columns.shape[1:])
+        if is_complex := np.iscomplexobj(states):  # as real numbers, whose dot product is ψ†Eψ
+            flat, by_site = np.c_[flat.real, flat.imag], np.r_[by_site.real, by_site.imag]
         else:
             by_site = np.ascontiguousarray(by_site.real)
-        effects = (readouts @ by_site).reshape(-1, flat.shape[1])
         # Class powers lie between 0 and 1, so their exponentials need no shift.
-        shares = np.exp(effects @ (GAIN * flat.T)).reshape(count, self.n_classes, -1)
-        shares /= shares.sum(axis=1, keepdims=True)
-        truth = np.s_[:, labels, np.arange(len(labels))]
-        costs = -np.log(shares[truth]).mean(axis=1)
+        shares = (GAIN * flat) @ np.einsum("cib,fib->cfb", readouts, by_site)
+        np.exp(shares, out=shares)
+        shares /= shares.sum(axis=0)
+        truth = labels, np.arange(len(labels))
+        costs = -np.log(shares[truth]).sum(axis=0) / len(labels)
         shares[truth] -= 1
-        d_effects = shares.reshape(len(effects), -1) @ (GAIN / len(labels) * flat)
-        d_effects = d_effects.reshape(count, self.n_classes, -1)
-        d_by_site = (readouts.swapaxes(1, 2) @ d_effects).view(states.dtype)
-        d_by_site = d_by_site.reshape(*columns.shape, -1)
-        d_columns = 2 * np.einsum("bil,bilm->bim", columns, d_by_site)
-        return costs, d_columns, d_effects @ by_site.swapaxes(1, 2)
+        d_effects = (GAIN / len(labels) * flat.T) @ shares
+        d_by_site = np.einsum("cib,cfb->fib", readouts, d_effects)
+        if is_complex:
+            d_by_site = d_by_site[: len(by_site) // 2] + 1j * d_by_site[len(by_site) // 2 :]
+        d_columns = 2 * (columns[:, None] * d_by_site.reshape(-1, *columns.shape)).sum(axis=0)
+        return costs, d_columns, np.einsum("cfb,fib->cib", d_effects, by_site)
 
     def descend(
         self, points: Real, inputs: Integers, stage: Stage, rng: np.random.Generator
     ) -> tuple[Real, Real]:
-        """The points (B, P) after one stage, and their costs (steps, B) on the way."""
-        hardened = self.hardened(points)
+        """The points (P, B) after one stage, and their costs (steps, B) on the way."""
 
-        def cost(points: Real, progress: float) -> tuple[Real, Real]:
-            if stage.sharpness is None:
-                costs, gradients = self.evaluate(points, inputs, hardened, stage, rng)
-                return costs, np.hstack(gradients._replace(votes=0 * gradients.votes))
-            sharpness = np.interp(progress, [0, 1], stage.sharpness)
-            readouts = softmax(sharpness * self.split(points).votes.reshape(hardened.shape), axis=1)
+        def with_soft_classes(points: Real, progress: float) -> tuple[Real, Real]:
+            assert stage.sharpness
+            first, last = stage.sharpness
+            sharpness, votes = first + progress * (last - first), self.votes(points)
+            readouts = np.exp(sharpness * (votes - votes.max(axis=0)))
+            readouts /= readouts.sum(axis=0)
             costs, gradients = self.evaluate(points, inputs, readouts, stage, rng)
-            d_votes = readouts * gradients.votes.reshape(readouts.shape)
-            d_votes -= readouts * d_votes.sum(axis=1, keepdims=True)
-            votes = sharpness * d_votes.reshape(len(points), -1)
-            return costs, np.hstack(gradients._replace(votes=votes))
+            d_votes = self.votes(gradients)
+            d_votes -= (readouts * d_votes).sum(axis=0)
+            d_votes *= sharpness * readouts
+            return costs, gradients
 
-        return adam(cost, points, stage.steps, rate=stage.rate, bounds=self.bounds)
+        def with_hard_classes(points: Real, progress: float) -> tuple[Real, Real]:
+            costs, gradients = self.evaluate(points, inputs, hardened, stage, rng)
+            self.votes(gradients)[:] = 0
+            return costs, gradients
+
+        cost = with_soft_classes
+        if stage.sharpness is None:
+            cost, hardened = with_hard_classes, self.hardened(points)
+        return adam(cost, points, stage.steps, rate=stage.rate, bounds=(self._low, self._high))
 
     def hardened(self, points: Real) -> Real:
-        """(B, C, n) readouts that give each site to one class."""
-        return np.eye(self.n_classes)[self.site_classes(points)].swapaxes(1, 2)
+        """(C, n, B) readouts that give each site to one class."""
+        return np.eye(self.n_classes, dtype=self._precision)[:, self.site_classes(points).T]
 
     def lattice(self, point: Real, inputs: Integers) -> Lattice:
-        parts, unit = self.split(point[None]), self.limits.unit_per_um
+        parts, unit = self.split(point[:, None].astype(float)), self.limits.unit_per_um
+        own, near, far = unit * self.limits.bands(parts.couplings, parts.detunings)[..., 0]
+        upper = np.diag(near[:-1], 1) + np.diag(far[:-2], 2)
         return Lattice(
-            hamiltonian=unit * self.limits.hamiltonians(parts.couplings, parts.detunings)[0],
+            hamiltonian=np.diag(own) + upper + upper.T,
             length_um=parts.length.item() / unit,
             input_sites=inputs,
-            launch_phases_rad=np.angle(np.exp(1j * parts.phases[0])),
-            site_classes=self.site_classes(point[None])[0],
+            launch_phases_rad=np.angle(np.exp(1j * parts.phases[:, 0])),
+            site_classes=self.site_classes(point[:, None])[0],
         )
 
 
@@ -276,7 +316,7 @@ def _build_errors(count: int, size: int, rng: np.random.Generator) -> Real:
     """
     normals = rng.standard_normal(((count + 1) // 2, size))
     normals[: count // 8] = 0
-    return np.r_[normals, -normals][:count]
+    return np.concatenate([normals, -normals])[:count]
 
 
 class Trained(NamedTuple):
@@ -290,12 +330,12 @@ class Trained(NamedTuple):
 def train(objective: Objective, rng: np.random.Generator) -> Trained:
     """Descend from many starts, and go on with fewer and fewer of the best."""
     points, inputs = objective.starts(_STAGES[0].starts, rng)
-    curves = np.empty((0, len(points)))
-    for stage, survivors in zip(
-        _STAGES, [*(later.starts for later in _STAGES[1:]), 1], strict=True
-    ):
+    curves = np.empty((0, _STAGES[0].starts))
+    patience = objective.search.patience
+    stages = [stage._replace(steps=round(patience * stage.steps)) for stage in _STAGES]
+    for stage, survivors in zip(stages, [*(later.starts for later in stages[1:]), 1], strict=True):
         points, later = objective.descend(points, inputs, stage, rng)
         costs = later[-stage.steps // 5 :].mean(axis=0)
         best = np.argsort(costs)[:survivors]
-        points, inputs, curves = points[best], inputs[best], np.r_[curves, later][:, best]
-    return Trained(objective.lattice(points[0], inputs[0]), curves[:, 0], float(costs.min()))
+        points, inputs, curves = points[:, best], inputs[:, best], np.r_[curves, later][:, best]
+    return Trained(objective.lattice(points[:, 0], inputs[:, 0]), curves[:, 0], float(costs.min()))

@@ -19,25 +19,25 @@ def adam(
     rate: float,
     bounds: tuple[Real, Real],
 ) -> tuple[Real, Real]:
-    """Descend from many starts (B, P) side by side.
+    """Descend from many starts (P, B) side by side.
 
     Args:
         cost: Takes the points and the share of the steps that are done, and returns their costs
-            (B,) and gradients (B, P).
+            (B,) and gradients (P, B).
         rate: How far a parameter moves in the first steps. It falls to a tenth of that.
-        bounds: (P,) least and greatest values.
+        bounds: (P, 1) least and greatest values.
 
     Returns:
-        The last points (B, P), and the costs (steps, B) on the way.
+        The last points (P, B), and the costs (steps, B) on the way.
     """
-    points, curves = starts, np.empty((steps, len(starts)))
+    points, curves = starts, np.empty((steps, starts.shape[1]))
     mean, square = np.zeros_like(starts), np.zeros_like(starts)
     for step in range(steps):
         progress = step / steps
         curves[step], gradient = cost(points, progress)
         mean += (1 - _MEAN_MEMORY) * (gradient - mean)
         square += (1 - _SQUARE_MEMORY) * (gradient**2 - square)
-        unbiasing = np.sqrt(1 - _SQUARE_MEMORY ** (step + 1)) / (1 - _MEAN_MEMORY ** (step + 1))
-        size = rate * np.interp(progress, [0.5, 1], [1, _LAST_RATE_SHARE]) * unbiasing
+        unbiasing = (1 - _SQUARE_MEMORY ** (step + 1)) ** 0.5 / (1 - _MEAN_MEMORY ** (step + 1))
+        size = rate * unbiasing * min(1, 1 - (2 * progress - 1) * (1 - _LAST_RATE_SHARE))
         points = (points - size * mean / (np.sqrt(square) + 1e-12)).clip(*bounds)
     return points, curves

@@ -23,6 +23,7 @@ from photonic_qcn.waveguides.platform import Platform
 
 # In any port's power. The first is about the coupling model's own error, and ends the search.
 _GOOD_ERROR, _LARGEST_ERROR = 0.002, 0.005
+_FEW_SITES = 10  # beyond them the largest error grows in proportion, as fabrication's does
 _SECTION_ERROR = 0.01  # well under what fabrication adds
 _CARRIED_SHARE = 0.36  # of a fan's length, counted toward ℓ: the part where its gaps are narrow
 _SPARE_KNOTS = 4  # the most by which each fan is lengthened
@@ -84,7 +85,8 @@ def lattice_chip(
             f"the widths and gaps of {platform.process.name} miss the lattice's hoppings or "
             f"energies by {section.error:.0%}; train it again with that platform="
         )
-    drawing = _best(_drawings(lattice, section, platform, max_length_um))
+    largest_error = _LARGEST_ERROR * max(1, lattice.n_sites / _FEW_SITES)
+    drawing = _best(_drawings(lattice, section, platform, max_length_um), largest_error)
     exits, entries = _PortPhases(lattice.transfer_matrix())(drawing.transfer)
     launch = np.diag(np.exp(1j * (lattice.launch_phases_rad - entries[lattice.input_sites])))
     columns = drawing.transfer[:, lattice.input_sites] @ launch
@@ -106,7 +108,7 @@ def lattice_chip(
     )
 
 
-def _best(drawings: Iterator[_Drawing]) -> _Drawing:
+def _best(drawings: Iterator[_Drawing], largest_error: float) -> _Drawing:
     """The first good drawing, or else the best, if that will do."""
     tried = []
     for drawing in drawings:
@@ -114,11 +116,11 @@ def _best(drawings: Iterator[_Drawing]) -> _Drawing:
             return drawing
         tried.append(drawing)
     best = min(tried, key=lambda drawing: drawing.port_error, default=None)
-    if best is None or best.port_error > _LARGEST_ERROR:
+    if best is None or best.port_error > largest_error:
         reached = f" (the best errs by {best.port_error:.2g})" if best else ""
         raise ValueError(
             f"no fans within the cap on length give the lattice's port powers to "
-            f"{_LARGEST_ERROR:g}{reached}; raise max_length_um=, or train with fewer sites"
+            f"{largest_error:.2g}{reached}; raise max_length_um=, or train with fewer sites"
         )
     return best
 

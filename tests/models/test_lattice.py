@@ -10,7 +10,7 @@ from photonic_qcn.models.lattice_sizing import (
     lattice_encoding,
     stretched_at_ties,
 )
-from photonic_qcn.models.lattice_training import Limits, Objective, Stage
+from photonic_qcn.models.lattice_training import LONG, Limits, Objective, Stage
 from photonic_qcn.solver.arrays import random_states
 from photonic_qcn.solver.exponential import Exponential
 
@@ -21,35 +21,43 @@ def model(iris_split):
     return pq.LatticeClassifier(random_state=1).fit(training.frame(), training.labels)
 
 
-@pytest.mark.parametrize("is_degenerate", [False, True])
-def test_the_exponentials_gradient_is_scipys_frechet_derivative(rng, is_degenerate):
-    matrix, step = (part + part.T for part in rng.normal(size=(2, 4, 4)))
-    if is_degenerate:
-        matrix = np.kron(np.eye(2), matrix[:2, :2])
-    weights = random_states(4, 2, rng, real=False)
-    value, change = (part[:, [3, 1]] for part in expm_frechet(-1j * matrix, -1j * step))
-    exponential = Exponential(matrix[None], np.array([[3, 1]]))
-    np.testing.assert_allclose(exponential.columns[0], value, atol=1e-12)
-    found = np.vdot(exponential.gradient(weights[None]), step)
-    assert found == pytest.approx(np.vdot(weights, change).real)
+@pytest.mark.parametrize("size", [0, 0.3, 30])
+@pytest.mark.parametrize(("precision", "error"), [(np.float64, 1e-11), (np.float32, 2e-4)])
+def test_the_exponential_and_its_gradient_are_scipys(rng, size, precision, error):
+    bands, step = rng.normal(size=(2, 3, 5, 2)) * np.tri(5)[::-1][:3, :, None]
+    bands, wanted = (size * bands).astype(precision), np.array([[3, 0], [1, 4]])
+    weights = random_states(10, 2, rng, real=False).reshape(2, 5, 2)
+    exponential = Exponential(bands, wanted)
+    gradient = exponential.gradient(weights)
+
+    def dense(bands):
+        upper = np.diag(bands[1, :-1], 1) + np.diag(bands[2, :-2], 2)
+        return (np.diag(bands[0]) + upper + upper.T).astype(float)
+
+    for chain in range(2):
+        exact = expm_frechet(-1j * dense(bands[..., chain]), -1j * dense(step[..., chain]))
+        value, change = (part[wanted[:, chain]] for part in exact)
+        np.testing.assert_allclose(exponential.columns[..., chain], value, atol=error)
+        found = np.vdot(gradient[..., chain], step[..., chain])
+        assert found == pytest.approx(np.vdot(weights[..., chain], change).real, abs=10 * error)
 
 
 @pytest.mark.parametrize("real", [True, False])
 def test_the_costs_gradient_matches_finite_differences(rng, real):
-    limits = Limits.of(pq.load_platform("sin300"))
-    objective = Objective(random_states(30, 3, rng, real=real), np.arange(30) % 3, 6, limits)
-    (points, inputs), readouts = objective.starts(2, rng), rng.random((2, 3, 6))
+    limits, states = Limits.of(pq.load_platform("sin300")), random_states(30, 3, rng, real=real)
+    objective = Objective(states, np.arange(30) % 3, 6, limits, LONG, np.float64)
+    (points, inputs), readouts = objective.starts(2, rng), rng.random((3, 6, 2))
     stage = Stage(starts=2, steps=1, rate=0, builds=4, rows=20, sharpness=None)
     step = 1e-6 * rng.normal(size=points.shape)
 
     def evaluate(sign):
-        moved = readouts + sign * objective.split(step).votes.reshape(readouts.shape)
+        moved = readouts + sign * objective.votes(step)
         return objective.evaluate(
             points + sign * step, inputs, moved, stage, np.random.default_rng(0)
         )
 
     expected = (evaluate(1)[0] - evaluate(-1)[0]) / 2
-    np.testing.assert_allclose((np.hstack(evaluate(0)[1]) * step).sum(axis=1), expected, rtol=1e-6)
+    np.testing.assert_allclose((evaluate(0)[1] * step).sum(axis=0), expected, rtol=1e-6)
 
 
 def test_its_attributes_alone_give_its_labels(model, iris_split):
