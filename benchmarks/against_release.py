@@ -16,6 +16,7 @@ import tempfile
 import time
 from functools import cache
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
 from benchmarks.harness import report, run_parts
@@ -39,12 +40,16 @@ pd.concat([table, pd.Series(labels, name="label")], axis=1).to_csv(name, index=F
 """
 DESIGN = """
 import json, sys, time, numpy as np, photonic_qcn as pq
-training, held_out = pq.load_dataset(sys.argv[1]).split(0.25, np.random.default_rng(0))
+rng = np.random.default_rng(int(sys.argv[2]))
+training, held_out = pq.load_dataset(sys.argv[1]).split(0.25, rng)
 model = pq.QCNClassifier(random_state=0).fit(training.rows, training.labels)
 start = time.perf_counter()
 chip = pq.design(model, X=training.rows)
 seconds = time.perf_counter() - start
-study = pq.tolerance(chip, held_out.rows, held_out.labels, sweeps={})
+variation = chip.platform.process.variation
+if hasattr(variation, "core_index"):  # the release does not vary it
+    variation = variation.replace(core_index=0)
+study = pq.tolerance(chip, held_out.rows, held_out.labels, sweeps={}, variation=variation)
 same = np.mean(chip.predict(held_out.rows) == model.predict(held_out.rows))
 json.dump([seconds, chip.n_guides, chip.length_um, same, study.fabrication.passing.value],
           open("design.json", "w"))
@@ -152,14 +157,18 @@ def run_iris():
     side_by_side("run iris -o {}", least=1, repeats=2)
 
 
+def designed(tree, name, split):
+    python(tree, DESIGN, name, split)
+    return json.loads((tree / "design.json").read_text())
+
+
 def design():
+    """Means over some splits. Both chips meet the release's variation."""
     first_runs()
-    for name in ("wine", "digits"):
-        found = []
-        for tree in trees():
-            python(tree, DESIGN, name)
-            found.append(json.loads((tree / "design.json").read_text()))
-        (old_s, new_s), *others = zip(*found, strict=True)
+    for name, splits in (("wine", 6), ("digits", 2)):
+        found = [[designed(tree, name, split) for tree in trees()] for split in range(splits)]
+        means = [map(mean, zip(*of_tree, strict=True)) for of_tree in zip(*found, strict=True)]
+        (old_s, new_s), *others = zip(*means, strict=True)
         note = f"{new_s:.3g} s against {old_s:.3g} s"
         report(f"Designing for {name}, times faster", old_s / new_s, least=2, note=note)
         titles = ("guides", "length, µm", "held-out rows with the model's label", "yield as built")

@@ -15,7 +15,7 @@ from photonic_qcn.models.lattice import Lattice
 from photonic_qcn.models.measurement import Measurement
 from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.synthesis.cross_section import CrossSection, fit_cross_section
-from photonic_qcn.synthesis.shape import Shape, descend
+from photonic_qcn.synthesis.shape import POLISH_FINENESS, Shape, Term, descend
 from photonic_qcn.synthesis.site_match import site_match
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
 from photonic_qcn.waveguides.geometry import Geometry, bound_violations
@@ -130,7 +130,10 @@ def _drawings(
 ) -> Iterator[_Drawing]:
     """Arrays that keep the platform's limits, with ever longer fans."""
     scales, model, wanted = Scales.of(platform), CouplingModel(platform), lattice.transfer_matrix()
-    terms, spacing_um = [(model, _PortPhases(wanted).distance)], scales.knot_spacing_um
+    term, spacing_um = (
+        Term(model, _PortPhases(wanted).distance, scales.step_um),
+        scales.knot_spacing_um,
+    )
     # A spline takes one more knot at each end of a bend to run straight.
     fewest = int(np.ceil(scales.fan_length_um(lattice.n_sites) / spacing_um)) + 2
 
@@ -147,12 +150,12 @@ def _drawings(
         shape = Shape(platform, scales, lattice.n_sites, np.arange(lattice.n_sites), length_um)
         vector = shape.hold_middle(section.widths_um, section.gaps_um, fan_knots)
         vector = descend(
-            shape, vector, terms, stiffness=0.01, iterations=_ITERATIONS, stop=is_matched
+            shape, vector, [term], stiffness=0.01, iterations=_ITERATIONS, stop=is_matched
         )
-        shape.refine(scales.step_um / 2.5)
+        finer = [term.finer(POLISH_FINENESS)]
         for stiffness in (0.1, 3, 100):
             vector = descend(
-                shape, vector, terms, stiffness=stiffness, iterations=40, stop=is_matched
+                shape, vector, finer, stiffness=stiffness, iterations=40, stop=is_matched
             )
             geometry = shape.geometry(vector)
             slices = geometry.walls(scales.bounds.vertex_pitch_um).slices()

@@ -167,11 +167,11 @@ class Objective:
                 "train with fewer components"
             )
 
-        self._row_states = None
+        self.row_states = None
         if rows is None:
             states = random_states(2 * _STATE_COUNT, self.n_inputs, rng, real=not self.is_complex)
         else:
-            self._row_states = _checked_states(target, rows, rng)
+            self.row_states = _checked_states(target, rows, rng)
             reaches = (_FITTING_REACH, 1.0)
             states = np.concatenate(
                 [nearby_states(target, rows, _STATE_COUNT, rng, r) for r in reaches]
@@ -208,8 +208,8 @@ class Objective:
         scale = float(np.vdot(powers, wanted) / np.vdot(wanted, wanted))
         residual = float(np.sqrt(np.mean(np.square(powers - scale * wanted))))
         on_rows = None
-        if self._row_states is not None:
-            states = self._row_states
+        if self.row_states is not None:
+            states = self.row_states
             on_rows = _agreement(expectations(chip, states), expectations(self.contrast, states))
         return Score(scale, residual, agreement=_agreement(powers, wanted), row_agreement=on_rows)
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds
+from scipy.sparse import csr_array
 
 from photonic_qcn.solver.arrays import Complex, Integers, Real
 from photonic_qcn.solver.optimise import minimise
@@ -16,12 +19,23 @@ from photonic_qcn.waveguides.process import GRID_UM
 
 # A cost of transfer columns (B, N, L): its value and its gradient in them.
 ColumnCost = Callable[[Complex], tuple[float, Complex]]
-Term = tuple[CouplingModel, ColumnCost]  # the sampled process deviations, and their cost
 
 _FIXED_KNOTS = 3  # at each end: the guides arrive straight, parallel and uncoupled
 # A penalty lets the optimum lie a little past its limit, and so does rounding to the grid.
 _RADIUS_MARGIN, _GAP_MARGIN_UM = 1.04, 0.006
+POLISH_FINENESS = 2.5  # a last descent on slices so much finer removes the usual ones' own error
 MAX_SLOPE = 0.3  # the tilt terms of the coupling model are tested up to here
+
+
+class Term(NamedTuple):
+    """A cost of some builds, which are solved on slices of at most `step_um`."""
+
+    builds: CouplingModel
+    cost: ColumnCost
+    step_um: float
+
+    def finer(self, factor: float) -> "Term":
+        return self._replace(step_um=self.step_um / factor)
 
 
 class Shape:
@@ -43,7 +57,7 @@ class Shape:
         self._bounds = bounds = platform.process.array
         self._n_knots = max(round(length_um / scales.knot_spacing_um), 5) + 3
         self._spacing_um = length_um / (self._n_knots - 3)
-        self.refine(scales.step_um)
+        self._sampled = cache(partial(_sampler_and_transposes, length_um, self._n_knots))
 
         is_width = np.arange(2 * n_guides - 1) < n_guides
         # Drawn widths may be a grid step off, so they keep that far inside their bounds.
@@ -57,11 +71,6 @@ class Shape:
         self._second_difference = np.diff(np.eye(self._n_knots), 2, axis=0)
         identity = np.eye(2 * n_guides - 1)
         self._to_centres = centres_from_gaps(identity[:, :n_guides], identity[:, n_guides:])
-
-    def refine(self, step_um: float) -> None:
-        """Evaluate on slices of this length from now on."""
-        self._sampler = sampler = Sampler.of(self.length_um, self._n_knots, step_um)
-        self._transposed = [m.T.tocsr() for m in (sampler.values, sampler.slopes, sampler.bends)]
 
     def start(self, rng: np.random.Generator) -> Real:
         """A fan-in at the least radius, a strongly coupled middle with small ripples, a fan-out."""
@@ -100,35 +109,29 @@ class Shape:
         widths, centres = self._control_points(vector)
         return Geometry(length_um=self.length_um, widths_um=widths, centres_um=centres)
 
-    def columns(self, vector: Real, model: CouplingModel) -> Complex:
+    def columns(self, vector: Real, model: CouplingModel, step_um: float) -> Complex:
         """(B, N, L) transfer columns, up to a phase."""
-        slices = self._sampler.slices(*self._control_points(vector))
+        slices = self._sampled(step_um)[0].slices(*self._control_points(vector))
         return evolve_banded(model.bands(slices, checked=False), -slices.step_um, self._columns)
 
-    def evaluate(
-        self, vector: Real, model: CouplingModel, cost: ColumnCost, stiffness: float
-    ) -> tuple[float, Real]:
+    def evaluate(self, vector: Real, term: Term, stiffness: float) -> tuple[float, Real]:
         """The cost plus `stiffness` times the violations of the limits, and its gradient."""
         widths, centres = self._control_points(vector)
-        slices = self._sampler.slices(widths, centres)
-        bands, to_geometry = model.differentiable_bands(slices)
+        sampler, transposes = self._sampled(term.step_um)
+        slices = sampler.slices(widths, centres)
+        bands, to_geometry = term.builds.differentiable_bands(slices)
         columns = evolve_banded(bands, -slices.step_um, self._columns)
-        value, d_columns = cost(columns)
+        value, d_columns = term.cost(columns)
         gradient = to_geometry(banded_gradient(bands, -slices.step_um, columns, d_columns))
-        value += self._add_violations(
-            slices, gradient, stiffness * slices.step_um / self._spacing_um
-        )
-
-        d_centres = sum(m @ part for m, part in zip(self._transposed, gradient[1:], strict=True))
-        # A spline bends most at its knots, where the bend is a second difference.
-        allowed = self._spacing_um**2 / (_RADIUS_MARGIN * self._bounds.min_radius_um)
-        tight = self._second_difference @ centres / allowed
-        tight -= tight.clip(-1, 1)
-        value += stiffness * float(np.vdot(tight, tight))
-        d_centres += self._second_difference.T @ tight * (2 * stiffness / allowed)
+        if stiffness:
+            weight = stiffness * slices.step_um / self._spacing_um
+            value += self._add_violations(slices, gradient, weight)
+        d_centres = np.sum([m @ part for m, part in zip(transposes, gradient[1:], strict=True)], 0)
+        if stiffness:
+            value += self._add_tight_bends(centres, d_centres, stiffness)
 
         d_knots = d_centres @ self._to_centres.T
-        d_knots[:, : self.n_guides] += self._transposed[0] @ gradient[0]
+        d_knots[:, : self.n_guides] += transposes[0] @ gradient[0]
         return value, (d_knots[_FIXED_KNOTS:-_FIXED_KNOTS] * self._unit).ravel()
 
     def _control_points(self, vector: Real) -> tuple[Real, Real]:
@@ -137,6 +140,15 @@ class Shape:
             self._low + vector.reshape(-1, len(self._low)) * self._unit
         )
         return np.ascontiguousarray(knots[:, : self.n_guides]), knots @ self._to_centres
+
+    def _add_tight_bends(self, centres: Real, d_centres: Real, weight: float) -> float:
+        """Squared violations of the radius; their gradient is added in place."""
+        # A spline bends most at its knots, where the bend is a second difference.
+        allowed = self._spacing_um**2 / (_RADIUS_MARGIN * self._bounds.min_radius_um)
+        tight = self._second_difference @ centres / allowed
+        tight -= tight.clip(-1, 1)
+        d_centres += self._second_difference.T @ tight * (2 * weight / allowed)
+        return weight * float(np.vdot(tight, tight))
 
     def _add_violations(self, slices: Slices, gradient: Real, weight: float) -> float:
         """Squared violations of the slope and the normal gap; their gradient is added in place."""
@@ -156,6 +168,13 @@ class Shape:
         return float(weight * (np.vdot(steep, steep) + np.vdot(short, short)))
 
 
+def _sampler_and_transposes(
+    length_um: float, n_knots: int, step_um: float
+) -> tuple[Sampler, list[csr_array]]:
+    sampler = Sampler.of(length_um, n_knots, step_um)
+    return sampler, [m.T.tocsr() for m in (sampler.values, sampler.slopes, sampler.bends)]
+
+
 def _s_bend(progress: Real) -> Real:
     """From 0 to 1 along two arcs of equal curvature."""
     return np.where(progress < 0.5, 2 * progress**2, 1 - 2 * (1 - progress) ** 2)
@@ -170,12 +189,14 @@ def descend(
     iterations: int,
     stop: Callable[[Sequence[float]], bool] | None = None,
 ) -> Real:
-    """Bounded L-BFGS on a sum of terms, a thread each; `stop` is given the costs so far."""
-    share = stiffness / len(terms)
+    """Bounded L-BFGS on a sum of terms, a thread each; `stop` is given the costs so far.
+
+    The limits are checked on the first term's slices.
+    """
 
     def total(point: Real) -> tuple[float, Real]:
-        others = [pool.submit(shape.evaluate, point, *term, share) for term in terms[1:]]
-        results = [shape.evaluate(point, *terms[0], share), *(job.result() for job in others)]
+        others = [pool.submit(shape.evaluate, point, term, 0) for term in terms[1:]]
+        results = [shape.evaluate(point, terms[0], stiffness), *(job.result() for job in others)]
         values, gradients = zip(*results, strict=True)
         return sum(values), np.sum(gradients, axis=0)
 

@@ -10,7 +10,7 @@ from photonic_qcn.chip.device import percent_rounded_down
 from photonic_qcn.solver.arrays import Complex, Real
 from photonic_qcn.solver.parallel import tracked
 from photonic_qcn.synthesis.objective import Objective, Ports, Score, assign_ports, ideal_score
-from photonic_qcn.synthesis.shape import Shape, Term, descend
+from photonic_qcn.synthesis.shape import POLISH_FINENESS, Shape, Term, descend
 from photonic_qcn.waveguides.coupling import CouplingModel, Scales
 from photonic_qcn.waveguides.geometry import Geometry, bound_violations
 from photonic_qcn.waveguides.platform import Platform
@@ -175,13 +175,12 @@ def _optimise(
         value, gradient = objective.distance(columns[0], ports.readout)
         return value, gradient[None]
 
-    terms, start = [(CouplingModel(platform), cost)], shape.start(rng)
+    term, start = Term(CouplingModel(platform), cost, scales.step_um), shape.start(rng)
     # The limits are soft at first, so that the array can pass through them on its way.
     vector = descend(
-        shape, start, terms, stiffness=0.01, iterations=60 * n_guides + 300, stop=_has_stalled
+        shape, start, [term], stiffness=0.01, iterations=60 * n_guides + 300, stop=_has_stalled
     )
-    shape.refine(scales.step_um / 2.5)  # the polish then removes the coarse slices' own error
-    return polished(objective, shape, vector, ports, terms)
+    return polished(objective, shape, vector, ports, [term.finer(POLISH_FINENESS)])
 
 
 def _has_stalled(costs: Sequence[float]) -> bool:
@@ -211,7 +210,8 @@ def polished(
             columns = model.transfer_matrices(slices, ports.input_guides)[0]
             break
     else:
-        columns = shape.columns(vector, model)[0]  # the tables may not cover the drawn walls
+        # The tables may not cover the drawn walls.
+        columns = shape.columns(vector, model, terms[0].step_um)[0]
     return Candidate(
         shape=shape,
         vector=vector,

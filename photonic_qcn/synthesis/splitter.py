@@ -15,7 +15,7 @@ import numpy as np
 
 from photonic_qcn.files.documents import read_record, write_document
 from photonic_qcn.solver.arrays import Complex, Real
-from photonic_qcn.synthesis.shape import Shape, descend
+from photonic_qcn.synthesis.shape import Shape, Term, descend
 from photonic_qcn.waveguides.coupling import CouplingModel, ProcessDeviations, Scales
 from photonic_qcn.waveguides.geometry import Geometry, bound_violations
 from photonic_qcn.waveguides.platform import Platform, built_in_platforms, load_platform
@@ -124,20 +124,22 @@ def _shaped(
 ) -> Geometry:
     """Descend a little from each start, and finish the best."""
     shape = Shape(platform, scales, 2, _FED, length_um)
-    terms = [(CouplingModel(platform, _builds(platform)), _cost)]
+    term = Term(CouplingModel(platform, _builds(platform)), _cost, scales.step_um)
     # Between the fans the guides stay coupled, so that whoever traces the die sees one splitter.
     upper = shape.upper.reshape(-1, 3)
     fan_knots = int(np.ceil(scales.fan_length_um(2) / scales.knot_spacing_um)) - 1
     upper[fan_knots : len(upper) - fan_knots, 2] = scales.decay_um / scales.gap_unit_um
 
-    def descended(vector: Real, stiffness: float, iterations: int) -> Real:
-        return descend(shape, vector, terms, stiffness=stiffness, iterations=iterations)
+    def descended(vector: Real, stiffness: float, iterations: int, finer: float = 1) -> Real:
+        return descend(
+            shape, vector, [term.finer(finer)], stiffness=stiffness, iterations=iterations
+        )
 
     trials = [descended(_start(shape, rng), 1.0, _TRIAL_ITERATIONS) for _ in range(starts)]
-    best = min(trials, key=lambda vector: shape.evaluate(vector, *terms[0], 1.0)[0])
+    best = min(trials, key=lambda vector: shape.evaluate(vector, term, 1.0)[0])
     best = descended(best, 10.0, _FINAL_ITERATIONS)
-    shape.refine(scales.step_um / 3)
-    return _with_ports_on_the_grid(shape.geometry(descended(best, 100.0, _TRIAL_ITERATIONS)))
+    best = descended(best, 100.0, _TRIAL_ITERATIONS, finer=3)
+    return _with_ports_on_the_grid(shape.geometry(best))
 
 
 def _start(shape: Shape, rng: np.random.Generator) -> Real:

@@ -29,6 +29,8 @@ from photonic_qcn.waveguides.variation import DeviationSampler
 
 _STATES, _ANCHOR_STATES = 1500, 5000  # every build is run on the first, and only one on the second
 _GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
+# The given rows nearest to a tie are held to their labels too, with this weight for the table.
+_ANCHOR_ROWS, _ROWS_WEIGHT = 200, 0.25
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
 # The anchor's weight, and iterations. A later stage runs only if the nominal chip lost labels.
 _STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))
@@ -40,6 +42,7 @@ _OBJECTIVE_WEIGHT = 30.0
 # On digits they leave over a third.
 _LASTING_SHARE = 0.25
 _BUILD_PRECISION = np.float32  # its rounding is far below the noise of sampling a few builds
+_BUILD_CELLS = 560  # slices × guides; a larger array's builds are solved on longer slices
 _TEST_BUILDS = 200  # fresh ones, which only have to tell the tuned array from the untuned
 
 
@@ -89,33 +92,33 @@ def tuned_for_yield(
 ) -> Candidate | None:
     """The array tuned, if that keeps the model's labels and fresh builds then mislabel less."""
     shape, ports, platform = start.shape, start.ports, start.shape.platform
-    shape.refine(shape.scales.step_um)
-    sampler = DeviationSampler(platform, variation, start.geometry.slices(shape.scales.step_um))
+    step_um, cells_um = shape.scales.step_um, shape.length_um * ports.n_guides / _BUILD_CELLS
+    rough_um = min(max(step_um, cells_um), shape.scales.rough_step_um)
+    sampler = DeviationSampler(platform, variation, start.geometry.slices(rough_um))
     as_built, anchor = _costs(objective, start.score.scale, rng)
     pairs = int(np.clip(ports.n_guides + 2, 12, 16))
-    first, second = (CouplingModel(platform, half) for half in sampler.balanced(pairs, rng))
+    built = [
+        Term(CouplingModel(platform, half), partial(as_built, readout=ports.readout), rough_um)
+        for half in sampler.balanced(pairs, rng)
+    ]
     fresh = CouplingModel(platform, sampler.draw(_TEST_BUILDS, rng)[0])
     has_few_guides = ports.n_guides < objective.guides_for_exact_match
 
     def mislabelled(vector: Real) -> float:
-        return as_built.mislabelled(shape.columns(vector, fresh), ports.readout)
+        return as_built.mislabelled(shape.columns(vector, fresh, rough_um), ports.readout)
 
     def anchored(weight: float, columns: Complex) -> tuple[float, Complex]:
-        held, held_gradient = anchor(columns[:1], ports.readout)
-        value, gradient = as_built(columns[1:], ports.readout)
-        value, held_gradient = value + weight * held, weight * held_gradient
+        value, gradient = anchor(columns, ports.readout)
+        value, gradient = weight * value, weight * gradient
         if has_few_guides:
             distance, distance_gradient = objective.distance(columns[0], ports.readout)
             value += _OBJECTIVE_WEIGHT * distance
-            held_gradient += _OBJECTIVE_WEIGHT * distance_gradient
-        return value, np.concatenate([held_gradient, gradient])
+            gradient += _OBJECTIVE_WEIGHT * distance_gradient
+        return value, gradient
 
     vector = start.vector
     for weight, iterations in tracked(_STAGES, "Tuning for yield"):
-        terms: list[Term] = [
-            (first, partial(anchored, weight)),
-            (second, partial(as_built, readout=ports.readout)),
-        ]
+        terms = [Term(CouplingModel(platform), partial(anchored, weight), step_um), *built]
         vector = descend(shape, vector, terms, stiffness=1.0, iterations=iterations)
         tuned = polished(objective, shape, vector, ports, terms, stiffness=4.0, iterations=10)
         if tuned.meets(objective):
@@ -137,8 +140,7 @@ def _costs(
     """The cost of the sampled builds, and the one that anchors the nominal chip."""
     states, packing = objective.fitting_states, objective.packing
     logits = _GAIN * scale * expectations(objective.contrast, states)
-    ranked = np.sort(logits, axis=1)
-    leads = ranked[:, -1] - ranked[:, -2]
+    leads = _leads(logits)
 
     # States near a tie decide the yield, so they are sampled more often and weighted less.
     chance = 1 / (1 + (leads / 6) ** 2)
@@ -154,15 +156,26 @@ def _costs(
         precision=_BUILD_PRECISION,
     )
 
+    rows = objective.row_states
+    assert rows is not None
+    row_powers = expectations(objective.contrast, rows)
     close = np.argsort(leads)[:_ANCHOR_STATES]
+    close_rows = np.argsort(_leads(row_powers))[:_ANCHOR_ROWS]
     wanted = softmax(2 * _ANCHOR_SHARPNESS * logits[close], axis=1)
-    weights = np.full(len(close), 1 / len(states))
+    labels = np.eye(objective.n_classes)[row_powers[close_rows].argmax(axis=1)]
+    weights = np.repeat([1 / len(states), _ROWS_WEIGHT / len(rows)], [len(close), len(close_rows)])
     anchor = _CrossEntropy(
         packing,
-        states[close],
-        wanted,
+        np.r_[states[close], rows[close_rows]],
+        np.r_[wanted, labels],
         weights,
         gain=_ANCHOR_SHARPNESS * _GAIN,
         precision=np.float64,
     )
     return as_built, anchor
+
+
+def _leads(powers: Real) -> Real:
+    """(S,) by how much each state's strongest class leads the next."""
+    ranked = np.sort(powers, axis=1)
+    return ranked[:, -1] - ranked[:, -2]

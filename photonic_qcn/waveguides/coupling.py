@@ -228,8 +228,16 @@ class Scales:
     @property
     def step_um(self) -> float:
         """A slice over which neither coupling nor detuning turns the light far."""
-        widest = self.detuning_per_um2 * (self.bounds.max_width_um - self.bounds.min_width_um)
-        return min(self.knot_spacing_um / 4, 0.7 / widest)
+        return min(self.knot_spacing_um / 4, 0.7 / self._widest_detuning_per_um)
+
+    @property
+    def rough_step_um(self) -> float:
+        """A longer slice, whose error is still small beside that of fabrication."""
+        return min(0.75 * self.knot_spacing_um, 0.9 / self._widest_detuning_per_um)
+
+    @property
+    def _widest_detuning_per_um(self) -> float:
+        return self.detuning_per_um2 * (self.bounds.max_width_um - self.bounds.min_width_um)
 
     @property
     def width_unit_um(self) -> float:

@@ -55,13 +55,12 @@ class DeviationSampler:
     def balanced(
         self, pairs: int, rng: np.random.Generator
     ) -> tuple[ProcessDeviations, ProcessDeviations]:
-        """The nominal build and some that cover the main directions evenly; their opposites."""
+        """Builds that cover the main directions evenly, and their opposites."""
         normals = rng.standard_normal((pairs, self._n_normals))
         main = self._n_shared + self._n_guides
         left, _, right = np.linalg.svd(normals[:, :main], full_matrices=False)
         normals[:, :main] = left @ right * np.sqrt(max(pairs, main))
-        with_nominal = np.r_[np.zeros((1, self._n_normals)), normals]
-        return self._builds(with_nominal)[0], self._builds(-normals)[0]
+        return self._builds(normals)[0], self._builds(-normals)[0]
 
     def _builds(self, normals: Real) -> tuple[ProcessDeviations, NDArray[np.bool_]]:
         sigma, centre = self._variation, self._centre
