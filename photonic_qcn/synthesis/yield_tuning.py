@@ -29,11 +29,11 @@ from photonic_qcn.waveguides.variation import DeviationSampler
 
 _STATES, _ANCHOR_STATES = 1500, 5000  # every build is run on the first, and only one on the second
 _GAIN = 25.0  # on class powers: a lead of 4% of the light counts as safe
-# The given rows nearest to a tie are held to their labels too, with this weight for the table.
-_ANCHOR_ROWS, _ROWS_WEIGHT = 200, 0.25
 _ANCHOR_SHARPNESS = 8  # the nominal chip is judged almost on its labels alone
 # The anchor's weight, and iterations. A later stage runs only if the nominal chip lost labels.
 _STAGES = ((2.4, 180), (10.0, 60), (40.0, 60))
+# Those stages also hold the given rows nearest to a tie, with this weight for the whole table.
+_ANCHOR_ROWS, _ROWS_WEIGHT = 200, 0.25
 # An array with too few guides for an exact match buys yield by bending the class boundaries where
 # simulated states are scarce and real rows are not. So its nominal chip is also held to the
 # objective, with a weight that left Wine about as close to its model as it was untuned.
@@ -95,7 +95,7 @@ def tuned_for_yield(
     step_um, cells_um = shape.scales.step_um, shape.length_um * ports.n_guides / _BUILD_CELLS
     rough_um = min(max(step_um, cells_um), shape.scales.rough_step_um)
     sampler = DeviationSampler(platform, variation, start.geometry.slices(rough_um))
-    as_built, anchor = _costs(objective, start.score.scale, rng)
+    as_built = _cost_of_builds(objective, start.score.scale, rng)
     pairs = int(np.clip(ports.n_guides + 2, 12, 16))
     built = [
         Term(CouplingModel(platform, half), partial(as_built, readout=ports.readout), rough_um)
@@ -107,7 +107,7 @@ def tuned_for_yield(
     def mislabelled(vector: Real) -> float:
         return as_built.mislabelled(shape.columns(vector, fresh, rough_um), ports.readout)
 
-    def anchored(weight: float, columns: Complex) -> tuple[float, Complex]:
+    def anchored(anchor: _CrossEntropy, weight: float, columns: Complex) -> tuple[float, Complex]:
         value, gradient = anchor(columns, ports.readout)
         value, gradient = weight * value, weight * gradient
         if has_few_guides:
@@ -117,8 +117,9 @@ def tuned_for_yield(
         return value, gradient
 
     vector = start.vector
-    for weight, iterations in tracked(_STAGES, "Tuning for yield"):
-        terms = [Term(CouplingModel(platform), partial(anchored, weight), step_um), *built]
+    for stage, (weight, iterations) in enumerate(tracked(_STAGES, "Tuning for yield")):
+        anchor = _anchor(objective, start.score.scale, _ANCHOR_ROWS if stage else 0)
+        terms = [Term(CouplingModel(platform), partial(anchored, anchor, weight), step_um), *built]
         vector = descend(shape, vector, terms, stiffness=1.0, iterations=iterations)
         tuned = polished(objective, shape, vector, ports, terms, stiffness=4.0, iterations=10)
         if tuned.meets(objective):
@@ -134,21 +135,16 @@ def _is_past_recovery(objective: Objective, start: Score, tuned: Score) -> bool:
     return bool(unmet_criteria(objective, replace(start, agreement=at_best)))
 
 
-def _costs(
-    objective: Objective, scale: float, rng: np.random.Generator
-) -> tuple[_CrossEntropy, _CrossEntropy]:
-    """The cost of the sampled builds, and the one that anchors the nominal chip."""
-    states, packing = objective.fitting_states, objective.packing
+def _cost_of_builds(objective: Objective, scale: float, rng: np.random.Generator) -> _CrossEntropy:
+    states = objective.fitting_states
     logits = _GAIN * scale * expectations(objective.contrast, states)
-    leads = _leads(logits)
-
     # States near a tie decide the yield, so they are sampled more often and weighted less.
-    chance = 1 / (1 + (leads / 6) ** 2)
+    chance = 1 / (1 + (_leads(logits) / 6) ** 2)
     chance = np.minimum(1, _STATES * chance / chance.sum())
     kept = rng.random(len(states)) < chance
     weights = 1 / chance[kept]
-    as_built = _CrossEntropy(
-        packing,
+    return _CrossEntropy(
+        objective.packing,
         states[kept],
         softmax(2 * logits[kept], axis=1),
         weights / weights.sum(),
@@ -156,23 +152,23 @@ def _costs(
         precision=_BUILD_PRECISION,
     )
 
-    rows = objective.row_states
+
+def _anchor(objective: Objective, scale: float, most_rows: int) -> _CrossEntropy:
+    """The cost that holds the nominal chip to the model's labels near a tie."""
+    states, rows, gain = objective.fitting_states, objective.row_states, _ANCHOR_SHARPNESS * _GAIN
     assert rows is not None
-    row_powers = expectations(objective.contrast, rows)
-    close = np.argsort(leads)[:_ANCHOR_STATES]
-    close_rows = np.argsort(_leads(row_powers))[:_ANCHOR_ROWS]
-    wanted = softmax(2 * _ANCHOR_SHARPNESS * logits[close], axis=1)
+    powers, row_powers = (scale * expectations(objective.contrast, one) for one in (states, rows))
+    close = np.argsort(_leads(powers))[:_ANCHOR_STATES]
+    close_rows = np.argsort(_leads(row_powers))[:most_rows]
     labels = np.eye(objective.n_classes)[row_powers[close_rows].argmax(axis=1)]
-    weights = np.repeat([1 / len(states), _ROWS_WEIGHT / len(rows)], [len(close), len(close_rows)])
-    anchor = _CrossEntropy(
-        packing,
+    return _CrossEntropy(
+        objective.packing,
         np.r_[states[close], rows[close_rows]],
-        np.r_[wanted, labels],
-        weights,
-        gain=_ANCHOR_SHARPNESS * _GAIN,
+        np.r_[softmax(2 * gain * powers[close], axis=1), labels],
+        np.repeat([1 / len(states), _ROWS_WEIGHT / len(rows)], [len(close), len(close_rows)]),
+        gain=gain,
         precision=np.float64,
     )
-    return as_built, anchor
 
 
 def _leads(powers: Real) -> Real:
