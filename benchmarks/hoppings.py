@@ -1,7 +1,7 @@
 """A lattice's Hamiltonian, refitted to the oracle's readings of mis-built GDS files.
 
-The oracle's matrices are a fixture of the tests. The part `another_chip` solves a new build of
-another lattice, which needs ../shared.
+The oracle's matrices are a fixture of the tests. The part `other_chips` solves new builds of
+other lattices, which needs ../shared.
 """
 
 import tempfile
@@ -18,19 +18,20 @@ from tests.calibration import oracle_lattice
 WAVELENGTHS_UM = 1.53, 1.55, 1.57
 
 
-def judge(name, chip, builds, fit, repeats):
+def judge(name, builds, fit, repeats, most):
     """Fit each build behind `repeats` sets of ports and noise, and compare with the oracle's H."""
     found = []
-    for number, build in enumerate(builds):
+    for number, (chip, build) in enumerate(builds):
         for repeat in range(repeats):
             result = fit(chip, build, np.random.default_rng([2027, number, repeat]))
-            found.append(oracle_lattice.against_truth(result, build.hamiltonian(chip)))
+            bands = oracle_lattice.against_truth(result, build.hamiltonian(chip))
+            found.append([band / chip.lattice.mean_hopping for band in bands])
     hoppings, energies, further = (np.concatenate(band) for band in zip(*found, strict=True))
     trained, true, fitted, low, high = hoppings.T
     note = f"{len(found)} fits; the trained ones are {100 * rms(trained / true - 1):.1f}% off"
-    report(f"{name}: hoppings, % rms", 100 * rms(fitted / true - 1), most=1, note=note)
+    report(f"{name}: hoppings, % rms", 100 * rms(fitted / true - 1), most=most, note=note)
     report("  their intervals, ± % rms", 100 * rms((high - low) / (2 * true)))
-    trained, true, fitted = energies.T[:3] / chip.lattice.mean_hopping
+    trained, true, fitted = energies.T[:3]
     note = f"the trained ones are {100 * rms(trained - true):.1f}% off"
     report("  energies, % rms of the mean hopping", 100 * rms(fitted - true), note=note)
     report("  next-nearest hoppings, % rms", 100 * rms(further[:, 2] / further[:, 1] - 1))
@@ -44,23 +45,27 @@ def rms(values):
     return np.sqrt(np.mean(np.square(values)))
 
 
-def judge_both_ways(chip, builds, repeats):
-    judge("Every guide lit alone", chip, builds, oracle_lattice.fit_at_facets, repeats)
-    judge("Through the heaters", chip, builds, oracle_lattice.fit_through_heaters, repeats)
-
-
 def kept_builds():
     """The fixture: `misbuilt` with seeds 0 to 2. These set the tables' share of each interval."""
-    judge_both_ways(*oracle_lattice.load(), repeats=6)
+    chip, kept = oracle_lattice.load()
+    builds = [(chip, build) for build in kept]
+    judge("Every guide lit alone", builds, oracle_lattice.fit_at_facets, 6, most=1)
+    judge("Through the heaters", builds, oracle_lattice.fit_through_heaters, 6, most=1)
 
 
-def another_chip():
-    """A lattice and a build that played no part in sizing the intervals."""
+def other_chips():
+    """Lattices and builds that played no part in sizing the intervals. Seed 0 is `pqcn run`'s.
+
+    Heaters light three of their seven sites, which leaves some hoppings to the prior. So only the
+    facets have a target.
+    """
     if not SHARED.is_dir():
         print("Skipped: needs the oracle in ../shared")
         return
-    chip = lattice_for("iris", 11)[1]
-    judge_both_ways(chip, [oracle_lattice.Build(**misbuilt(chip, 11))], repeats=10)
+    chips = {seed: lattice_for("iris", seed)[1] for seed in (0, 11, 12)}
+    builds = [(chip, oracle_lattice.Build(**misbuilt(chip, seed))) for seed, chip in chips.items()]
+    judge("Every guide lit alone", builds, oracle_lattice.fit_at_facets, 10, most=1)
+    judge("Through the heaters", builds, oracle_lattice.fit_through_heaters, 10, most=None)
 
 
 def misbuilt(chip, seed):
@@ -105,4 +110,4 @@ def misbuilt(chip, seed):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, kept_builds, another_chip)
+    run_parts(__doc__, kept_builds, other_chips)

@@ -64,13 +64,14 @@ def evolve_densities(bands: Bands, step: float, dephasing: float, densities: Num
 def _evolved(
     bands: Bands, step: float, start: Numbers, *, fading: float, two_sided: bool
 ) -> Complex:
-    parts = np.array([start.real, start.imag], float, order="C")
     diagonal, couplings = np.ascontiguousarray(bands[0]), np.ascontiguousarray(bands[1])
     norms = np.abs(diagonal).max(axis=1) + 2 * np.abs(couplings).max(axis=2).sum(axis=1)
     sizes = norms * abs(step) * (2 if two_sided else 1) + fading
-    term, image = np.empty((2, *parts.shape))
-    _evolve(diagonal, couplings, sizes, float(step), float(fading), two_sided, parts, term, image)
-    return parts[0] + 1j * parts[1]
+    work = np.zeros((3, 2, *start.shape))
+    work[0] = start.real, start.imag
+    flat = work.reshape(3, -1)
+    _evolve(diagonal, couplings, sizes, float(step), float(fading), two_sided, work, flat)
+    return work[0, 0] + 1j * work[0, 1]
 
 
 @kernel(fastmath=True, nogil=True)
@@ -81,24 +82,23 @@ def _evolve(
     step: float,
     fading: float,
     two_sided: bool,
-    state: Real,  # (2, N, M): real and imaginary parts apart, so that the inner loops vectorise
-    term: Real,  # this and the next: scratch of the same shape
-    image: Real,
+    work: Real,  # (3, 2, N, M): the state and two terms; Re and Im apart let loops vectorise
+    flat: Real,  # (3, 2 N M): the same numbers
 ) -> None:
     """Plain loops throughout: NumPy's functions would double its time to compile."""
-    sites, width, reach = state.shape[1], state.shape[2], couplings.shape[1]
-    flat_state, flat_term = state.reshape(-1), term.reshape(-1)
+    sites, width, reach = work.shape[2], work.shape[3], couplings.shape[1]
+    last, spare = 1, 2
     for z in range(len(diagonal)):
         size = sizes[z]
         pieces = int(size) + 1
         for _ in range(pieces):
-            for m in range(len(flat_state)):
-                flat_term[m] = flat_state[m]
+            for m in range(flat.shape[1]):
+                flat[last, m] = flat[0, m]
             order, bound = 0, 1.0
             while bound * size / pieces / (order + 1) > _ROUNDING:
                 order += 1
                 bound *= size / pieces / order
-                factor = -1j * step / (pieces * order)
+                factor, term, image = -1j * step / (pieces * order), work[last], work[spare]
                 for i in range(sites):
                     out_re, out_im = image[0, i], image[1, i]
                     for m in range(width):
@@ -127,7 +127,6 @@ def _evolve(
                                     image[1, i, m] - image[1, j, mirror] - fade * term[1, i, m]
                                 )
                 else:
-                    term, image = image, term
-                    flat_term = term.reshape(-1)
-                for m in range(len(flat_state)):
-                    flat_state[m] += flat_term[m]
+                    last, spare = spare, last
+                for m in range(flat.shape[1]):
+                    flat[0, m] += flat[last, m]

@@ -33,6 +33,7 @@ _PITCH_SIGMA_NM = 1.0  # the drawing's grid
 _HOPPING_PITCH_SIGMA_NM = 10.0  # wide enough to leave the hoppings to the readings
 # Beyond these a die is not this design, or has left the platform's tables.
 _MAX_WIDTH_SIGMA_NM, _MAX_SIGMA_NM = 30, 15
+_MAX_LATTICE_SIGMA_NM = 60  # a few inputs leave some gaps of a short lattice almost free
 INDEX_UNIT = 1e-3  # it moves the array about as much as half a nm of thickness
 # A foundry's own files can differ by 0.07 on a film's index. Silicon, above this, is a crystal.
 _INDEX_PRIOR, _CRYSTAL_INDEX = Prior(1, 20, 100), 3.0
@@ -315,7 +316,7 @@ def _pitch_priors(chip: Chip) -> dict[str, Prior]:
     The readings fix such a gap only to a few nm, so the grid's prior would pull it to the design.
     """
     if chip.lattice:
-        return {"pitch": Prior(chip.n_guides - 1, _HOPPING_PITCH_SIGMA_NM, _MAX_WIDTH_SIGMA_NM)}
+        return {"pitch": Prior(chip.n_guides - 1, _HOPPING_PITCH_SIGMA_NM, _MAX_LATTICE_SIGMA_NM)}
     if chip.sites is None:
         return {"pitch": Prior(chip.n_guides - 1, _PITCH_SIGMA_NM, _MAX_SIGMA_NM)}
     below, within = int(chip.sites.guides.min()) - 1, len(chip.sites.guides) + 1
