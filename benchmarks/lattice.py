@@ -16,7 +16,7 @@ from photonic_qcn.studies.qcn_localisation import localisation_task
 from tests.references import oracle_transfer
 
 # The defaults were chosen on other folds, other splits, and other draws of the generated tables.
-SEED = 5900
+SEED = 6100
 
 
 def validated(rows, labels, encoding="bias", shuffles=1):

@@ -17,8 +17,8 @@ for _topic in ("chips", "platforms", "models", "simulation", "lab"):
 def main() -> None:
     """Run `pqcn`. Bad input ends in one line on standard error and exit status 1."""
     # Imports make many objects and no garbage. Searching them, also at exit, took a fifth of a
-    # short command.
-    gc.set_threshold(200_000)
+    # short command. Compiling makes more still.
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal has a µ

@@ -47,7 +47,7 @@ class LatticeClassifier(Classifier):
     for each site.
 
     Args:
-        n_sites: "auto" starts from the inputs plus the classes plus one. It tries up to three more
+        n_sites: "auto" starts from the inputs plus the classes plus two. It tries up to three more
             while the lattice falls short of a `QCNClassifier` on the training rows.
         platform: A built-in platform's name, a platform's TOML file, or a `Platform`. It sets
             the range of the hoppings and on-site energies, and the fabrication error.
@@ -71,7 +71,7 @@ class LatticeClassifier(Classifier):
     Example:
         >>> lattice = pq.LatticeClassifier(random_state=0).fit(X, y)
         >>> lattice.hamiltonian_.shape
-        (7, 7)
+        (8, 8)
         >>> lattice.score(X, y) > 0.95
         True
     """

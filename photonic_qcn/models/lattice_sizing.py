@@ -22,7 +22,7 @@ from photonic_qcn.solver.arrays import Integers, Numbers, expectations
 
 MAX_SITES = 64  # as many guides as `design` draws by default
 _MORE_COMPONENTS = (0, 1, 2, 4, 7, 11)  # beyond the C − 1 directions that part the classes' means
-_MORE_SITES = (1, 2, 4)  # beyond the inputs plus the classes
+_MORE_SITES = (2, 3, 5)  # beyond the inputs plus the classes
 _NEAR_ENOUGH = 0.01  # in accuracy; two rows are allowed on top, for chance in small tables
 _WORTHWHILE_SHARE = 0.95  # of the cost, which a larger lattice must get under
 _ERROR_MARGIN = 2.0  # yield is lost on the worst builds, which a mean over usual ones hardly feels
@@ -78,15 +78,17 @@ def fewest_components(
     firsts, others = _sample(labels, rng)
     if len(counts) == 1 or len(others) < _FOLDS:
         return counts[-1]
-    correct = np.zeros(len(counts))
-    for left_out in np.array_split(others, _FOLDS):
-        kept = np.r_[firsts, np.setdiff1d(others, left_out)]
-        for index, count in enumerate(counts):
+    missed, spare = np.zeros(len(counts)), _spare_rows(len(others))
+    for index, count in enumerate(counts):
+        for left_out in np.array_split(others, _FOLDS):
+            kept = np.r_[firsts, np.setdiff1d(others, left_out)]
             reduced = fit_encoding(encoding, rows[kept], labels[kept], count, shrinkage=_SHRINKAGE)
             states = reduced.encode(rows[np.r_[kept, left_out]])
             free = _free_network(states[: len(kept)], labels[kept], rng)
-            correct[index] += np.sum(free.predict(states[len(kept) :]) == labels[left_out])
-    return counts[np.argmax(correct >= correct.max() - _spare_rows(len(others)))]
+            missed[index] += np.sum(free.predict(states[len(kept) :]) != labels[left_out])
+        if missed[0] <= spare:  # no other count can do so much better
+            return counts[0]
+    return counts[np.argmax(missed <= missed.min() + spare)]
 
 
 def site_counts(n_inputs: int, n_classes: int) -> list[int]:

@@ -23,12 +23,11 @@ from photonic_qcn.waveguides.platform import Platform
 GAIN = 20.0  # on class powers: a lead of 5% of the light counts as one unit of evidence
 # Of the platform's strongest coupling and widest detuning. The rest is left for unequal neighbours.
 _COUPLING_SHARE, _DETUNING_SHARE = 0.85, 0.8
-_WEAKEST_COUPLING = 0.05
+_WEAKEST_COUPLING = 0.3  # too little light crosses a weaker one for a calibration to measure it
 _WIDEST_DETUNING = 2.1  # beyond this, neighbours hardly trade light
 _SPARE_LENGTH = 0.4  # on top of the length per site
-_SHORTEST_IN_FANS = (
-    2.0  # in a shorter lattice the fans would leave no evolution to the straight part
-)
+# In a shorter lattice the fans do most of the evolution, and readings say little about H.
+_SHORTEST_IN_FANS = 2.4
 _FINAL_SHARPNESS = 6.0  # of the softmax that gives each site its class, when it is hardened
 
 

@@ -26,9 +26,10 @@ _GOOD_ERROR, _LARGEST_ERROR = 0.002, 0.005
 _FEW_SITES = 10  # beyond them the largest error grows in proportion, as fabrication's does
 _SECTION_ERROR = 0.01  # well under what fabrication adds
 _CARRIED_SHARE = 0.36  # of a fan's length, counted toward ℓ: the part where its gaps are narrow
+_FAN_ROOM = 1.2  # over the shortest bend, which leaves no freedom to shape it
 _SPARE_KNOTS = 4  # the most by which each fan is lengthened
 _SMALL_COST = 1e-6  # as little as rounding the walls to the grid adds
-_ITERATIONS = 400
+_ITERATIONS_PER_SITE = 25
 
 
 class _Drawing(NamedTuple):
@@ -135,7 +136,8 @@ def _drawings(
         scales.knot_spacing_um,
     )
     # A spline takes one more knot at each end of a bend to run straight.
-    fewest = int(np.ceil(scales.fan_length_um(lattice.n_sites) / spacing_um)) + 2
+    fewest = int(np.ceil(_FAN_ROOM * scales.fan_length_um(lattice.n_sites) / spacing_um)) + 2
+    iterations = _ITERATIONS_PER_SITE * lattice.n_sites
 
     def is_matched(costs: Sequence[float]) -> bool:
         return costs[-1] < _SMALL_COST
@@ -150,7 +152,7 @@ def _drawings(
         shape = Shape(platform, scales, lattice.n_sites, np.arange(lattice.n_sites), length_um)
         vector = shape.hold_middle(section.widths_um, section.gaps_um, fan_knots)
         vector = descend(
-            shape, vector, [term], stiffness=0.01, iterations=_ITERATIONS, stop=is_matched
+            shape, vector, [term], stiffness=0.01, iterations=iterations, stop=is_matched
         )
         finer = [term.finer(POLISH_FINENESS)]
         for stiffness in (0.1, 3, 100):
