@@ -14,6 +14,8 @@ import numpy as np
 from matplotlib import colormaps
 
 import photonic_qcn as pq
+from photonic_qcn.calibration.hamiltonian import TABLES
+from photonic_qcn.report.calibration import plot_estimates
 from photonic_qcn.report.page import styled
 
 DOCS = Path(__file__).resolve().parent
@@ -61,6 +63,10 @@ def main(folder):
     pq.save_figure(array_over_couplings(shaped), IMAGES / "shaped-array.png")
     pq.save_figure(array_over_couplings(lattice), IMAGES / "lattice-array.png")
     pq.save_figure(pq.plot_sites(lattice), IMAGES / "lattice-sites.png")
+    measure = pq.VirtualDie.random(lattice).measure
+    fitted = pq.calibrate_die(lattice, measure, path=folder / "lattice.csv").calibration.estimates
+    as_built = plot_estimates({name: fitted[name] for name in TABLES})
+    pq.save_figure(as_built, IMAGES / "lattice-as-built.png")
 
 
 if __name__ == "__main__":

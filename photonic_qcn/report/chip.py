@@ -45,7 +45,7 @@ def plot_array(chip: Chip) -> Figure:
 
     Example:
         >>> pq.plot_array(chip).axes[0].get_title()
-        '9 guides, 460 µm, on sin300'
+        '9 guides, 430 µm, on sin300'
     """
     figure = Figure(figsize=(WIDTH_IN, _height_in(chip) + 0.8))
     axes, walls = figure.subplots(), chip.walls
@@ -131,7 +131,7 @@ def plot_sites(chip: Chip) -> Figure:
     Example:
         >>> lattice_chip = pq.design(pq.LatticeClassifier(random_state=0).fit(X, y))
         >>> len(pq.plot_sites(lattice_chip).axes[0].patches)
-        6
+        8
     """
     table, figure = guide_table(chip), Figure(figsize=(WIDTH_IN, 4.8))
     centres = centres_from_gaps(table.widths_um, table.gaps_um)

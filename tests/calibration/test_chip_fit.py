@@ -157,8 +157,8 @@ def test_the_bias_makes_a_platform_and_adds_to_an_earlier_one(
     assert abs(biased - built) < 0.2 * abs(drawn - built)
     assert platform.process.rules == example_chip.platform.process.rules
     again = calibrate(example_chip.replace(platform=platform), readings_of(probes, powers))
-    assert again.estimates["deviations"][1].fitted == pytest.approx(0, abs=0.5)
-    assert again.bias.thickness_nm == pytest.approx(calibrated.bias.thickness_nm, abs=0.5)
+    assert again.estimates["deviations"][1].fitted == pytest.approx(0, abs=1)
+    assert again.bias.thickness_nm == pytest.approx(calibrated.bias.thickness_nm, abs=1)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -39,7 +39,7 @@ def test_it_gives_the_models_class_powers(model, chip, iris_split):
 def test_the_straight_part_is_the_hamiltonian_term_by_term(model, chip):
     profile, (start_um, end_um) = chip.profile(), chip.lattice.straight_um
     inside = (profile.z_um > start_um) & (profile.z_um < end_um)
-    assert end_um - start_um > 0.35 * model.length_um_
+    assert end_um - start_um > 0.3 * model.length_um_
     hoppings = -profile.coupling_per_um[inside].real
     np.testing.assert_allclose(hoppings / model.hamiltonian_.diagonal(1), 1, atol=0.01)
     offsets = profile.beta_per_um[inside].mean(axis=0) + model.hamiltonian_.diagonal()

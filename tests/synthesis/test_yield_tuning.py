@@ -28,7 +28,7 @@ def test_single_precision_leaves_the_cost_of_builds_as_it_is(rng, monkeypatch):
     builds = columns + 0.05 * rng.normal(size=(12, *columns.shape))
 
     def cost():
-        as_built, _ = yield_tuning._costs(objective, 1.5, np.random.default_rng(0))
+        as_built = yield_tuning._cost_of_builds(objective, 1.5, np.random.default_rng(0))
         return as_built(builds, ports.readout)
 
     value, gradient = cost()
@@ -45,3 +45,17 @@ def test_single_precision_leaves_the_cost_of_builds_as_it_is(rng, monkeypatch):
 def test_tuning_is_given_up_only_far_below_a_slim_start(before, after, is_lost):
     start, tuned = (Score(1.0, 0.01, agreement, 1.0) for agreement in (before, after))
     assert yield_tuning._is_past_recovery(SimpleNamespace(kind="powers"), start, tuned) == is_lost
+
+
+def test_a_later_stages_anchor_counts_the_rows_that_changed_label(iris_qcn, iris_split, rng):
+    objective = Objective(iris_qcn.measurement(), iris_split[0].rows, rng)
+    ports, columns = assign_ports(objective, 9)
+    plain, with_rows = (yield_tuning._anchor(objective, 1.0, most) for most in (0, 200))
+    swapped = ports.readout[[0, 2, 1]]
+    added = with_rows.mislabelled(columns[None], swapped) - plain.mislabelled(
+        columns[None], swapped
+    )
+    wrong = expectations(class_effects(columns, swapped), objective.row_states).argmax(axis=1)
+    share = np.mean(iris_qcn.classes_[wrong] != iris_qcn.predict(iris_split[0].rows))
+    assert share > 0.3
+    assert added == pytest.approx(yield_tuning._ROWS_WEIGHT * share)
