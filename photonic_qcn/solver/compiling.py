@@ -16,7 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HANDING_OVER = threading.Lock()
 _INNER_KERNELS: list[Callable[..., Any]] = []  # those that numba has yet to hear of
-_INNER_OPTIONS = {"forceinline": True, "fastmath": True, "error_model": "numpy"}
+_NO_C_ENTRY = {"no_cfunc_wrapper": True}  # nothing calls it, and it takes time to compile
+_INNER_OPTIONS = {"forceinline": True, "fastmath": True, "error_model": "numpy", **_NO_C_ENTRY}
 
 
 class _Kernel:
@@ -50,7 +51,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """`numba.njit` with these options, cached on disk wherever numba finds a folder for it."""
 
     def deferred(function: Function) -> Function:
-        return cast(Function, _Kernel(function, options))
+        return cast(Function, _Kernel(function, options | _NO_C_ENTRY))
 
     return deferred
 
