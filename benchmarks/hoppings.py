@@ -56,7 +56,7 @@ def kept_builds():
 def other_chips():
     """Lattices and builds that played no part in sizing the intervals. Seed 0 is `pqcn run`'s.
 
-    Heaters light three of their seven sites, which leaves some hoppings to the prior. So only the
+    Heaters light three of their eight sites, which leaves some hoppings to the prior. So only the
     facets have a target.
     """
     if not SHARED.is_dir():

@@ -1,7 +1,6 @@
 """The lattice: five-fold accuracy, the Iris chip, and its GDS against the oracle in ../shared."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -92,10 +91,8 @@ def iris_chip():
 
 def speed():
     def seconds(model):
-        start = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
-            command("run", "iris", "--model", model, folder=folder)
-        return time.perf_counter() - start
+            return command("run", "iris", "--model", model, folder=folder)[0]
 
     ours, default = np.min([[seconds("lattice"), seconds("qcn")] for _ in range(3)], axis=0)
     note = f"{ours:.1f} s against {default:.1f} s"

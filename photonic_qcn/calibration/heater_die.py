@@ -46,10 +46,10 @@ def fit_die(
         rest = replace(readings, powers=np.where(ports, np.nan, readings.powers))
         guess = _guess(stage, design, rest, rng)
         if guess.dead and guess.misfit < 2 * _GOOD_GUESS:
-            unit = f", and that it is driven in {DRIVE_UNITS[stage.drive]}"
             raise ValueError(
                 f"heater {listed(guess.dead)} is dead: it has next to no effect on the outputs in "
-                f"{readings.source}; check its bond, its wire and its source{unit}"
+                f"{readings.source}; check its bond, its wire and its source, and that it is "
+                f"driven in {DRIVE_UNITS[stage.drive]}"
             )
         if guess.misfit < _GOOD_GUESS:
             _require_lit_lanes(stage, np.linalg.norm(guess.matrix, axis=0), readings.source)

@@ -258,8 +258,7 @@ def virtual_lab(
     faults = {"spread": spread, "gain_db": gain_db, "noise": noise}
     bench: pq.VirtualLab | pq.VirtualDie
     if lazy.has_heater_drives(settings):
-        stage, _ = lazy.stage_of(design, chip)
-        die = pq.VirtualDie.random(design, stage, seed, **faults)
+        die = pq.VirtualDie.random(design, lazy.stage_of(design, chip)[0], seed, **faults)
         bench = die.drifted(warming_k=10 * drift, ageing=0.03 * drift, gain_db=0.5 * drift)
         lab = die.lab
     elif drift:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
 from photonic_qcn.models.lattice import Lattice
 from photonic_qcn.solver.adam import adam
@@ -268,27 +269,22 @@ class Objective:
         self, points: Real, inputs: Integers, stage: Stage, rng: np.random.Generator
     ) -> tuple[Real, Real]:
         """The points (P, B) after one stage, and their costs (steps, B) on the way."""
+        hardened = self.hardened(points)
 
-        def with_soft_classes(points: Real, progress: float) -> tuple[Real, Real]:
-            assert stage.sharpness
+        def cost(points: Real, progress: float) -> tuple[Real, Real]:
+            if stage.sharpness is None:
+                costs, gradients = self.evaluate(points, inputs, hardened, stage, rng)
+                self.votes(gradients)[:] = 0
+                return costs, gradients
             first, last = stage.sharpness
-            sharpness, votes = first + progress * (last - first), self.votes(points)
-            readouts = np.exp(sharpness * (votes - votes.max(axis=0)))
-            readouts /= readouts.sum(axis=0)
+            sharpness = first + progress * (last - first)
+            readouts = softmax(sharpness * self.votes(points), axis=0)
             costs, gradients = self.evaluate(points, inputs, readouts, stage, rng)
             d_votes = self.votes(gradients)
             d_votes -= (readouts * d_votes).sum(axis=0)
             d_votes *= sharpness * readouts
             return costs, gradients
 
-        def with_hard_classes(points: Real, progress: float) -> tuple[Real, Real]:
-            costs, gradients = self.evaluate(points, inputs, hardened, stage, rng)
-            self.votes(gradients)[:] = 0
-            return costs, gradients
-
-        cost = with_soft_classes
-        if stage.sharpness is None:
-            cost, hardened = with_hard_classes, self.hardened(points)
         return adam(cost, points, stage.steps, rate=stage.rate, bounds=(self._low, self._high))
 
     def hardened(self, points: Real) -> Real:

@@ -131,10 +131,8 @@ def _drawings(
 ) -> Iterator[_Drawing]:
     """Arrays that keep the platform's limits, with ever longer fans."""
     scales, model, wanted = Scales.of(platform), CouplingModel(platform), lattice.transfer_matrix()
-    term, spacing_um = (
-        Term(model, _PortPhases(wanted).distance, scales.step_um),
-        scales.knot_spacing_um,
-    )
+    term = Term(model, _PortPhases(wanted).distance, scales.step_um)
+    spacing_um = scales.knot_spacing_um
     # A spline takes one more knot at each end of a bend to run straight.
     fewest = int(np.ceil(_FAN_ROOM * scales.fan_length_um(lattice.n_sites) / spacing_um)) + 2
     iterations = _ITERATIONS_PER_SITE * lattice.n_sites

@@ -22,7 +22,7 @@ def model(iris_split):
 
 
 @pytest.mark.parametrize("size", [0, 0.3, 30])
-@pytest.mark.parametrize(("precision", "error"), [(np.float64, 1e-11), (np.float32, 2e-4)])
+@pytest.mark.parametrize(("precision", "error"), [(np.float64, 1e-12), (np.float32, 2e-4)])
 def test_the_exponential_and_its_gradient_are_scipys(rng, size, precision, error):
     bands, step = rng.normal(size=(2, 3, 5, 2)) * np.tri(5)[::-1][:3, :, None]
     bands, wanted = (size * bands).astype(precision), np.array([[3, 0], [1, 4]])
